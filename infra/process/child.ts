@@ -1,0 +1,112 @@
+import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
+import { CheckError, codeOf } from '../../model/errors.ts';
+import { packagePath } from '../files.ts';
+
+const heldDescriptors = new Set<number>();
+
+/** Keeps a lock's descriptor open in every keeper, so that it is held until the last child is gone. */
+export function holdInKeepers(descriptor: number): () => void {
+  heldDescriptors.add(descriptor);
+  return () => heldDescriptors.delete(descriptor);
+}
+
+// The pipe on stdin closes when this process dies, by whatever signal.
+const keeperScript = `trap '' INT TERM HUP; read -r _; kill -TERM "-$1"
+for _ in $(seq 50); do kill -0 "-$1" || exit; sleep 0.1; done; kill -KILL "-$1"`;
+
+/** Ends the process group `pid` if this process dies first, even by SIGKILL. Returns the way to call that off. */
+export function keep(pid: number): () => void {
+  const keeper = spawn('/bin/sh', ['-c', keeperScript, 'firstflight-keeper', String(pid)], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore', ...heldDescriptors],
+  });
+  keeper.on('error', () => {});
+  keeper.unref();
+  return () => void keeper.kill('SIGKILL');
+}
+
+export function signalGroup(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(-pid, signal);
+  } catch (error) {
+    if (codeOf(error) !== 'ESRCH') throw error;
+  }
+}
+
+/** Starts a child in its own process group, out of reach of Ctrl-C. Nothing in the group outlives the child or us. */
+export function spawnKept(command: string, args: readonly string[], options: SpawnOptions = {}): ChildProcess {
+  const child = spawn(command, args, { ...options, detached: true });
+  const { pid } = child;
+  if (pid !== undefined) {
+    const release = keep(pid);
+    child.once('exit', () => {
+      signalGroup(pid, 'SIGKILL');
+      release();
+    });
+  }
+  return child;
+}
+
+/** Asks a child to end, and kills its group after the deadline. */
+export async function stopChild(child: ChildProcess, deadlineMs = 10_000, ask?: () => void): Promise<void> {
+  const { pid } = child;
+  if (pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
+  const exited = new Promise((resolve) => child.once('exit', resolve));
+  const timer = setTimeout(() => signalGroup(pid, 'SIGKILL'), deadlineMs);
+  if (ask) ask();
+  else child.kill('SIGTERM');
+  await exited;
+  clearTimeout(timer);
+}
+
+export interface RunOptions extends Pick<SpawnOptions, 'cwd' | 'env'> {
+  readonly input?: string | Uint8Array;
+  readonly timeoutMs?: number;
+  /** Returns a non-zero exit status instead of throwing. */
+  readonly mayFail?: boolean;
+}
+
+export interface RunResult {
+  readonly code: number | null;
+  readonly stdout: string;
+  readonly stderr: string;
+}
+
+/** Runs a command to its end. */
+export function run(command: string, args: readonly string[], options: RunOptions = {}): Promise<RunResult> {
+  const { input, timeoutMs = 60_000, mayFail = false, cwd, env } = options;
+  return new Promise((resolve, reject) => {
+    const child = spawnKept(command, args, { cwd, env });
+    const output = { stdout: '', stderr: '' };
+    for (const name of ['stdout', 'stderr'] as const) {
+      child[name]?.setEncoding('utf8').on('data', (text: string) => (output[name] += text));
+    }
+    child.stdin?.on('error', () => {}).end(input);
+    const timer = setTimeout(() => {
+      reject(new CheckError(`${command} did not finish within ${timeoutMs / 1000} s`));
+      void stopChild(child, 2000);
+    }, timeoutMs);
+    child.once('error', (error) => reject(new CheckError(`cannot run ${command}: ${error.message}`)));
+    child.once('close', (code, signal) => {
+      clearTimeout(timer);
+      if (code === 0 || mayFail) return resolve({ code, ...output });
+      reject(
+        new CheckError(
+          `${command} failed (${signal ?? `exit ${code}`}):\n${lastLines(output.stderr || output.stdout)}`,
+        ),
+      );
+    });
+  });
+}
+
+export function lastLines(text: string, count = 12): string {
+  return text.trimEnd().split('\n').slice(-count).join('\n');
+}
+
+/** The command that runs one of this package's TypeScript files, in a checkout or installed. */
+export function nodeCommand(script: string, ...args: string[]): { command: string; args: string[] } {
+  return {
+    command: process.execPath,
+    args: ['--import', packagePath('infra/launcher/typescript.js'), script, ...args],
+  };
+}

@@ -1,0 +1,42 @@
+import { randomInt } from 'node:crypto';
+import { createServer } from 'node:net';
+import { type Address, formatAddress } from '../../model/address.ts';
+import { codeOf, InputError, messageOf } from '../../model/errors.ts';
+
+function bindError({ host, port }: Address): Promise<unknown> {
+  return new Promise((resolve) => {
+    const server = createServer().once('error', resolve);
+    server.listen(port, host, () => server.close(() => resolve(undefined)));
+  });
+}
+
+export async function isFree(address: Address): Promise<boolean> {
+  return (await bindError(address)) === undefined;
+}
+
+const handedOut = new Set<number>();
+
+/** Picks below the kernel's ephemeral range, where an outgoing connection cannot take the port before its owner binds. */
+export async function freePort(host = '127.0.0.1'): Promise<number> {
+  for (let attempt = 0; attempt < 200; attempt++) {
+    const port = randomInt(12_000, 32_000);
+    if (handedOut.has(port) || !(await isFree({ host, port }))) continue;
+    handedOut.add(port);
+    return port;
+  }
+  throw new InputError(`found no free port on ${host}`);
+}
+
+const causes: Record<string, string> = {
+  EADDRINUSE: 'another program is listening there',
+  EACCES: 'a port below 1024 needs root or CAP_NET_BIND_SERVICE',
+  EADDRNOTAVAIL: 'this machine does not have that address',
+};
+
+/** Fails if nothing can listen on the address that the config's `key` names. */
+export async function requireFree(address: Address, key: string): Promise<void> {
+  const error = await bindError(address);
+  if (error === undefined) return;
+  const cause = causes[codeOf(error) ?? ''] ?? messageOf(error);
+  throw new InputError(`cannot listen on ${formatAddress(address)} (${key}): ${cause}`, `Free it, or change ${key}.`);
+}

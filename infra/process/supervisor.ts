@@ -1,0 +1,165 @@
+import type { ChildProcess } from 'node:child_process';
+import { appendFileSync, renameSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CheckError, messageOf } from '../../model/errors.ts';
+import type { Environment } from '../../model/secret.ts';
+import { makePrivateDir } from '../files.ts';
+import { lastLines, spawnKept, stopChild } from './child.ts';
+
+export interface ProcessSpec {
+  readonly name: string;
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly env?: Environment;
+  readonly cwd?: string;
+  readonly logFile: string;
+  /** Polled after each start. A rejection counts as not ready. */
+  readonly ready: () => Promise<boolean>;
+  readonly readyTimeoutMs?: number;
+  /** How to ask it to end, if not by SIGTERM. */
+  readonly askToStop?: (child: ChildProcess) => void;
+  readonly stopTimeoutMs?: number;
+  /** Told of each unexpected exit and recovery. */
+  readonly notify?: (message: string) => void;
+}
+
+export interface ProcessStatus {
+  readonly name: string;
+  readonly pid: number | null;
+  readonly state: 'starting' | 'running' | 'restarting' | 'stopped';
+  readonly restarts: number;
+  readonly started_at: string | null;
+  readonly log: string;
+}
+
+export interface Supervised {
+  status(): ProcessStatus;
+  stop(): Promise<void>;
+}
+
+const firstBackoffMs = 100;
+const longestBackoffMs = 10_000;
+/** A process that ran this long was not in a crash loop. */
+const steadyMs = 30_000;
+const logLimitBytes = 8 << 20;
+
+/** Starts a process and resolves once it is ready. From then on it is restarted, with back-off, whenever it exits. */
+export async function supervise(spec: ProcessSpec): Promise<Supervised> {
+  const stopping = new AbortController();
+  let current = launch(spec);
+  let state: ProcessStatus['state'] = 'starting';
+  let restarts = 0;
+  const end = (): Promise<void> => {
+    const { child } = current;
+    return stopChild(child, spec.stopTimeoutMs, spec.askToStop && (() => spec.askToStop?.(child)));
+  };
+
+  const problem = await untilReady(spec, current, stopping.signal);
+  if (problem) {
+    await end();
+    throw new CheckError(
+      `${spec.name} did not start: ${problem}\n${lastLines(current.output())}`,
+      `Its log is ${spec.logFile}`,
+    );
+  }
+  state = 'running';
+
+  async function watch(): Promise<void> {
+    for (let backoffMs = firstBackoffMs; ; backoffMs = Math.min(backoffMs * 2, longestBackoffMs)) {
+      const how = await current.exited;
+      if (stopping.signal.aborted) return;
+      if (Date.now() - current.startedAt.getTime() > steadyMs) backoffMs = firstBackoffMs;
+      state = 'restarting';
+      spec.notify?.(`${spec.name} ${how}; restarting it in ${backoffMs / 1000} s (see ${spec.logFile})`);
+      await sleep(backoffMs, undefined, { signal: stopping.signal }).catch(() => {});
+      if (stopping.signal.aborted) return;
+      restarts++;
+      current = launch(spec);
+      if (await untilReady(spec, current, stopping.signal)) {
+        await end();
+      } else {
+        state = 'running';
+        spec.notify?.(`${spec.name} is running again`);
+      }
+    }
+  }
+  const watching = watch();
+
+  return {
+    status: () => ({
+      name: spec.name,
+      pid: current.exit() === undefined ? (current.child.pid ?? null) : null,
+      state,
+      restarts,
+      started_at: current.exit() === undefined ? current.startedAt.toISOString() : null,
+      log: spec.logFile,
+    }),
+    async stop() {
+      stopping.abort();
+      await end();
+      await watching;
+      state = 'stopped';
+    },
+  };
+}
+
+interface Launched {
+  readonly child: ChildProcess;
+  readonly startedAt: Date;
+  readonly exited: Promise<string>;
+  exit(): string | undefined;
+  output(): string;
+}
+
+function launch(spec: ProcessSpec): Launched {
+  makePrivateDir(dirname(spec.logFile));
+  const child = spawnKept(spec.command, spec.args, { cwd: spec.cwd, env: spec.env });
+  child.stdin?.on('error', () => {});
+  let output = '';
+  let exit: string | undefined;
+  for (const stream of [child.stdout, child.stderr]) {
+    stream?.setEncoding('utf8').on('data', (text: string) => {
+      output = (output + text).slice(-8000);
+      appendLog(spec.logFile, text);
+    });
+  }
+  const exited = new Promise<string>((resolve) => {
+    child.once('error', (error) => resolve(`could not run: ${messageOf(error)}`));
+    child.once('close', (code, signal) => resolve(signal ? `was ended by ${signal}` : `exited with status ${code}`));
+  }).then((how) => (exit = how));
+  return { child, startedAt: new Date(), exited, exit: () => exit, output: () => output };
+}
+
+function appendLog(file: string, text: string): void {
+  try {
+    appendFileSync(file, text, { mode: 0o600 });
+    if (statSync(file).size > logLimitBytes) renameSync(file, `${file}.1`);
+  } catch {
+    // A full disk must not take the supervisor down, and the edge with it.
+  }
+}
+
+/** Gives the reason if the process never became ready. */
+async function untilReady(spec: ProcessSpec, launched: Launched, stopping: AbortSignal): Promise<string | undefined> {
+  const timeoutMs = spec.readyTimeoutMs ?? 90_000;
+  const deadline = Date.now() + timeoutMs;
+  while (Date.now() < deadline && !stopping.aborted) {
+    const ready = await spec.ready().catch(() => false);
+    if (launched.exit() !== undefined) return `it ${launched.exit()}`;
+    if (ready) return undefined;
+    await sleep(50);
+  }
+  return `it was not ready after ${timeoutMs / 1000} s`;
+}
+
+/** A readiness check: the URL answers with a 2xx status. */
+export async function answers(url: string): Promise<boolean> {
+  try {
+    const response = await fetch(url, { signal: AbortSignal.timeout(3000) });
+    await response.arrayBuffer();
+    return response.ok;
+  } catch {
+    return false;
+  }
+}

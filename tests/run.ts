@@ -1,0 +1,15 @@
+// Installs what the tests need, then runs them. Arguments pick files by a part of their path.
+import { spawnSync } from 'node:child_process';
+import { globSync } from 'node:fs';
+import { packageRoot } from '../infra/files.ts';
+import { installTestTools } from './support/tools.ts';
+
+const filters = process.argv.slice(2);
+const files = globSync('tests/**/*.test.ts', { cwd: packageRoot })
+  .filter((file) => filters.length === 0 || filters.some((filter) => file.includes(filter)))
+  .sort();
+if (files.length === 0) throw new Error(`no test file matches ${filters.join(' ')}`);
+
+if (filters.length === 0) await installTestTools();
+const args = ['--test', '--test-concurrency=2', '--test-timeout=600000', '--test-reporter=spec', ...files];
+process.exitCode = spawnSync(process.execPath, args, { cwd: packageRoot, stdio: 'inherit' }).status ?? 1;

@@ -1,0 +1,37 @@
+import assert from 'node:assert/strict';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const scratchDirs: string[] = [];
+process.on('exit', () => scratchDirs.forEach((dir) => rmSync(dir, { recursive: true, force: true, maxRetries: 3 })));
+
+/** An empty folder, removed when the test file ends. */
+export function scratchDir() {
+  const dir = mkdtempSync(join(tmpdir(), 'ff-test-'));
+  scratchDirs.push(dir);
+  return dir;
+}
+
+/** Retries `check` until it stops throwing, and gives its result. The deadline only bounds a failing test. */
+export async function eventually<T>(check: () => T | Promise<T>, deadlineMs = 60_000): Promise<T> {
+  const deadline = Date.now() + deadlineMs;
+  for (;;) {
+    try {
+      return await check();
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await sleep(250);
+    }
+  }
+}
+
+/** Compares with a golden file. UPDATE_GOLDEN=1 rewrites it. */
+export function assertGolden(file: string, actual: string) {
+  if (process.env.UPDATE_GOLDEN) {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, actual);
+  }
+  assert.equal(actual, readFileSync(file, 'utf8'), `${file} differs; UPDATE_GOLDEN=1 rewrites it`);
+}
