@@ -1,0 +1,85 @@
+// This machine's copy of the stages. Each is a file that never changes, so writers need no lock and no store.
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { readIfPresent, writeAtomically } from '../../infra/files.ts';
+import type { Config } from '../../model/config/index.ts';
+import { CheckError, codeOf } from '../../model/errors.ts';
+import { layoutOf } from '../../model/layout.ts';
+import {
+  byPrecedence,
+  isDecided,
+  type Split,
+  splitOf,
+  type Stage,
+  type StageRank,
+  stageSchema,
+} from '../../model/split.ts';
+
+export type RolloutHome = Pick<Config, 'data_dir' | 'experiment'>;
+
+function folderOf(config: RolloutHome): string {
+  return join(layoutOf(config.data_dir).rollout, 'stages', config.experiment.name);
+}
+
+function fileOf(config: RolloutHome, { last_abort, stage }: StageRank): string {
+  return join(folderOf(config), `${last_abort}-${stage}.json`);
+}
+
+/** In order of precedence. From the names alone, so that an abort can outrank a damaged file. */
+export function localRanks(config: RolloutHome): StageRank[] {
+  let names: string[];
+  try {
+    names = readdirSync(folderOf(config));
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return [];
+    throw error;
+  }
+  return names
+    .flatMap((name) => {
+      const match = /^(\d+)-(\d+)\.json$/.exec(name);
+      return match ? [{ last_abort: Number(match[1]), stage: Number(match[2]) }] : [];
+    })
+    .sort(byPrecedence);
+}
+
+function read(config: RolloutHome, rank: StageRank): Stage | undefined {
+  const text = readIfPresent(fileOf(config, rank)) ?? '';
+  try {
+    return stageSchema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The readable ones, in order of precedence. */
+export function localStages(config: RolloutHome): Stage[] {
+  return localRanks(config).flatMap((rank) => read(config, rank) ?? []);
+}
+
+export function saveStage(config: RolloutHome, stage: Stage): void {
+  writeAtomically(fileOf(config, stage), `${JSON.stringify(stage, null, 2)}\n`);
+}
+
+/** The decision in force; undefined while the config's percents are. */
+export function decidedStage(config: RolloutHome): Stage | undefined {
+  const rank = localRanks(config).findLast(isDecided);
+  const stage = rank && read(config, rank);
+  if (rank && !stage) {
+    // The stage before it is no substitute: the damaged one may be an abort.
+    throw new CheckError(
+      `the rollout's current stage is damaged: ${fileOf(config, rank)}`,
+      'Any rollout command restores it from the store. Without the store, rollout abort replaces it.',
+    );
+  }
+  return stage;
+}
+
+export function currentSplit(config: RolloutHome): Split {
+  return splitOf(config.experiment, decidedStage(config));
+}
+
+/** When the current attempt began, if `--fresh` has set earlier connections aside. */
+export function evidenceSince(config: RolloutHome): Date | undefined {
+  const since = decidedStage(config)?.evidence_since;
+  return since ? new Date(since) : undefined;
+}

@@ -1,0 +1,117 @@
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+
+/** The arm that takes what the others leave. */
+const control = 'control';
+
+/** Each arm's share of clients, control included, in steps of 0.01. They add up to 100. */
+export type Percents = Readonly<Record<string, number>>;
+
+export interface Split {
+  readonly experiment: string;
+  /** Stamped on each connection. One id never stands for two splits, and it is exact as a JSON number. */
+  readonly stage: number;
+  readonly percents: Percents;
+}
+
+/** The part of the config that a split depends on. */
+export interface ExperimentArms {
+  readonly name: string;
+  readonly arms: Readonly<Record<string, { readonly percent?: number | undefined }>>;
+}
+
+export const stageCauses = ['config', 'set', 'advance', 'rollback', 'abort'] as const;
+export type StageCause = (typeof stageCauses)[number];
+
+export const stageSchema = z.object({
+  experiment: z.string(),
+  stage: z.int().positive(),
+  /** The newest abort or rollback that was known when this stage was decided, itself included; 0 if none. */
+  last_abort: z.int().nonnegative(),
+  time: z.iso.datetime(),
+  percents: z.record(z.string(), z.number().min(0).max(100)),
+  cause: z.enum(stageCauses),
+  actor: z.string(),
+  /** The verdict's decision at that moment, if one could be had. */
+  verdict: z.string().nullable(),
+  reasons: z.array(z.string()),
+  /** Connections before this time belong to an earlier attempt. */
+  evidence_since: z.iso.datetime().nullable(),
+});
+
+/** A split, and how it came about. It never changes once written. */
+export type Stage = z.infer<typeof stageSchema>;
+export type StageRank = Pick<Stage, 'stage' | 'last_abort'>;
+
+/**
+ * The last stage in this order is in force. Machines decide without asking each other, so time alone will not do: a
+ * stage decided in ignorance of an abort sorts before that abort, whatever the clocks say.
+ */
+export function byPrecedence(a: StageRank, b: StageRank): number {
+  return a.last_abort - b.last_abort || a.stage - b.stage;
+}
+
+/** Ids below this are hashes of a split; ids above are the microsecond of a decision. */
+const firstDecidedId = 1e12;
+
+export function isDecided({ stage }: StageRank): boolean {
+  return stage >= firstDecidedId;
+}
+
+/** A new id above all `known`. `salt`, from 0 to 999, parts two machines that decide within one millisecond. */
+export function mintStageId(known: readonly StageRank[], nowMs: number, salt: number): number {
+  const newest = known.reduce((highest, { stage }) => Math.max(highest, stage), firstDecidedId);
+  return Math.max(Math.floor(nowMs), Math.floor(newest / 1000) + 1) * 1000 + salt;
+}
+
+/** Every edge with the same config arrives at the same id, with no store to ask. */
+function derivedId(experiment: string, parent: number, percents: Percents): number {
+  const sorted = Object.entries(percents).sort(([a], [b]) => (a < b ? -1 : 1));
+  const digest = createHash('sha256')
+    .update(JSON.stringify([experiment, parent, sorted]))
+    .digest();
+  return 1 + (digest.readUIntBE(0, 6) % (firstDecidedId - 1));
+}
+
+export function treatmentArms({ arms }: ExperimentArms): string[] {
+  return Object.keys(arms).filter((arm) => arm !== control);
+}
+
+/** Control gets the rest, which is negative if the others ask for more than 100. */
+export function percentsOf(experiment: ExperimentArms, percentOf: (arm: string) => number): Percents {
+  const others = treatmentArms(experiment).map((arm) => [arm, percentOf(arm)] as const);
+  const hundredths = others.reduce((sum, [, percent]) => sum + Math.round(percent * 100), 0);
+  return { [control]: (10_000 - hundredths) / 100, ...Object.fromEntries(others) };
+}
+
+export function percentIn(percents: Percents, arm: string): number {
+  return Object.hasOwn(percents, arm) ? percents[arm]! : 0;
+}
+
+export function samePercents(a: Percents, b: Percents): boolean {
+  return Object.keys({ ...a, ...b }).every((arm) => percentIn(a, arm) === percentIn(b, arm));
+}
+
+/** `treatment 25%`, without control. */
+export function describePercents(percents: Percents): string {
+  const others = Object.entries(percents).filter(([arm]) => arm !== control);
+  return others.map(([arm, percent]) => `${arm} ${percent}%`).join(', ') || `${control} 100%`;
+}
+
+export function configuredSplit(experiment: ExperimentArms): Split {
+  const percents = percentsOf(experiment, (arm) => experiment.arms[arm]?.percent ?? 0);
+  return { experiment: experiment.name, stage: derivedId(experiment.name, 0, percents), percents };
+}
+
+/**
+ * The split in force. A decided stage overrides every percent in the config, so no edit undoes an abort. An arm that
+ * was added since then gets 0; dropping an arm that had clients makes another split, and so another id.
+ */
+export function splitOf(experiment: ExperimentArms, decided: Stage | undefined): Split {
+  if (!decided) return configuredSplit(experiment);
+  const percents = percentsOf(experiment, (arm) => percentIn(decided.percents, arm));
+  const stage = samePercents(percents, decided.percents)
+    ? decided.stage
+    : derivedId(experiment.name, decided.stage, percents);
+  return { experiment: experiment.name, stage, percents };
+}
