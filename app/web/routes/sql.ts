@@ -1,0 +1,112 @@
+import { buffer } from 'node:stream/consumers';
+import { InputError } from '../../../model/errors.ts';
+import { blameStatement } from '../../sql/errors.ts';
+import { checkStatement, readCatalog } from '../../sql/guard.ts';
+import { parseStatement } from '../../sql/parse.ts';
+import { keepAsText } from '../../sql/spreadsheet.ts';
+import { StatementError } from '../../store/client.ts';
+import { HttpError, json, type Reply, type Route, type Web, type WebRequest } from '../route.ts';
+
+/** Some other formats load a schema or a template from a file. */
+const contentTypes: Readonly<Record<string, string>> = {
+  JSON: 'application/json',
+  JSONCompact: 'application/json',
+  JSONCompactStrings: 'application/json',
+  JSONEachRow: 'application/x-ndjson',
+  CSV: 'text/csv; charset=utf-8',
+  CSVWithNames: 'text/csv; charset=utf-8',
+  TSV: 'text/tab-separated-values; charset=utf-8',
+  TSVWithNames: 'text/tab-separated-values; charset=utf-8',
+  TabSeparated: 'text/tab-separated-values; charset=utf-8',
+  TabSeparatedWithNames: 'text/tab-separated-values; charset=utf-8',
+  Parquet: 'application/vnd.apache.parquet',
+};
+
+const largestResultBytes = 64 << 20;
+/** The store also has records to take in. */
+const mostAtOnce = 4;
+let running = 0;
+
+async function runStatement(request: WebRequest, text: string, { reader, admin, config }: Web): Promise<Reply> {
+  const [statement, catalog] = await Promise.all([
+    parseStatement(reader, text),
+    readCatalog(admin, config.store.database),
+  ]);
+  checkStatement(statement.tree, catalog);
+  const format = statement.format ?? request.url.searchParams.get('format') ?? 'JSON';
+  if (!Object.hasOwn(contentTypes, format)) {
+    throw new InputError(`the format must be one of ${Object.keys(contentTypes).join(', ')}`);
+  }
+
+  const limits = config.web.sql;
+  const tooSlow = new InputError(`the statement ran for more than ${limits.timeout / 1000} s (web.sql.timeout)`);
+  const tooLarge = new InputError(
+    `the result has more than ${limits.max_rows} rows (web.sql.max_rows) or 64 MiB`,
+    'Add a LIMIT, or export it with the sql command.',
+  );
+  const overLimit: Record<string, InputError> = {
+    TIMEOUT_EXCEEDED: tooSlow,
+    TOO_SLOW: tooSlow,
+    TOO_MANY_ROWS_OR_BYTES: tooLarge,
+    MEMORY_LIMIT_EXCEEDED: new InputError(`the statement needs more than ${limits.memory / 1e6} MB (web.sql.memory)`),
+  };
+  // The engine checks its own time limit only between blocks.
+  const deadline = AbortSignal.timeout(limits.timeout + 2000);
+  const settings = {
+    max_execution_time: limits.timeout / 1000,
+    max_memory_usage: limits.memory,
+    max_bytes_ratio_before_external_group_by: 0,
+    max_bytes_ratio_before_external_sort: 0,
+    max_result_rows: limits.max_rows,
+    max_result_bytes: largestResultBytes,
+    result_overflow_mode: 'throw',
+    // A failure then has a status of its own, and never follows half a result.
+    wait_end_of_query: 1,
+    http_write_exception_in_output_format: 0,
+    output_format_json_validate_utf8: 1,
+  };
+  try {
+    const signal = AbortSignal.any([request.signal, deadline]);
+    const chunks = await reader.stream(statement.sql, format, {}, { settings, signal });
+    return { type: contentTypes[format]!, body: await buffer(format.startsWith('CSV') ? keepAsText(chunks) : chunks) };
+  } catch (error) {
+    throw deadline.aborted ? tooSlow : (error instanceof StatementError && overLimit[error.type]) || error;
+  }
+}
+
+export default [
+  {
+    method: 'POST',
+    path: '/api/sql',
+    async handle(request, web) {
+      const text = await request.text();
+      if (text.trim() === '') throw new InputError('send the statement as the body');
+      if (running >= mostAtOnce) {
+        throw new HttpError(429, `${mostAtOnce} statements are running already`, { 'retry-after': '1' });
+      }
+      running++;
+      try {
+        return await runStatement(request, text, web);
+      } catch (error) {
+        throw blameStatement(error);
+      } finally {
+        running--;
+      }
+    },
+  },
+  {
+    method: 'GET',
+    path: '/api/schema',
+    handle: async (_request, { admin }) =>
+      json(
+        await admin.rows(`
+          SELECT t.name AS name, replaceRegexpOne(t.comment, '^Public[.:]? *', '') AS comment,
+            arrayMap(c -> map('name', c.2, 'type', c.3, 'comment', c.4),
+              arraySort(groupArray((c.position, c.name, c.type, c.comment)))) AS columns
+          FROM system.tables AS t JOIN system.columns AS c ON c.database = t.database AND c.table = t.name
+          WHERE t.database = currentDatabase() AND t.engine = 'View' AND startsWith(t.comment, 'Public')
+          GROUP BY t.name, t.comment
+          ORDER BY t.name != 'handshakes', t.name`),
+      ),
+  },
+] satisfies Route[];
