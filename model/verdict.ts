@@ -1,0 +1,150 @@
+// The result of `verdict`, as its JSON. Every interval is clustered by client and holds however often one looks.
+
+export type Decision = 'advance' | 'wait' | 'rollback' | 'invalid';
+
+export const exitCodes: Readonly<Record<Decision, 0 | 1 | 3>> = { advance: 0, wait: 3, rollback: 1, invalid: 1 };
+
+export interface Interval {
+  readonly estimate: number;
+  readonly low: number;
+  readonly high: number;
+}
+
+/** The data does not support a number yet. */
+export interface NoAnswer {
+  readonly kind: 'no_answer';
+  readonly reason: string;
+}
+
+/** `treatment` is the arm under comparison, whatever its name. */
+export interface ByArm<T> {
+  readonly control: T;
+  readonly treatment: T;
+}
+
+export const quantiles = { p50: 0.5, p95: 0.95, p99: 0.99 } as const;
+export type QuantileName = keyof typeof quantiles;
+export type HandshakeKind = 'full' | 'all';
+
+/** Treatment minus control, so below zero is faster. */
+export interface MeasuredChange {
+  readonly kind: 'measured';
+  readonly control_ms: number;
+  readonly treatment_ms: number;
+  readonly change_ms: Interval;
+  readonly change_percent: Interval;
+  /** `unclear` while an interval holds zero. */
+  readonly finding: 'faster' | 'slower' | 'unclear';
+}
+
+export type Change = MeasuredChange | NoAnswer;
+export type Changes = Readonly<Record<QuantileName, Change>>;
+
+export const guardrailNames = ['failed_handshakes', 'no_request', 'tail_latency'] as const;
+export type GuardrailName = (typeof guardrailNames)[number];
+
+export interface MeasuredGuardrail {
+  /** `within`: the whole interval is below the margin. `harm`: all of it is above. */
+  readonly kind: 'within' | 'harm' | 'undecided';
+  /** Of every number here. A change in `percent` is in percentage points. */
+  readonly unit: 'percent' | 'ms';
+  readonly control: number;
+  readonly treatment: number;
+  readonly change: Interval;
+  readonly margin: number;
+}
+
+export type Guardrail = MeasuredGuardrail | NoAnswer;
+
+export type Dimension = 'overall' | 'client_family' | 'device' | 'network' | 'edge' | 'fingerprint' | 'stage';
+
+export interface Segment {
+  readonly dimension: Dimension;
+  /** Null for `overall`, and for the clients whose value is unknown. */
+  readonly value: string | null;
+  /** In the stages that have both arms, a client counting once in each. */
+  readonly clients: ByArm<number>;
+  readonly latency: Readonly<Record<HandshakeKind, Changes>>;
+  readonly guardrails: Readonly<Record<GuardrailName, Guardrail>>;
+}
+
+/** One arm against control. */
+export interface Comparison {
+  readonly arm: string;
+  /** False for an arm that has since been set to 0 while others go on: it has no say in the decision. */
+  readonly active: boolean;
+  /** Distinct clients, over all the stages. */
+  readonly clients: ByArm<number>;
+  /** What the tail-latency guardrail is measured on: `all` where the edge cannot tell resumed handshakes. */
+  readonly tail_handshakes: HandshakeKind;
+  readonly overall: Segment;
+  readonly segments: readonly Segment[];
+}
+
+export interface Affected {
+  /** Distinct clients seen, and those with at least one such connection. */
+  readonly clients: number;
+  readonly affected_clients: number;
+  readonly connections: number;
+  readonly affected_connections: number;
+}
+
+export interface Breakage extends ByArm<Affected> {
+  readonly arm: string;
+  readonly symptom: 'failed_handshakes' | 'no_request';
+  /** Null if no client with these fingerprints ever sent a User-Agent. */
+  readonly client_family: string | null;
+  /** JA4s. */
+  readonly fingerprints: readonly string[];
+  /** The commonest in treatment. */
+  readonly failure_reason: string | null;
+  /** False for a suspect: the pattern is there, with too few clients to rule out chance. */
+  readonly confirmed: boolean;
+}
+
+export interface StageReport {
+  readonly stage: number;
+  /** ISO 8601. */
+  readonly from: string;
+  readonly to: string;
+  /** As the edges announced it, control included; null if none did. */
+  readonly percents: Readonly<Record<string, number>> | null;
+  /** Distinct clients in each arm. */
+  readonly clients: Readonly<Record<string, number>>;
+  readonly split: 'ok' | 'mismatch' | 'unknown';
+}
+
+export interface EdgeFreshness {
+  readonly edge: string;
+  readonly last_seen: string;
+  readonly age_ms: number;
+  /** A `retired` edge is no longer waited for. */
+  readonly state: 'fresh' | 'stale' | 'retired';
+}
+
+export interface Freshness {
+  /** At least one edge reports, none is stale, and the rollups have caught up. */
+  readonly fresh: boolean;
+  readonly edges: readonly EdgeFreshness[];
+  /** How long stored rows have been waiting for the rollups. */
+  readonly rollup_lag_ms: number;
+}
+
+export interface Verdict {
+  readonly decision: Decision;
+  /** In plain words, the weightiest first. They may hold text from clients. */
+  readonly reasons: readonly string[];
+  /** What a reader should know, though it did not decide. */
+  readonly notes: readonly string[];
+  readonly experiment: string;
+  readonly time: string;
+  /** Stages that began earlier are left out. */
+  readonly since: string | null;
+  /** Roughly how many more clients, in all arms together at the current split, end a `wait`; null if unknown. */
+  readonly more_clients_needed: number | null;
+  readonly comparisons: readonly Comparison[];
+  readonly who_breaks: readonly Breakage[];
+  /** Oldest first. */
+  readonly stages: readonly StageReport[];
+  readonly freshness: Freshness;
+}
