@@ -1,0 +1,71 @@
+// PKCS#12 and PKCS#7. Node has no way to take either apart, and node-forge's own readers re-encode certificates and
+// know RSA only, so this walks the structure and leaves the bytes as they are.
+import forge from 'node-forge';
+
+type Node = forge.asn1.Asn1;
+
+const oids = {
+  data: '1.2.840.113549.1.7.1',
+  signedData: '1.2.840.113549.1.7.2',
+  pbes2: '1.2.840.113549.1.5.13',
+  keyBag: '1.2.840.113549.1.12.10.1.1',
+  shroudedKeyBag: '1.2.840.113549.1.12.10.1.2',
+  certificateBag: '1.2.840.113549.1.12.10.1.3',
+};
+
+// Two parts of node-forge that its type declarations leave out.
+const fromDer = forge.asn1.fromDer as unknown as (bytes: string, options: object) => Node;
+const { pbe } = forge.pki as unknown as {
+  pbe: { getCipher(oid: string, parameters: Node, password: string): forge.cipher.BlockCipher };
+};
+
+const parse = (bytes: string): Node => fromDer(bytes, { decodeBitStrings: false, parseAllBytes: false });
+const children = (node: Node | undefined): Node[] => (Array.isArray(node?.value) ? node.value : []);
+const at = (node: Node, ...path: number[]): Node => path.reduce((parent, index) => children(parent)[index]!, node);
+const oidOf = (node: Node): string => forge.asn1.derToOid(node.value as string);
+const derOf = (node: Node): Buffer => Buffer.from(forge.asn1.toDer(node).getBytes(), 'latin1');
+/** NSS and Java write long strings in pieces. */
+const octets = (node: Node): string => (Array.isArray(node.value) ? node.value.map(octets).join('') : node.value);
+
+export function containerKind(der: Buffer): 'pkcs12' | 'pkcs7' | undefined {
+  try {
+    const top = parse(der.toString('latin1'));
+    if (at(top, 0).value === '\x03' && oidOf(at(top, 1, 0)) === oids.data) return 'pkcs12';
+    return oidOf(at(top, 0)) === oids.signedData ? 'pkcs7' : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function openPkcs7(der: Buffer): Buffer[] {
+  const fields = children(at(parse(der.toString('latin1')), 1, 0));
+  const certificates = fields.find(
+    ({ tagClass, type }) => tagClass === forge.asn1.Class.CONTEXT_SPECIFIC && type === 0,
+  );
+  return children(certificates).map(derOf);
+}
+
+/** The keys are PKCS#8, and may still be encrypted with the same password. Throws if the password is wrong. */
+export function openPkcs12(der: Buffer, password: string): { certificates: Buffer[]; keys: Buffer[] } {
+  const safes = children(parse(octets(at(parse(der.toString('latin1')), 1, 1))));
+  const bags = safes.flatMap((safe) =>
+    children(parse(oidOf(at(safe, 0)) === oids.data ? octets(at(safe, 1)) : decrypt(at(safe, 1, 0, 1), password))),
+  );
+  const values = (...kinds: string[]): Node[] =>
+    bags.filter((bag) => kinds.includes(oidOf(at(bag, 0)))).map((bag) => at(bag, 1, 0));
+  return {
+    certificates: values(oids.certificateBag).map((bag) => Buffer.from(octets(at(bag, 1)), 'latin1')),
+    keys: values(oids.keyBag, oids.shroudedKeyBag).map(derOf),
+  };
+}
+
+function decrypt(encryptedContent: Node, password: string): string {
+  const scheme = oidOf(at(encryptedContent, 1, 0));
+  // PBES2 derives its key from UTF-8 bytes, the older schemes from UTF-16.
+  const encoded = scheme === oids.pbes2 ? Buffer.from(password).toString('latin1') : password;
+  const cipher = pbe.getCipher(scheme, at(encryptedContent, 1, 1), encoded);
+  cipher.update(forge.util.createBuffer(octets(at(encryptedContent, 2))));
+  const plain = cipher.finish() ? cipher.output.getBytes() : '';
+  if (!plain.startsWith('\x30')) throw new Error('bad decrypt');
+  return plain;
+}

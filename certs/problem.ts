@@ -1,0 +1,42 @@
+import { InputError } from '../model/errors.ts';
+
+export type ProblemCode =
+  | 'unreadable'
+  | 'key_mismatch'
+  | 'key_refused'
+  | 'key_not_checked'
+  | 'expired'
+  | 'not_yet_valid'
+  | 'expires_soon'
+  | 'not_for_servers'
+  | 'must_staple'
+  | 'hostname_not_covered'
+  | 'missing_intermediate'
+  | 'unknown_root'
+  | 'unrelated_certificate'
+  | 'arms_differ'
+  | 'duplicate_key_type';
+
+export interface Problem {
+  readonly code: ProblemCode;
+  /** `fatal` stops the edge from starting. `error` only fails `certs check`. `warning` does neither. */
+  readonly severity: 'fatal' | 'error' | 'warning';
+  readonly file: string;
+  /** The cause, to follow the file's name. */
+  readonly message: string;
+  readonly hint?: string | undefined;
+}
+
+export function describeProblem({ file, message, hint }: Problem): string {
+  return `${file}: ${message}.${hint ? ` ${hint}` : ''}`;
+}
+
+/** A file that gave no certificate or key to check. */
+export class UnreadableError extends InputError {
+  readonly problem: Problem;
+
+  constructor(file: string, message: string, hint?: string) {
+    super(`${file}: ${message}`, hint);
+    this.problem = { code: 'unreadable', severity: 'fatal', file, message, hint };
+  }
+}

@@ -1,0 +1,141 @@
+// From a config entry to one tidy chain and key, however the files hold them.
+import { createHash, type KeyObject, type X509Certificate } from 'node:crypto';
+import type { CertificateSource } from '../model/config/certificates.ts';
+import { InputError, messageOf } from '../model/errors.ts';
+import { type Environment, Secret, secretFromEnvironment } from '../model/secret.ts';
+import { readUserFile, readUserText } from '../model/text.ts';
+import { type Contents, decodeContents } from './decode.ts';
+import { keyTypeOf } from './key-types.ts';
+import { locate, neighboursOf } from './locate.ts';
+import { isSelfSigned, issuedBy, namesOf, withIssuers } from './path.ts';
+import { privateKeyPem, toPem } from './pem.ts';
+import { UnreadableError } from './problem.ts';
+
+export interface Bundle {
+  readonly chainFile: string;
+  readonly keyFile: string;
+  readonly leaf: X509Certificate;
+  readonly keyType: string;
+  readonly names: string[];
+  /** What the edge sends: the leaf, then its issuers in order, without the root. */
+  readonly sent: readonly X509Certificate[];
+  readonly key: KeyObject | undefined;
+  /** Roots that the user gave, in the chain or under `root`. */
+  readonly roots: readonly X509Certificate[];
+  /** In the chain's file, but no issuer of the leaf. */
+  readonly unrelated: readonly X509Certificate[];
+  /** From the authority's files beside the chain. */
+  readonly nearby: readonly { file: string; certificate: X509Certificate }[];
+}
+
+/** Throws UnreadableError. Whether the result is fit to serve is for `checkBundle` to say. */
+export function readBundle(source: CertificateSource, env: Environment): Bundle {
+  const located = about(source.chain, () => locate(source));
+  const password = about(source.password_file ?? located.key ?? located.chain, () => passwordOf(source, env));
+  const read = (file: string): Contents => about(file, () => decodeContents(readUserFile(file, 'file'), password));
+  const certificatesIn = (file: string, contents = read(file)): X509Certificate[] => {
+    if (contents.certificates.length > 0) return contents.certificates;
+    throw new UnreadableError(file, `it holds no certificate${describeRest(contents)}`);
+  };
+
+  const inChain = read(located.chain);
+  const all = distinct([
+    ...certificatesIn(located.chain, inChain),
+    ...(source.intermediates ? certificatesIn(source.intermediates) : []),
+  ]);
+  const keyFile = source.key ?? (inChain.keys.length > 0 ? located.chain : (located.key ?? located.chain));
+  const inKey = keyFile === located.chain ? inChain : read(keyFile);
+  if (inKey.keys.length === 0 && (source.key || inKey !== inChain)) {
+    throw new UnreadableError(keyFile, `it holds no private key${describeRest(inKey)}`);
+  }
+  const keys = about(keyFile, () => inKey.keys.map((open) => open()));
+
+  return about(located.chain, () => {
+    const leaf = chooseLeaf(all, keys);
+    const path = withIssuers(leaf, all);
+    const rest = all.filter((certificate) => certificate !== leaf);
+    const trusted = source.root ? certificatesIn(source.root) : [];
+    return {
+      chainFile: located.chain,
+      keyFile,
+      leaf,
+      keyType: keyTypeOf(leaf.publicKey),
+      names: namesOf(leaf),
+      sent: path.filter((certificate) => certificate === leaf || !isSelfSigned(certificate)),
+      key: keys.find((key) => leaf.checkPrivateKey(key)) ?? keys[0],
+      roots: [...rest.filter(isSelfSigned), ...trusted],
+      unrelated: rest.filter((certificate) => !path.includes(certificate)),
+      nearby: nearbyCertificates(located.chain),
+    };
+  });
+}
+
+export function chainBytesOf({ sent }: Bundle): number {
+  return sent.reduce((bytes, certificate) => bytes + certificate.raw.length, 0);
+}
+
+/** The files that Envoy reads. */
+export function normalised({ sent, key, keyFile }: Bundle): { fullchainPem: string; keyPem: string } {
+  if (!key) throw new UnreadableError(keyFile, 'it holds no private key');
+  return { fullchainPem: sent.map(({ raw }) => toPem('CERTIFICATE', raw)).join(''), keyPem: privateKeyPem(key) };
+}
+
+/** Changes when any of the source's files does. Content, since a swapped link or a restored copy keeps its times. */
+export function fingerprintOf(source: CertificateSource): string {
+  const hash = createHash('sha256');
+  try {
+    const { chain, key } = locate(source);
+    for (const file of [chain, key, source.intermediates, source.root, source.password_file]) {
+      if (file) hash.update(readUserFile(file, 'file'));
+    }
+  } catch (error) {
+    hash.update(messageOf(error));
+  }
+  return hash.digest('hex');
+}
+
+/** Where a renewal was appended to the file, the newest of the key's certificates. */
+function chooseLeaf(all: readonly X509Certificate[], keys: readonly KeyObject[]): X509Certificate {
+  const ends = all.filter((one) => !all.some((other) => other !== one && !isSelfSigned(other) && issuedBy(other, one)));
+  const servers = ends.some(({ ca }) => !ca) ? ends.filter(({ ca }) => !ca) : ends;
+  const ofKey = servers.filter((certificate) => keys.some((key) => certificate.checkPrivateKey(key)));
+  return ofKey.sort((a, b) => Date.parse(b.validTo) - Date.parse(a.validTo))[0] ?? servers[0] ?? all[0]!;
+}
+
+function passwordOf({ password_env, password_file }: CertificateSource, env: Environment): Secret | undefined {
+  if (password_env) return secretFromEnvironment(env, password_env, 'password_env');
+  // The first line, as OpenSSL's `file:` takes it.
+  return password_file ? new Secret(readUserText(password_file, 'file').split('\n')[0]!) : undefined;
+}
+
+function nearbyCertificates(chain: string): Bundle['nearby'] {
+  return neighboursOf(chain).flatMap((file) => {
+    try {
+      return decodeContents(readUserFile(file, 'file')).certificates.map((certificate) => ({ file, certificate }));
+    } catch {
+      // The user did not name this file, so it cannot be at fault.
+      return [];
+    }
+  });
+}
+
+function describeRest({ certificates, keys, others }: Contents): string {
+  if (others.length > 0) return `, only ${[...new Set(others)].join(' and ')}`;
+  if (keys.length > 0) return ', only a private key';
+  return certificates.length > 0 ? ', only certificates' : '';
+}
+
+function distinct(certificates: readonly X509Certificate[]): X509Certificate[] {
+  return [...new Map(certificates.map((certificate) => [certificate.fingerprint256, certificate])).values()];
+}
+
+/** Lays any failure of `work` at `file`'s door. */
+function about<T>(file: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof UnreadableError) throw error;
+    const message = messageOf(error).replace(`cannot read file ${file}: `, '');
+    throw new UnreadableError(file, message, error instanceof InputError ? error.hint : undefined);
+  }
+}
