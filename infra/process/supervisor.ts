@@ -156,7 +156,7 @@ async function untilReady(spec: ProcessSpec, launched: Launched, stopping: Abort
 /** A readiness check: the URL answers with a 2xx status. */
 export async function answers(url: string): Promise<boolean> {
   try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(3000) });
+    const response = await fetch(url, { headers: { connection: 'close' }, signal: AbortSignal.timeout(3000) });
     await response.arrayBuffer();
     return response.ok;
   } catch {

@@ -1,0 +1,45 @@
+import { printable } from '../../../model/text.ts';
+import { readStatus, type StackStatus } from '../../stack/status.ts';
+import type { RegisterCommand } from '../context.ts';
+import { formatTable } from '../table.ts';
+
+function describe(status: StackStatus): string {
+  const { processes, endpoints, summary, problems, warnings } = status;
+  const rows = processes.map(({ name, state, pid, restarts }) => [name, state, pid, restarts, endpoints[name]]);
+  const others = Object.entries(endpoints).filter(([name]) => name.startsWith('probe.'));
+  return [
+    formatTable(['process', 'state', 'pid', 'restarts', 'address'], rows),
+    '',
+    ...[
+      ...Object.entries(summary).flatMap(([name, lines]) => lines.map((line) => `${name}: ${line}`)),
+      ...others.map(([name, address]) => `edge: probes reach ${name.slice('probe.'.length)} on ${address}`),
+      ...problems.map((problem) => `Problem: ${problem}`),
+      ...warnings.map((warning) => `Warning: ${warning}`),
+    ].map(printable),
+  ].join('\n');
+}
+
+export default ((program, cli) => {
+  program
+    .command('status')
+    .summary('show what runs, and what needs attention')
+    .description(
+      'Shows the processes of a running `up`, the split, the pipeline and any warnings. Exits 1 unless all work.',
+    )
+    .option('--json', 'print JSON')
+    .action(async (options: { json?: boolean }) => {
+      const config = cli.config();
+      const status = await readStatus(config);
+      const stopped = {
+        healthy: false,
+        problems: ['firstflight is not running'],
+        processes: [],
+        endpoints: {},
+        warnings: [],
+      };
+      cli.result(options, { running: status !== undefined, ...(status ?? stopped) }, () =>
+        status ? describe(status) : `Nothing is running in ${config.data_dir}. Start it with: ${cli.invocation} up`,
+      );
+      if (!status?.healthy) process.exitCode = 1;
+    });
+}) satisfies RegisterCommand;

@@ -1,0 +1,84 @@
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { collectorConfig, collectorVariables } from '../../collector/config.ts';
+import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
+import { answers, supervise } from '../../infra/process/supervisor.ts';
+import { collector } from '../../infra/tools/catalog.ts';
+import { formatAddress } from '../../model/address.ts';
+import { secretFromEnvironment } from '../../model/secret.ts';
+import type { Role, RoleReport } from '../stack/role.ts';
+import { loginOf } from '../store/login.ts';
+
+export const collectorRole: Role = async (context) => {
+  const { config, layout, env } = context;
+  const { forward, tls, queue_limit } = config.collector;
+  const login = loginOf(config, env, 'ingest');
+  const forwardToken =
+    forward?.token_env && secretFromEnvironment(env, forward.token_env, 'collector.forward.token_env');
+  const settings = {
+    spoolDir: layout.spool,
+    stateDir: join(layout.collector, 'state'),
+    queueBytes: queue_limit,
+    otlp: await context.listenOn('collector', config.collector.listen),
+    health: await context.listenOn('collector.health'),
+    metrics: await context.listenOn('collector.metrics'),
+    tls,
+    store: { url: login.url, user: login.user, database: config.store.database, ca: config.store.ca },
+    forward: forward && { url: forward.url, ca: forward.ca, hasToken: Boolean(forwardToken) },
+  };
+  const file = join(layout.collector, 'config.yaml');
+  makePrivateDir(layout.spool);
+  writeAtomically(file, stringify(collectorConfig(settings), { aliasDuplicateObjects: false }));
+
+  const process = await supervise({
+    name: 'collector',
+    command: await context.toolbox.ensure(collector),
+    args: [`--config=file:${file}`],
+    env: {
+      // Batches are short-lived garbage: collecting less often saves CPU, and the memory limiter bounds the heap.
+      GOGC: '400',
+      GOMEMLIMIT: '700MiB',
+      [collectorVariables.token]: context.collectorToken.reveal(),
+      [collectorVariables.storePassword]: login.password.reveal(),
+      ...(forwardToken && { [collectorVariables.forwardToken]: forwardToken.reveal() }),
+    },
+    logFile: join(layout.logs, 'collector.log'),
+    ready: () => answers(`http://${formatAddress(settings.health)}/`),
+    notify: context.progress,
+  });
+  return {
+    process: process.status,
+    report: () => reportFrom(`http://${formatAddress(settings.metrics)}/metrics`, queue_limit),
+    stop: process.stop,
+  };
+};
+
+async function reportFrom(metricsUrl: string, limitBytes: number): Promise<RoleReport> {
+  const lines = (await (await fetch(metricsUrl, { signal: AbortSignal.timeout(3000) })).text()).split('\n');
+  // A counter appears with its first increment.
+  const total = (name: string, label = ''): number =>
+    lines
+      .filter((line) => line.startsWith(`otelcol_${name}`) && line.includes(label))
+      .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(' '))), 0);
+  const details = {
+    accepted_records: total('receiver_accepted_log_records'),
+    sent_records: total('exporter_sent_log_records', 'exporter="clickhouse"'),
+    failed_records: total('exporter_send_failed_log_records', 'exporter="clickhouse"'),
+    queue_bytes: total('exporter_queue_size', 'exporter="clickhouse"'),
+    queue_limit_bytes: limitBytes,
+    forward_dropped_records: total('exporter_enqueue_failed_log_records', 'exporter="otlp_http'),
+  };
+  const warnings = [
+    details.queue_bytes > limitBytes / 2 && "The collector's queue is over half full: the store is away, or too slow.",
+    details.failed_records > 0 && `The collector gave up on ${details.failed_records} records; its log says why.`,
+    details.forward_dropped_records > 0 &&
+      `${details.forward_dropped_records} records were not forwarded: that queue was full.`,
+  ];
+  return {
+    details,
+    summary: [
+      `${details.sent_records} records delivered since its start, ${(details.queue_bytes / 1e6).toFixed(1)} MB queued`,
+    ],
+    warnings: warnings.filter((warning) => typeof warning === 'string'),
+  };
+}

@@ -1,0 +1,115 @@
+import { join } from 'node:path';
+import { type Address, formatAddress } from '../model/address.ts';
+
+/** The collector reads its secrets from these environment variables, so none is in its config. */
+export const collectorVariables = {
+  token: 'FIRSTFLIGHT_COLLECTOR_TOKEN',
+  storePassword: 'FIRSTFLIGHT_INGEST_PASSWORD',
+  forwardToken: 'FIRSTFLIGHT_FORWARD_TOKEN',
+} as const;
+
+export interface CollectorSettings {
+  /** The folder with `edge*.jsonl` and `events*.jsonl`. */
+  readonly spoolDir: string;
+  /** The folder for the queue and the files' read positions. */
+  readonly stateDir: string;
+  readonly queueBytes: number;
+  readonly otlp: Address;
+  readonly tls?: { readonly chain: string; readonly key: string };
+  readonly health: Address;
+  readonly metrics: Address;
+  readonly store: { readonly url: string; readonly database: string; readonly user: string; readonly ca?: string };
+  readonly forward?: { readonly url: string; readonly hasToken: boolean; readonly ca?: string };
+}
+
+/** The collector expands `${…}` in every value. */
+const literal = (text: string): string => text.replaceAll('$', () => '$$');
+const fromEnvironment = (variable: string): string => `\${env:${variable}}`;
+const retryForever = { enabled: true, initial_interval: '500ms', max_interval: '5s', max_elapsed_time: 0 };
+
+function tail(settings: CollectorSettings, prefix: string, service: string): object {
+  return {
+    include: [literal(join(settings.spoolDir.replace(/[*?[\]{}\\]/g, '\\$&'), `${prefix}*.jsonl`))],
+    start_at: 'beginning',
+    storage: 'file_storage',
+    poll_interval: '500ms',
+    include_file_name: false,
+    // A line without its newline is still being written.
+    force_flush_period: 0,
+    resource: { 'service.name': service },
+    retry_on_failure: retryForever,
+  };
+}
+
+/** Edge records stay unparsed in the body: ClickHouse parses them for less than half of the collector's CPU. */
+export function collectorConfig(settings: CollectorSettings): object {
+  const { store, tls } = settings;
+  const stateDir = literal(settings.stateDir);
+  return {
+    extensions: {
+      file_storage: {
+        directory: stateDir,
+        create_directory: true,
+        directory_permissions: '0700',
+        fsync: true,
+        // Compaction also drops the freed pages, which still hold addresses.
+        compaction: { directory: stateDir, on_start: true, on_rebound: true, cleanup_on_start: true },
+      },
+      bearertokenauth: { token: fromEnvironment(collectorVariables.token) },
+      health_check: { endpoint: formatAddress(settings.health) },
+    },
+    receivers: {
+      'file_log/edge': tail(settings, 'edge', 'firstflight.edge'),
+      'file_log/events': tail(settings, 'events', 'firstflight.event'),
+      otlp: {
+        protocols: {
+          http: {
+            endpoint: formatAddress(settings.otlp),
+            auth: { authenticator: 'bearertokenauth' },
+            ...(tls && { tls: { cert_file: literal(tls.chain), key_file: literal(tls.key), reload_interval: '1m' } }),
+          },
+        },
+      },
+    },
+    processors: { memory_limiter: { check_interval: '1s', limit_mib: 1024 } },
+    exporters: {
+      clickhouse: {
+        endpoint: literal(store.url),
+        database: store.database,
+        username: literal(store.user),
+        password: fromEnvironment(collectorVariables.storePassword),
+        ...(store.ca && { tls: { ca_file: literal(store.ca) } }),
+        create_schema: false,
+        async_insert: false,
+        timeout: '60s',
+        // A batch that spans over 100 days would otherwise be refused forever, and block the queue.
+        connection_params: { max_partitions_per_insert_block: '0', distributed_foreground_insert: '1' },
+        retry_on_failure: retryForever,
+        sending_queue: {
+          storage: 'file_storage',
+          sizer: 'bytes',
+          queue_size: settings.queueBytes,
+          // When the queue is full, records wait in the spool.
+          block_on_overflow: true,
+          // One consumer keeps the order, so a file's last line arrives last.
+          num_consumers: 1,
+          batch: { flush_timeout: '1s', sizer: 'items', min_size: 10_000, max_size: 20_000 },
+        },
+      },
+    },
+    service: {
+      extensions: ['file_storage', 'bearertokenauth', 'health_check'],
+      pipelines: {
+        logs: {
+          receivers: ['file_log/edge', 'file_log/events', 'otlp'],
+          processors: ['memory_limiter'],
+          exporters: ['clickhouse'],
+        },
+      },
+      telemetry: {
+        logs: { level: 'warn', disable_stacktrace: true },
+        metrics: { readers: [{ pull: { exporter: { prometheus: { ...settings.metrics } } } }] },
+      },
+    },
+  };
+}

@@ -1,0 +1,61 @@
+import { createHash } from 'node:crypto';
+import type { Address } from '../../model/address.ts';
+import type { Secret } from '../../model/secret.ts';
+
+export interface EmbeddedSettings {
+  readonly listen: Address;
+  readonly database: string;
+  readonly memoryBytes: number;
+  readonly passwords: { readonly admin: Secret; readonly ingest: Secret; readonly reader: Secret };
+  readonly publicViews: readonly string[];
+}
+
+export function serverConfig(settings: EmbeddedSettings, usersFile: string): object {
+  return {
+    listen_host: settings.listen.host,
+    // HTTP only: a native-protocol login as `default` aborts this build of the server.
+    http_port: settings.listen.port,
+    users_config: usersFile,
+    timezone: 'UTC',
+    logger: { console: 1, level: 'warning' },
+    max_server_memory_usage: settings.memoryBytes,
+    mark_cache_size: 128 << 20,
+    background_schedule_pool_size: 16,
+  };
+}
+
+export function usersConfig({ database, passwords, publicViews }: EmbeddedSettings): object {
+  const user = (password: Secret, profile: string, grants: string[]): object => ({
+    password_sha256_hex: createHash('sha256').update(password.reveal()).digest('hex'),
+    networks: { ip: '::/0' },
+    profile,
+    quota: 'default',
+    grants: { query: grants },
+  });
+  return {
+    profiles: {
+      // An asynchronous insert waits up to 200 ms to batch what the collector has batched already.
+      default: { async_insert: 0 },
+      // The session that keeps the server up holds the only slot, so nobody else can log in without a password.
+      boot: { max_sessions_for_user: 1 },
+      reader: { readonly: 2 },
+    },
+    quotas: { default: { interval: { duration: 3600 } } },
+    users: {
+      default: {
+        password: '',
+        networks: { ip: '127.0.0.1' },
+        profile: 'boot',
+        quota: 'default',
+        grants: { query: ['GRANT SYSTEM LISTEN, CREATE TEMPORARY TABLE ON *.*', 'GRANT READ ON FILE'] },
+      },
+      admin: user(passwords.admin, 'default', ['GRANT ALL ON *.*']),
+      ingest: user(passwords.ingest, 'default', [`GRANT INSERT, SHOW COLUMNS ON ${database}.otel_logs`]),
+      reader: user(
+        passwords.reader,
+        'reader',
+        publicViews.map((view) => `GRANT SELECT ON ${database}.${view}`),
+      ),
+    },
+  };
+}

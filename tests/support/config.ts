@@ -1,0 +1,34 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+
+const base = {
+  hostname: 'shop.example.com',
+  edge: { name: 'edge-1', listen: '127.0.0.1:8443', upstream: 'demo' },
+  certificates: {
+    rsa: { chain: 'rsa/fullchain.pem', key: 'rsa/privkey.pem' },
+    ecdsa: { chain: 'ecdsa/fullchain.pem', key: 'ecdsa/privkey.pem' },
+  },
+  experiment: {
+    name: 'ecdsa-rollout',
+    arms: { control: { certificates: ['rsa'] }, treatment: { certificates: ['rsa', 'ecdsa'], percent: 50 } },
+  },
+};
+
+const isMap = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** Merges deeply. `undefined` removes a key. */
+export function merged(left, right) {
+  if (!isMap(left) || !isMap(right)) return right;
+  return {
+    ...left,
+    ...Object.fromEntries(Object.entries(right).map(([key, value]) => [key, merged(left[key], value)])),
+  };
+}
+
+/** Writes DIR/firstflight.yaml, a two-arm config with `overrides` merged in, and gives its text. */
+export function writeConfig(dir: string, overrides: object = {}) {
+  const text = stringify(merged(base, overrides));
+  writeFileSync(join(dir, 'firstflight.yaml'), text);
+  return text;
+}

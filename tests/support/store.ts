@@ -1,0 +1,61 @@
+import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { connectStore } from '../../app/store/connect.ts';
+import { startEmbedded } from '../../app/store/embedded.ts';
+import { loginOf } from '../../app/store/login.ts';
+import { parseConfig } from '../../model/config/index.ts';
+import { scratchDir } from './basics.ts';
+import { writeConfig } from './config.ts';
+import { toolbox } from './tools.ts';
+
+/** A migrated embedded ClickHouse, with no jobs running. The command line reaches it with `--config config.file`. */
+export async function startStore(overrides: object = {}, dir = scratchDir()) {
+  const config = parseConfig(writeConfig(dir, overrides), join(dir, 'firstflight.yaml'));
+  const server = await startEmbedded(config, { env: process.env, toolbox, progress: console.error });
+  const admin = connectStore(config, process.env, 'admin');
+  const reader = connectStore(config, process.env, 'reader');
+  return {
+    admin,
+    reader,
+    config,
+    dir,
+    url: loginOf(config, process.env, 'admin').url,
+    async stop() {
+      await Promise.all([admin.close(), reader.close()]);
+      await server.stop();
+    },
+  };
+}
+
+/** A row for `connections_in`: a full TLS 1.3 handshake in control, with a request. */
+export function connectionRow(overrides: object = {}) {
+  return {
+    time: new Date().toISOString(),
+    connection_id: randomUUID(),
+    edge: 'edge-1',
+    experiment: 'ecdsa-rollout',
+    stage: 1,
+    arm: 'control',
+    source: 'visitor',
+    address: '::ffff:192.0.2.1',
+    outcome: 'ok',
+    had_request: true,
+    handshake_us: 20_000,
+    resumed: false,
+    hello_retry: false,
+    cert_key: 'RSA-2048',
+    ecdsa_capable: true,
+    tls_version: '1.3',
+    cipher: 'TLS_AES_128_GCM_SHA256',
+    key_exchange: 'x25519',
+    sni: 'shop.example.com',
+    http_version: '2',
+    ja4: 't13d1516h2_8daaf6152771_02713d6af862',
+    handshake_bytes_sent: 2500,
+    rtt_us: 18_000,
+    first_rtt_us: 18_000,
+    retransmits: 0,
+    user_agent: 'Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/156.0.0.0 Safari/537.36',
+    ...overrides,
+  };
+}
