@@ -50,7 +50,8 @@ export function usersConfig({ database, passwords, publicViews }: EmbeddedSettin
         grants: { query: ['GRANT SYSTEM LISTEN, CREATE TEMPORARY TABLE ON *.*', 'GRANT READ ON FILE'] },
       },
       admin: user(passwords.admin, 'default', ['GRANT ALL ON *.*']),
-      ingest: user(passwords.ingest, 'default', [`GRANT INSERT, SHOW COLUMNS ON ${database}.otel_logs`]),
+      // A materialized view reads the batch with its sender's rights. The table itself holds nothing.
+      ingest: user(passwords.ingest, 'default', [`GRANT INSERT, SELECT ON ${database}.otel_logs`]),
       reader: user(
         passwords.reader,
         'reader',
