@@ -5,6 +5,7 @@ import { type Config, loadConfig, parsePartialConfig, type PartialConfig } from 
 import { InputError } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
 import { readUserText } from '../../model/text.ts';
+import { shellWord } from './shell.ts';
 
 export const defaultConfigFile = 'firstflight.yaml';
 
@@ -29,6 +30,12 @@ export class Cli {
   /** How the user calls firstflight, for the commands that we suggest. */
   get invocation(): string {
     return existsSync('firstflight') && existsSync('infra/launcher') ? './firstflight' : 'firstflight';
+  }
+
+  /** A command line to paste, which names the config where that is not the default one. */
+  suggest(command: string, configFile = this.configFile): string {
+    const config = configFile === defaultConfigFile ? '' : ` --config ${shellWord(configFile)}`;
+    return `${this.invocation}${config} ${command}`;
   }
 
   config(): Config {

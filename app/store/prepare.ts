@@ -8,8 +8,8 @@ import { clientOptionsOf, connectStore } from './connect.ts';
 import { loginOf } from './login.ts';
 
 export function clusterOf({ store }: PartialConfig): Cluster | undefined {
-  const { cluster: name, database, replicated } = store;
-  return name === undefined ? undefined : { name, database, replicated };
+  const { cluster: name, database, nodes } = store;
+  return name === undefined ? undefined : { name, database, replicated: nodes === undefined };
 }
 
 /** Creates or upgrades firstflight's database, and gives the names of the migrations that ran. */

@@ -16,7 +16,8 @@ export const storeSchema = z
     ca: filePath.optional(),
     database: identifier.default('firstflight'),
     cluster: name.optional(),
-    replicated: z.boolean().default(true),
+    /** Every node's HTTP address, for a cluster without Keeper. */
+    nodes: z.array(httpUrl).min(1).optional(),
     ingest: login.optional(),
     reader: login.optional(),
     listen: address.optional(),
@@ -26,12 +27,13 @@ export const storeSchema = z
   .superRefine((store, context) => {
     const refuse = (key: string, message: string): void => context.addIssue({ code: 'custom', path: [key], message });
     if (store.url === undefined) {
-      for (const key of ['user', 'password_env', 'ca', 'cluster', 'ingest', 'reader'] as const) {
+      for (const key of ['user', 'password_env', 'ca', 'cluster', 'nodes', 'ingest', 'reader'] as const) {
         if (store[key] !== undefined) refuse(key, 'applies to an existing ClickHouse, so it needs store.url');
       }
       return;
     }
     if (store.listen) refuse('listen', 'applies to the embedded store; leave it out, or leave out store.url');
+    if (store.nodes && !store.cluster) refuse('nodes', 'lists the nodes of a cluster, so it needs store.cluster');
     const url = new URL(store.url);
     if (url.username || url.password) refuse('url', 'must not hold a login; use store.user and store.password_env');
   });

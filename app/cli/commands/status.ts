@@ -38,7 +38,7 @@ export default ((program, cli) => {
         warnings: [],
       };
       cli.result(options, { running: status !== undefined, ...(status ?? stopped) }, () =>
-        status ? describe(status) : `Nothing is running in ${config.data_dir}. Start it with: ${cli.invocation} up`,
+        status ? describe(status) : `Nothing is running in ${config.data_dir}. Start it with: ${cli.suggest('up')}`,
       );
       if (!status?.healthy) process.exitCode = 1;
     });
