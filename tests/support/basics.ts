@@ -35,3 +35,12 @@ export function assertGolden(file: string, actual: string) {
   }
   assert.equal(actual, readFileSync(file, 'utf8'), `${file} differs; UPDATE_GOLDEN=1 rewrites it`);
 }
+
+/** A zombie, which a container's first process may never collect, counts as dead. */
+export function isAlive(pid: number) {
+  try {
+    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return false;
+  }
+}
