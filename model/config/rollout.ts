@@ -1,3 +1,33 @@
 import { z } from 'zod';
+import { duration, httpUrl, name, percent, scalar, variableName } from './fields.ts';
 
-export const rolloutSchema = z.strictObject({});
+const clients = scalar('a whole number of clients', (text) => (/^\d{1,12}$/.test(text) ? Number(text) : undefined));
+
+/** A bare percent, or a percent with minimums of its own. */
+const stepSchema = z.preprocess(
+  (step) => (typeof step === 'object' && step !== null ? step : { percent: step }),
+  z.strictObject({ percent, min_time: duration.optional(), min_clients: clients.optional() }),
+);
+
+export const rolloutSchema = z
+  .strictObject({
+    arm: name.optional(),
+    stages: z.array(stepSchema).min(1, 'must list at least one percent').prefault([1, 5, 25, 50, 95, 100]),
+    min_time: duration.prefault('1h'),
+    min_clients: clients.prefault(100),
+    interval: duration.refine((ms) => ms >= 1000 && ms <= 3_600_000, 'must be between 1s and 1h').prefault('1m'),
+    webhook: z.strictObject({ url: httpUrl.optional(), url_env: variableName.optional() }).optional(),
+  })
+  .superRefine(({ stages, webhook }, context) => {
+    stages.forEach((step, index) => {
+      const before = stages[index - 1]?.percent ?? 0;
+      if (step.percent > before) return;
+      const message = `must be above ${before}, since stages only rise; found ${step.percent}`;
+      context.addIssue({ code: 'custom', path: ['stages', index], message });
+    });
+    if (webhook && (webhook.url === undefined) === (webhook.url_env === undefined)) {
+      context.addIssue({ code: 'custom', path: ['webhook'], message: 'needs exactly one of url and url_env' });
+    }
+  });
+
+export type RolloutSettings = z.output<typeof rolloutSchema>;

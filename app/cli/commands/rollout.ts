@@ -1,0 +1,160 @@
+import { Option } from 'commander';
+import { parsePercent } from '../../../model/config/fields.ts';
+import type { Config } from '../../../model/config/index.ts';
+import { CheckError, messageOf } from '../../../model/errors.ts';
+import { describePercents } from '../../../model/split.ts';
+import { printable } from '../../../model/text.ts';
+import type { Change, Operator } from '../../rollout/manual.ts';
+import { type Cli, parsedAs, type RegisterCommand } from '../context.ts';
+import { formatTable } from '../table.ts';
+
+interface Options {
+  readonly json?: boolean;
+  readonly arm?: string;
+  readonly reason?: string;
+  readonly fresh?: boolean;
+  readonly standby?: boolean;
+}
+
+const percentArgument = parsedAs('from 0 to 100, in steps of 0.01', parsePercent);
+
+async function operate<T>(cli: Cli, config: Config, work: (operator: Operator) => Promise<T>): Promise<T> {
+  const { connectForRollout } = await import('../../rollout/connect.ts');
+  const store = connectForRollout(config, cli.env);
+  try {
+    return await work({ config, env: cli.env, store, say: (message) => cli.progress(printable(message)) });
+  } finally {
+    await store.close();
+  }
+}
+
+function whereInForce(change: Change): string {
+  if (change.on_local_edge) return 'It is in force.';
+  if (change.on_local_edge === false) return 'It is saved.';
+  return change.in_store ? 'Edges follow within seconds.' : 'It applies when the edge on this machine starts.';
+}
+
+function showChange(cli: Cli, config: Config, options: Options, change: Change): void {
+  const verb = change.cause === 'abort' ? 'is aborted, and at' : 'is at';
+  cli.result(
+    options,
+    change,
+    () => `${change.experiment} ${verb} ${describePercents(change.percents)}. ${whereInForce(change)}`,
+  );
+  if (change.on_local_edge === false) {
+    throw new CheckError('the edge on this machine has not taken the new split', `See: ${cli.invocation} status`);
+  }
+  if (change.on_local_edge === null && !change.in_store && config.store.url) {
+    throw new CheckError(
+      'no edge has heard of this: none runs here, and the store does not answer',
+      'Run the same command on each machine that has an edge.',
+    );
+  }
+}
+
+async function auto(cli: Cli, options: Options): Promise<void> {
+  const config = cli.config();
+  const [{ runController }, { readEvidence }, { eventLines }] = await Promise.all([
+    import('../../rollout/controller.ts'),
+    import('../../rollout/evidence.ts'),
+    import('../../rollout/webhook.ts'),
+  ]);
+  // The verdict and the lease need the admin's login. Without it, say so now instead of holding for ever.
+  if (config.store.url) (await import('../../store/login.ts')).loginOf(config, cli.env, 'admin');
+  const signal = cli.interrupted();
+  const result = await operate(cli, config, (operator) =>
+    runController({
+      ...operator,
+      ...options,
+      signal,
+      evidence: (split, arm) => readEvidence(config, operator.store, { split, arm, signal }),
+      onEvent: (event) => cli.progress(`${event.time} ${eventLines(event).join('\n')}`),
+    }),
+  );
+  const { outcome, experiment, percents, reasons } = result;
+  const summary = `${experiment}: ${outcome.replace('_', ' ')}, at ${describePercents(percents)}.`;
+  cli.result(options, result, () => [summary, ...reasons].map(printable).join('\n'));
+  process.exitCode = { complete: 0, rolled_back: 1, stopped: 1, interrupted: 3 }[outcome];
+}
+
+async function showHistory(cli: Cli, options: Options): Promise<void> {
+  const config = cli.config();
+  const [{ history }, { decidedStage, currentSplit }, { syncStages }] = await Promise.all([
+    import('../../rollout/stages.ts'),
+    import('../../rollout/split-file.ts'),
+    import('../../rollout/sync.ts'),
+  ]);
+  await operate(cli, config, ({ store, say }) =>
+    syncStages(config, store).catch((error: unknown) => say(`Showing what this machine knows: ${messageOf(error)}`)),
+  );
+  const current = decidedStage(config)?.stage ?? currentSplit(config).stage;
+  const stages = history(config).map((stage) => ({ ...stage, in_force: stage.stage === current }));
+  cli.result(options, { experiment: config.experiment.name, stages }, () => {
+    if (stages.length === 0) return `${config.experiment.name} has no stages yet.`;
+    const rows = stages.map(({ in_force, time, percents, cause, actor, verdict, stage, reasons }) => [
+      in_force ? '*' : '',
+      time.slice(0, 19).replace('T', ' '),
+      describePercents(percents),
+      cause,
+      verdict,
+      actor,
+      stage,
+      reasons[0] ?? '',
+    ]);
+    return formatTable(['', 'time (UTC)', 'split', 'cause', 'verdict', 'by', 'stage', 'reason'], rows);
+  });
+}
+
+export default ((program, cli) => {
+  const rollout = program.command('rollout').description('move the split between the arms');
+  const json = ['--json', 'print the result as JSON'] as const;
+  const arm = ['--arm <name>', 'the arm to move, where there are several'] as const;
+  const reason = ['--reason <text>', 'a note for the history and the webhook'] as const;
+  const fresh = ['--fresh', 'begin a new attempt: the verdict sets the connections so far aside'] as const;
+
+  rollout
+    .command('set')
+    .description('give an arm a share of the clients')
+    .argument('<percent>', 'from 0 to 100, in steps of 0.01', percentArgument)
+    .option(...arm)
+    .option(...reason)
+    .option(...fresh)
+    .option(...json)
+    .action(async (percent: number, options: Options) => {
+      const config = cli.config();
+      const { setPercent } = await import('../../rollout/manual.ts');
+      const change = await operate(cli, config, (operator) => setPercent(operator, { ...options, percent }));
+      showChange(cli, config, options, change);
+    });
+
+  rollout
+    .command('abort')
+    .description('put every client back in control; works with the store down')
+    .option(...reason)
+    .option(...json)
+    .action(async (options: Options) => {
+      const config = cli.config();
+      const { abortRollout } = await import('../../rollout/manual.ts');
+      showChange(
+        cli,
+        config,
+        options,
+        await operate(cli, config, (operator) => abortRollout(operator, options.reason)),
+      );
+    });
+
+  rollout
+    .command('auto')
+    .description('walk the configured stages as the verdict allows, and roll back on harm')
+    .option(...arm)
+    .option(...fresh)
+    .addOption(new Option('--standby', 'if another controller runs, wait to take over from it').conflicts('fresh'))
+    .option(...json)
+    .action((options: Options) => auto(cli, options));
+
+  rollout
+    .command('history')
+    .description('list each stage with its time, cause and verdict')
+    .option(...json)
+    .action((options: Options) => showHistory(cli, options));
+}) satisfies RegisterCommand;

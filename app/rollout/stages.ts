@@ -1,0 +1,103 @@
+// Deciding a stage. All of it is local: syncStages tells the other machines.
+import { randomInt } from 'node:crypto';
+import { hostname, userInfo } from 'node:os';
+import type { Config } from '../../model/config/index.ts';
+import { InputError } from '../../model/errors.ts';
+import {
+  configuredSplit,
+  isDecided,
+  mintStageId,
+  percentIn,
+  type Percents,
+  percentsOf,
+  type Stage,
+  type StageCause,
+  treatmentArms,
+} from '../../model/split.ts';
+import { currentSplit, localRanks, localStages, type RolloutHome, saveStage } from './split-file.ts';
+
+export interface Decision {
+  readonly cause: Exclude<StageCause, 'config'>;
+  readonly percents: Percents;
+  readonly verdict?: string | undefined;
+  readonly reasons?: readonly string[];
+  /** Sets the connections so far aside. */
+  readonly fresh?: boolean | undefined;
+  /** The stage that the decision was based on, where time has passed since: an abort made meanwhile then prevails. */
+  readonly basis?: Pick<Stage, 'last_abort'>;
+}
+
+export function isRetreat(stage: Pick<Stage, 'cause'> | undefined): boolean {
+  return stage?.cause === 'abort' || stage?.cause === 'rollback';
+}
+
+export function actor(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`;
+  } catch {
+    // A container may run as a user that has no name.
+    return hostname();
+  }
+}
+
+export function decide(config: RolloutHome, decision: Decision, now = new Date()): Stage {
+  const known = localRanks(config);
+  const id = mintStageId(known, now.getTime(), randomInt(1000));
+  const stage: Stage = {
+    experiment: config.experiment.name,
+    stage: id,
+    last_abort: isRetreat(decision) ? id : ((decision.basis ?? known.at(-1))?.last_abort ?? 0),
+    time: now.toISOString(),
+    percents: decision.percents,
+    cause: decision.cause,
+    actor: actor(),
+    verdict: decision.verdict ?? null,
+    reasons: [...(decision.reasons ?? [])],
+    evidence_since: decision.fresh ? now.toISOString() : (localStages(config).at(-1)?.evidence_since ?? null),
+  };
+  saveStage(config, stage);
+  return stage;
+}
+
+/** Enters the config's split in the history, unless it is there already or a decision has replaced it. */
+export function noteConfiguredStage(config: RolloutHome, now = new Date()): void {
+  const split = configuredSplit(config.experiment);
+  if (localRanks(config).some(isDecided) || history(config).at(-1)?.stage === split.stage) return;
+  const origin = { cause: 'config', actor: actor(), time: now.toISOString() } as const;
+  saveStage(config, { ...split, ...origin, last_abort: 0, verdict: null, reasons: [], evidence_since: null });
+}
+
+/** Oldest first. */
+export function history(config: RolloutHome): Stage[] {
+  return localStages(config).sort((a, b) => Date.parse(a.time) - Date.parse(b.time) || a.stage - b.stage);
+}
+
+export function allControl(config: RolloutHome): Percents {
+  return percentsOf(config.experiment, () => 0);
+}
+
+/** The arm that `set` and `auto` move. */
+export function movingArm(config: Pick<Config, 'experiment' | 'rollout'>, asked?: string): string {
+  const arms = treatmentArms(config.experiment);
+  const arm = asked ?? config.rollout.arm ?? (arms.length === 1 ? arms[0] : arms.find((name) => name === 'treatment'));
+  if (arm !== undefined && arms.includes(arm)) return arm;
+  if (arms.length === 0) throw new InputError('the experiment has no arm besides control, so there is nothing to move');
+  throw new InputError(
+    arm === undefined ? 'the experiment has several arms besides control' : `${arm} is not an arm that can be moved`,
+    `Name one of ${arms.join(', ')} with --arm or rollout.arm. Control takes what they leave.`,
+  );
+}
+
+/** The current split with `arm` at `percent`. */
+export function percentsWith(config: RolloutHome, arm: string, percent: number): Percents {
+  const current = currentSplit(config).percents;
+  const percents = percentsOf(config.experiment, (name) => (name === arm ? percent : percentIn(current, name)));
+  if (percents.control! < 0) {
+    const room = Math.round((percent + percents.control!) * 100) / 100;
+    throw new InputError(
+      `${arm} cannot have ${percent}%: the other arms leave ${room}%`,
+      'Lower them first, with rollout set PERCENT --arm NAME.',
+    );
+  }
+  return percents;
+}

@@ -1,0 +1,49 @@
+// Stages never change, so keeping a machine and the store alike is a union of two sets.
+import { byPrecedence, isDecided, type Stage, stageSchema } from '../../model/split.ts';
+import type { Store } from '../../model/store.ts';
+import { localStages, type RolloutHome, saveStage } from './split-file.ts';
+
+/** A store that hangs must not hold up an edge's start or a command. */
+export const storeDeadlineMs = 4000;
+
+async function storedStages(config: RolloutHome, store: Store, signal?: AbortSignal): Promise<Stage[]> {
+  const rows = await store.rows<unknown>(
+    'SELECT * FROM rollout_history WHERE experiment = {experiment:String}',
+    { experiment: config.experiment.name },
+    { signal },
+  );
+  return rows.map((row) => stageSchema.parse(row));
+}
+
+async function publish(store: Store, stage: Stage, signal: AbortSignal): Promise<void> {
+  await store.run(
+    `INSERT INTO stages (experiment, stage, last_abort, time, percents, cause, actor, verdict, reasons, evidence_since)
+     SELECT {experiment:String}, {stage:UInt64}, {last_abort:UInt64}, parseDateTime64BestEffort({time:String}, 3, 'UTC'),
+            JSONExtract({percents:String}, 'Map(String, Float64)'), {cause:String}, {actor:String},
+            {verdict:Nullable(String)}, {reasons:Array(String)},
+            parseDateTime64BestEffortOrNull({evidence_since:String}, 3, 'UTC')`,
+    { ...stage, percents: JSON.stringify(stage.percents), evidence_since: stage.evidence_since ?? '' },
+    { signal },
+  );
+}
+
+/** Copies what either side lacks. Throws if the store does not answer in time. */
+export async function syncStages(config: RolloutHome, store: Store, deadlineMs = storeDeadlineMs): Promise<void> {
+  const signal = AbortSignal.timeout(deadlineMs);
+  const stored = await storedStages(config, store, signal);
+  const local = localStages(config);
+  // Highest first: neither an edge here nor one elsewhere may pass through an old raise on its way to an abort.
+  for (const stage of lacking(local, stored).sort(byPrecedence).reverse()) saveStage(config, stage);
+  for (const stage of lacking(stored, local).sort(byPrecedence).reverse()) await publish(store, stage, signal);
+}
+
+function lacking(held: readonly Stage[], offered: readonly Stage[]): Stage[] {
+  const times = new Map(held.map(({ stage, time }) => [stage, Date.parse(time)]));
+  // A config's stage comes back, with a later time, when an edit is undone.
+  return offered.filter(({ stage, time }) => (times.get(stage) ?? -1) < Date.parse(time));
+}
+
+/** The decision in force according to the store and this machine together. Writes nothing. */
+export async function readDecidedStage(config: RolloutHome, store: Store): Promise<Stage | undefined> {
+  return [...(await storedStages(config, store)), ...localStages(config)].filter(isDecided).sort(byPrecedence).at(-1);
+}
