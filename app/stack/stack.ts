@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { holdInKeepers } from '../../infra/process/child.ts';
 import { type Lock, tryLock } from '../../infra/process/lock.ts';
+import type { ProcessStatus } from '../../infra/process/supervisor.ts';
 import { clickhouse, collector, edgeModule, envoy } from '../../infra/tools/catalog.ts';
 import { type Address, formatAddress } from '../../model/address.ts';
 import type { Config } from '../../model/config/index.ts';
@@ -134,6 +135,12 @@ function contextOf(config: Config, surroundings: Surroundings, roles: readonly R
   };
 }
 
+function restartWarning({ name, restarts, log }: ProcessStatus): string[] {
+  const loss =
+    name === 'edge' ? ', and lost the records of its last second and of open connections without a request' : '';
+  return restarts === 0 ? [] : [`The ${name} has ended unexpectedly ${restarts} time(s)${loss}. See ${log}`];
+}
+
 async function gather(context: RoleContext, parts: readonly Part[], phase: string | undefined): Promise<StackStatus> {
   const processes = parts.flatMap(({ running }) => running.process?.() ?? []);
   const problems = [
@@ -160,7 +167,7 @@ async function gather(context: RoleContext, parts: readonly Part[], phase: strin
     processes,
     endpoints: Object.fromEntries(Object.entries(context.endpoints).map(([name, at]) => [name, formatAddress(at)])),
     summary: Object.fromEntries(reports.map(({ name, summary }) => [name, summary])),
-    warnings: reports.flatMap(({ warnings }) => warnings),
+    warnings: [...processes.flatMap(restartWarning), ...reports.flatMap(({ warnings }) => warnings)],
     ...Object.fromEntries(reports.map(({ name, details }) => [name, details])),
   };
 }

@@ -49,6 +49,8 @@ export function storeClient(login: Login, { database, ca, readOnly }: ClientOpti
       : { async_insert: 0, distributed_foreground_insert: 1, date_time_input_format: 'best_effort' },
   });
 
+  const cancellations = new Set<Promise<unknown>>();
+
   const explain = (error: unknown): never => {
     if (error instanceof ClickHouseError) throw new StatementError(error);
     throw new StoreAwayError(`the store at ${url.origin} does not answer: ${printable(messageOf(error))}`);
@@ -64,7 +66,10 @@ export function storeClient(login: Login, { database, ca, readOnly }: ClientOpti
     const id = randomUUID();
     const cancel = (): void => {
       // Any user may kill their own queries. A closed connection alone stops only those that are reading.
-      cancellations.push(client.command({ query: `KILL QUERY WHERE query_id = '${id}' ASYNC` }).catch(() => {}));
+      const kill = { query: `KILL QUERY WHERE query_id = '${id}' ASYNC`, abort_signal: AbortSignal.timeout(1500) };
+      const cancellation = client.command(kill).catch(() => {});
+      cancellations.add(cancellation);
+      void cancellation.then(() => cancellations.delete(cancellation));
     };
     signal?.addEventListener('abort', cancel, { once: true });
     return {
@@ -74,11 +79,14 @@ export function storeClient(login: Login, { database, ca, readOnly }: ClientOpti
         clickhouse_settings: { ...extra, ...settings } as ClickHouseSettings,
         abort_signal: signal,
       },
-      failed: (error: unknown): never => (signal?.throwIfAborted(), explain(error)),
+      failed: (error: unknown): never => {
+        if (!signal?.aborted) return explain(error);
+        if ((signal.reason as Error | undefined)?.name === 'TimeoutError') return explain('it took too long');
+        throw signal.reason;
+      },
       done: () => signal?.removeEventListener('abort', cancel),
     };
   }
-  const cancellations: Promise<unknown>[] = [];
 
   return {
     async rows<Row>(sql: string, parameters?: Parameters, options?: QueryOptions) {

@@ -24,7 +24,11 @@ export async function prepareStore(config: PartialConfig, env: Environment): Pro
   const store = connectStore(config, env, 'admin');
   try {
     // An administrator may have made the database, and withheld the right to make one.
-    const [exists] = await server.rows<{ result: number }>(`EXISTS DATABASE ${database}`);
+    const [exists] = await server.rows<{ result: number }>(
+      `EXISTS DATABASE ${database}`,
+      {},
+      { signal: AbortSignal.timeout(20_000) },
+    );
     if (!exists?.result) await server.run(`CREATE DATABASE IF NOT EXISTS ${database}${onCluster} ENGINE = Atomic`);
     const ran = await migrate(store, cluster);
     await applyRetention(store, retention, onCluster);

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { messageOf } from '../../model/errors.ts';
 import type { Store } from '../../model/store.ts';
 import { discover } from '../discover.ts';
@@ -63,11 +64,15 @@ export const storeRole: Role = async (context) => {
       };
     },
     async stop() {
-      await preparing.stop();
-      await Promise.all([...loops.values()].map((loop) => loop.stop()));
-      // One more round takes in the last records, for whoever queries the store while `up` is not running.
       const deadline = AbortSignal.timeout(lastRoundMs);
-      for (const [, job] of prepared ? jobs : []) await job.run(jobContext(deadline)).catch(() => {});
+      const finish = async (): Promise<void> => {
+        await preparing.stop();
+        await Promise.all([...loops.values()].map((loop) => loop.stop()));
+        // One more round takes in the last records, for whoever queries the store while `up` is not running.
+        for (const [, job] of prepared ? jobs : [])
+          if (!deadline.aborted) await job.run(jobContext(deadline)).catch(() => {});
+      };
+      await Promise.race([finish(), once(deadline, 'abort')]);
       await store.close();
       await server?.stop();
     },

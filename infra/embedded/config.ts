@@ -51,7 +51,10 @@ export function usersConfig({ database, passwords, publicViews }: EmbeddedSettin
       },
       admin: user(passwords.admin, 'default', ['GRANT ALL ON *.*']),
       // A materialized view reads the batch with its sender's rights. The table itself holds nothing.
-      ingest: user(passwords.ingest, 'default', [`GRANT INSERT, SELECT ON ${database}.otel_logs`]),
+      ingest: user(passwords.ingest, 'default', [
+        `GRANT INSERT, SELECT ON ${database}.otel_logs`,
+        `GRANT INSERT ON ${database}.stages`,
+      ]),
       reader: user(
         passwords.reader,
         'reader',

@@ -6,9 +6,10 @@ export const launcher = packagePath('firstflight');
 /** Runs the command line as a user does. Gives `{ code, stdout, stderr }`, whatever the exit code. */
 export function firstflight(
   args: string[],
-  options: { cwd?: string; env?: object; input?: string; timeoutMs?: number } = {},
+  options: { cwd?: string; env?: object; input?: string; timeoutMs?: number; wrap?: string[] } = {},
 ) {
-  return run(launcher, args, {
+  const [command, ...words] = [...(options.wrap ?? []), launcher, ...args];
+  return run(command, words, {
     timeoutMs: 300_000,
     ...options,
     env: { ...process.env, ...options.env },

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
+import { merged } from '../../model/merge.ts';
 
 const base = {
   hostname: 'shop.example.com',
@@ -15,16 +16,7 @@ const base = {
   },
 };
 
-const isMap = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
-
-/** Merges deeply. `undefined` removes a key. */
-export function merged(left, right) {
-  if (!isMap(left) || !isMap(right)) return right;
-  return {
-    ...left,
-    ...Object.fromEntries(Object.entries(right).map(([key, value]) => [key, merged(left[key], value)])),
-  };
-}
+export { merged };
 
 /** Writes DIR/firstflight.yaml, a two-arm config with `overrides` merged in, and gives its text. */
 export function writeConfig(dir: string, overrides: object = {}) {

@@ -18,11 +18,12 @@ export async function labFolder(overrides: object = {}, dir = scratchDir()) {
   return { dir, configFile: join(dir, 'firstflight.yaml'), ca, caFile };
 }
 
-/** Runs `firstflight up` on a lab folder, and waits until it is healthy. */
-export async function runUp(lab, { only = undefined as string | undefined, env = {} } = {}) {
+/** Runs `firstflight up` on a lab folder, and waits until it has started. `wrap` goes before each command. */
+export async function runUp(lab, { only = undefined as string | undefined, env = {}, wrap = [] as string[] } = {}) {
   const config = loadConfig(lab.configFile);
   const args = ['up', '--config', lab.configFile, ...(only ? ['--only', only] : [])];
-  const child = spawnKept(launcher, args, { env: { ...process.env, ...env } });
+  const [command, ...words] = [...wrap, launcher, ...args];
+  const child = spawnKept(command, words, { env: { ...process.env, ...env } });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
   while (!output.includes('Ctrl-C stops')) {
@@ -30,7 +31,12 @@ export async function runUp(lab, { only = undefined as string | undefined, env =
     await sleep(100);
   }
   const cli = (rest: string[], options: any = {}) =>
-    firstflight([...rest, '--config', lab.configFile], { cwd: lab.dir, ...options, env: { ...env, ...options.env } });
+    firstflight([...rest, '--config', lab.configFile], {
+      cwd: lab.dir,
+      wrap,
+      ...options,
+      env: { ...env, ...options.env },
+    });
   return {
     ...lab,
     config,

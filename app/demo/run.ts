@@ -1,0 +1,124 @@
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CheckError } from '../../model/errors.ts';
+import type { Store } from '../../model/store.ts';
+import type { Cli } from '../cli/context.ts';
+import { describeLabChain } from '../init/lab.ts';
+import { writeReport } from '../report/write.ts';
+import { roleNames } from '../stack/role.ts';
+import { installRoles, startStack } from '../stack/stack.ts';
+import { connectStore } from '../store/connect.ts';
+import { computeVerdict } from '../verdict/compute.ts';
+import { formatVerdict } from '../verdict/format.ts';
+import { browse, demoTools } from './browse.ts';
+import { formatComparison, readComparison } from './comparison.ts';
+import { type DemoLab, prepareLab } from './lab.ts';
+import { plainCrowd, type Scenario, scenarios } from './scenarios.ts';
+
+export interface DemoOptions {
+  readonly scenario?: keyof typeof scenarios;
+  readonly dir: string;
+  readonly keep?: boolean;
+  readonly json?: boolean;
+}
+
+/** Gives whether everything went as it should. */
+export async function runDemo(cli: Cli, options: DemoOptions): Promise<boolean> {
+  const scenario = options.scenario ? scenarios[options.scenario] : plainCrowd;
+  const lab = await prepareLab(options.dir, scenario);
+  for (const chain of Object.values(lab.chains)) cli.progress(`Issued a three-level chain: ${describeLabChain(chain)}`);
+  // The browsers' tools are asked for again where they are used, which reports what could not be installed.
+  const browserTools = options.scenario ? [] : demoTools.map((tool) => cli.toolbox.ensure(tool));
+  await Promise.all([installRoles(lab.config, cli, roleNames), Promise.allSettled(browserTools)]);
+
+  const signal = cli.interrupted();
+  const stack = await startStack(lab.config, cli);
+  const admin = connectStore(lab.config, cli.env, 'admin');
+  try {
+    const dashboard = `http://${(await stack.status()).endpoints.web}/`;
+    cli.progress(`Envoy, the collector and ClickHouse are running. Dashboard: ${dashboard}`);
+    const ok = await play(cli, options, lab, scenario, admin);
+    if (options.keep && !signal.aborted) {
+      cli.progress(`Still running, with the dashboard at ${dashboard}. Ctrl-C stops.`);
+      await once(signal, 'abort');
+    }
+    return ok;
+  } catch (error) {
+    throw signal.aborted ? new CheckError('the demo was interrupted') : error;
+  } finally {
+    await admin.close();
+    await stack.stop();
+  }
+}
+
+async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scenario, admin: Store): Promise<boolean> {
+  const { config, chains } = lab;
+  const signal = cli.interrupted();
+  const scene = {
+    config,
+    env: cli.env,
+    toolbox: cli.toolbox,
+    signal,
+    progress: (message: string) => cli.progress(message),
+  };
+  // One after the other: the crowd's load would show in the browsers' times.
+  const browsed = options.scenario ? undefined : await browse(scene);
+  signal.throwIfAborted();
+  const roots = { rsa: chains.rsa.chain.rootPem, ecdsa: chains.ecdsa.chain.rootPem };
+  const played = await scenario.play({ ...scene, edge: config.edge.listen, roots });
+  await untilClassified(admin, signal);
+
+  const handshakes = await readComparison(admin);
+  const verdict = await computeVerdict(admin, config);
+  const report = join(options.dir, 'report.html');
+  await writeReport({ config, env: cli.env, admin }, report);
+  const ok = played.ok && !browsed?.failed;
+  const browsers = browsed && {
+    visits: browsed.visits,
+    pages: browsed.pages,
+    failed: browsed.failed,
+    regions: browsed.regions,
+  };
+  const summary = [
+    ...(browsers
+      ? [`Browsers loaded ${browsers.pages} pages in ${browsers.visits} visits; ${browsers.failed} failed.`]
+      : []),
+    ...played.summary,
+  ];
+  const next = ['query', 'sql "SELECT arm, cert_key, count() FROM handshakes GROUP BY ALL"', 'up'];
+  const result = {
+    ok,
+    scenario: options.scenario ?? null,
+    config: config.file,
+    report,
+    browsers,
+    summary,
+    handshakes,
+    verdict,
+  };
+  cli.result(options, result, () =>
+    [
+      '',
+      formatComparison(handshakes),
+      '',
+      formatVerdict(verdict, { segments: false }),
+      '',
+      ...summary,
+      `Wrote ${report}. Try next:`,
+      ...next.map((command) => `  ${cli.suggest(command, lab.configFile)}`),
+      `  ${cli.invocation} demo --scenario ${options.scenario === 'broken-client' ? 'healthy' : 'broken-client'}`,
+    ].join('\n'),
+  );
+  return ok;
+}
+
+/** User-Agents are parsed a moment after their rows arrive. */
+async function untilClassified(store: Store, signal: AbortSignal): Promise<void> {
+  for (const deadline = Date.now() + 30_000; Date.now() < deadline; await sleep(250, undefined, { signal })) {
+    const waiting = await store.rows(
+      'SELECT 1 FROM handshakes WHERE user_agent IS NOT NULL AND client_family IS NULL LIMIT 1',
+    );
+    if (waiting.length === 0) return;
+  }
+}
