@@ -31,7 +31,8 @@ CREATE TABLE IF NOT EXISTS connections_in (
 ) ENGINE = Null;
 
 -- The collector may deliver a record twice. Both copies have the same key, and FINAL hides one. Ordered by time,
--- parts barely overlap, which keeps FINAL cheap, and a time range reads only its own rows.
+-- parts barely overlap, which keeps FINAL cheap, and a time range reads only its own rows. An edge without
+-- its module logs a connection at its first request and again at its close; the first record wins.
 CREATE TABLE IF NOT EXISTS connections (
     time DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
     connection_id UUID CODEC(NONE),
@@ -64,7 +65,7 @@ CREATE TABLE IF NOT EXISTS connections (
     network_label LowCardinality(Nullable(String)) CODEC(ZSTD(1)),
     asn Nullable(UInt32) CODEC(ZSTD(1)),
     country LowCardinality(Nullable(String)) CODEC(ZSTD(1))
-) ENGINE = ReplacingMergeTree
+) ENGINE = ReplacingMergeTree(had_request)
 PARTITION BY toDate(time)
 ORDER BY (time, connection_id)
 SETTINGS ttl_only_drop_parts = 1

@@ -1,6 +1,44 @@
+import { isIP } from 'node:net';
 import { z } from 'zod';
-import { name, percent } from './fields.ts';
+import { controlArm, excludedArm } from '../record.ts';
+import { address, name, percent, scalar } from './fields.ts';
+import { tlsSchema } from './tls.ts';
 
-const armSchema = z.strictObject({ certificates: z.array(name).min(1), percent: percent.optional() });
+/** Always with its prefix length. */
+const network = scalar('an address or a network, such as 192.0.2.7, 192.0.2.0/24 or 2001:db8::/32', (text) => {
+  const [, host = '', length] = /^([^/%]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
+  const longest = isIP(host) === 4 ? 32 : 128;
+  const bits = Number(length ?? longest);
+  return isIP(host) !== 0 && bits <= longest ? `${host}/${bits}` : undefined;
+});
 
-export const experimentSchema = z.strictObject({ name, arms: z.record(name, armSchema) });
+const armSchema = z.strictObject({
+  certificates: z.array(name).min(1, 'must name at least one certificate'),
+  percent: percent.optional(),
+  tls: tlsSchema.optional(),
+  /** Left out: a free loopback port. */
+  probe_listen: address.optional(),
+});
+
+export const experimentSchema = z
+  .strictObject({ name, arms: z.record(name, armSchema), exclude: z.array(network).default([]) })
+  .superRefine(({ arms }, context) => {
+    const problem = (message: string, ...path: string[]): void =>
+      context.addIssue({ code: 'custom', path: ['arms', ...path], message });
+    if (!Object.hasOwn(arms, controlArm)) {
+      return problem(`needs an arm named ${controlArm}, which takes the clients that the other arms leave`);
+    }
+    let hundredths = 0;
+    for (const [armName, arm] of Object.entries(arms)) {
+      if (armName === excludedArm) problem('is the name for clients in experiment.exclude; choose another', armName);
+      if (armName === controlArm) continue;
+      if (arm.percent === undefined) problem('is missing; it must be a percentage from 0 to 100', armName, 'percent');
+      hundredths += Math.round((arm.percent ?? 0) * 100);
+    }
+    const rest = (10_000 - hundredths) / 100;
+    const written = arms[controlArm]?.percent;
+    if (rest < 0) problem(`the percents add up to ${hundredths / 100}, which is more than 100`);
+    else if (written !== undefined && written !== rest) {
+      problem(`control takes what the other arms leave, here ${rest}; leave this out`, controlArm, 'percent');
+    }
+  });

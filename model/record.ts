@@ -1,0 +1,53 @@
+// The edge's record of a connection: one JSON line, which migration 004 turns into a row.
+
+export const controlArm = 'control';
+/** The arm of clients in `experiment.exclude`. They get control's certificates and enter no comparison. */
+export const excludedArm = 'excluded';
+
+/** A field that is unknown is left out. Without the module, Envoy writes the numbers as text. */
+export interface EdgeRecord {
+  readonly id: string;
+  /** When the edge accepted the connection, in microseconds since 1970. */
+  readonly time_us: number | string;
+  readonly edge: string;
+  readonly experiment: string;
+  readonly source: 'visitor' | 'probe';
+  readonly address: string;
+  /** The stage, and after a space whatever else the edge stamps. Missing, like `arm`, if the client sent nothing. */
+  readonly stage?: string;
+  readonly arm?: string;
+  /** Present if a whole ClientHello arrived. */
+  readonly ja4?: string;
+  readonly sni?: string;
+  /** From the module's monotonic clock. */
+  readonly handshake_us?: number;
+  /** Without the module: the wall clock at the ClientHello and at the handshake's end. */
+  readonly hello_us?: string;
+  readonly done_us?: string;
+  /** Envoy's names for the version, the cipher and the group, with a space between them. */
+  readonly tls?: string;
+  /** Present if a request followed. */
+  readonly http?: string;
+  readonly user_agent?: string;
+  /** BoringSSL's errors. */
+  readonly error?: string;
+  /** Why the edge closed the connection, if it did. */
+  readonly closed?: string;
+  readonly resumed?: boolean;
+  readonly cert_key?: string;
+  readonly ecdsa_capable?: boolean;
+  readonly hello_retry?: boolean;
+  readonly bytes_sent?: number;
+  readonly first_rtt_us?: number;
+  readonly rtt_us?: number;
+  readonly retransmits?: number;
+}
+
+/** The values of `failure_reason` that point at the certificate. */
+export const certificateFailures = [
+  'certificate rejected',
+  'certificate rejected: unknown authority',
+  'certificate rejected: expired',
+  'certificate rejected: unsupported',
+  'hung up after the certificate',
+] as const;

@@ -1,0 +1,61 @@
+import { clusters } from './clusters.ts';
+import { listeners } from './listeners.ts';
+import { armTls, type EdgeModel, extension, type Message } from './model.ts';
+import { runtimeLayer } from './state.ts';
+import { compressionFlag } from './tls.ts';
+
+function overloadManager({ config: { edge } }: EdgeModel): Message {
+  const heap = 'envoy.resource_monitors.fixed_heap';
+  const whenHeapAbove = (value: number, action: string): Message => ({
+    name: `envoy.overload_actions.${action}`,
+    triggers: [{ name: heap, threshold: { value } }],
+  });
+  return {
+    refresh_interval: '0.25s',
+    resource_monitors: [
+      extension(heap, 'resource_monitors.fixed_heap.v3.FixedHeapConfig', { max_heap_size_bytes: edge.max_memory }),
+      extension(
+        'envoy.resource_monitors.global_downstream_max_connections',
+        'resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig',
+        { max_active_downstream_connections: edge.max_connections },
+      ),
+    ],
+    actions: [
+      whenHeapAbove(0.9, 'shrink_heap'),
+      whenHeapAbove(0.95, 'disable_http_keepalive'),
+      whenHeapAbove(0.98, 'stop_accepting_requests'),
+    ],
+  };
+}
+
+/** Envoy's whole config. */
+export function bootstrap(model: EdgeModel): Message {
+  const { config } = model;
+  const allCompress = Object.keys(config.experiment.arms).every((arm) => armTls(config, arm).certificate_compression);
+  return {
+    // Secrets from files need a node.
+    node: { id: model.edgeName, cluster: 'firstflight' },
+    admin: { address: { pipe: { path: model.adminSocket, mode: 0o600 } } },
+    layered_runtime: {
+      layers: [
+        { name: 'fixed', static_layer: { [compressionFlag]: allCompress } },
+        runtimeLayer(model),
+        { name: 'admin', admin_layer: {} },
+      ],
+    },
+    overload_manager: overloadManager(model),
+    static_resources: { listeners: listeners(model), clusters: clusters(model) },
+  };
+}
+
+/** Envoy's arguments, after `--config-path`. */
+export function envoyArguments({ config: { edge } }: EdgeModel): string[] {
+  return [
+    ['--disable-hot-restart'],
+    ['--log-level', 'warn'],
+    // The most that a SIGKILL can lose; the default is 10 s.
+    ['--file-flush-interval-msec', '250'],
+    ['--drain-strategy', 'immediate'],
+    edge.workers === undefined ? [] : ['--concurrency', String(edge.workers)],
+  ].flat();
+}
