@@ -1,0 +1,174 @@
+// Drives the link program in src/.
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { lookup } from 'node:dns/promises';
+import { createInterface } from 'node:readline';
+import { type Address, dialable, formatAddress } from '../../model/address.ts';
+import { CheckError, InputError, messageOf } from '../../model/errors.ts';
+import { type NetworkProfile, queueBytesOf } from './profiles.ts';
+
+/** This machine does not let this user make network namespaces. */
+export class LinkUnavailableError extends CheckError {}
+
+export interface DirectionStats {
+  /** Delivered, as IP packets. */
+  readonly packets: number;
+  readonly bytes: number;
+  /** Dropped by the profile's loss, and by its full queue. */
+  readonly lost: number;
+  readonly overflowed: number;
+  /** Dropped because this machine could not keep up. Any of these spoils a measurement. */
+  readonly overruns: number;
+  /** How long after their time packets were delivered. */
+  readonly lateMeanUs: number;
+  readonly lateMaxUs: number;
+}
+
+export interface Command {
+  readonly command: string;
+  readonly args: string[];
+}
+
+export interface LinkSide {
+  /** Where the other side reaches this one. */
+  readonly host: string;
+  /** Runs `command` on this side. The process id and open descriptors stay the same. */
+  wrap(command: string, args?: readonly string[]): Command;
+  /** The same, for a launcher that takes only a path and an environment. */
+  launcher(program: string): { executablePath: string; env: Record<string, string> };
+}
+
+function sideOf(program: string, handle: string, host: string): LinkSide {
+  return {
+    host,
+    wrap: (command, args = []) => ({ command: program, args: ['enter', handle, command, ...args] }),
+    launcher: (target) => ({ executablePath: program, env: { FIRSTFLIGHT_LINK_ENTER: `${handle}\n${target}` } }),
+  };
+}
+
+/** The program's answers, in the order of the requests. */
+class Channel {
+  readonly child: ChildProcessWithoutNullStreams;
+  readonly ended: Promise<void>;
+  readonly #lines: AsyncIterator<string, undefined>;
+  #stderr = '';
+
+  constructor({ command, args }: Command) {
+    // Its own process group keeps Ctrl-C from it: it must live to clean up, which it does when its stdin ends.
+    this.child = spawn(command, args, { detached: true, env: {} });
+    this.child.stdin.on('error', () => {});
+    this.child.on('error', (error) => (this.#stderr += error.message));
+    this.child.stderr.setEncoding('utf8').on('data', (text: string) => (this.#stderr += text));
+    this.ended = new Promise((resolve) => this.child.once('close', () => resolve()));
+    this.#lines = createInterface(this.child.stdout)[Symbol.asyncIterator]();
+  }
+
+  async ask<Answer extends object>(request?: string): Promise<Answer> {
+    if (request) this.child.stdin.write(`${request}\n`);
+    const { value } = await this.#lines.next();
+    if (value === undefined) {
+      await this.ended;
+      throw new CheckError(this.#stderr.trim() || 'the emulated link has ended');
+    }
+    const answer = JSON.parse(value) as Answer & { error?: string };
+    if (answer.error) throw new CheckError(`the emulated link cannot ${request}: ${answer.error}`);
+    return answer;
+  }
+}
+
+async function serversFor({ host, port }: Address): Promise<string[]> {
+  const found = await lookup(host, { all: true, order: 'ipv4first' }).catch((error: unknown) => {
+    throw new CheckError(`cannot look up ${host}: ${messageOf(error)}`);
+  });
+  // IPv6 has one loopback address, so the relay could not tell an edge there the link's RTT.
+  const usable = found.filter(({ address }) => address !== '::1');
+  if (usable.length === 0) throw new InputError('an emulated network cannot reach ::1', 'Use 127.0.0.1.');
+  return usable.map(({ address }) => formatAddress({ host: address, port }));
+}
+
+interface Greeting {
+  readonly near: string;
+  readonly far: string;
+  readonly unprivileged: boolean;
+}
+
+/** Two network namespaces, and an emulated network between them. */
+export class Link {
+  readonly profile: NetworkProfile;
+  /** For clients. It reaches `near` and what is forwarded, and nothing else. */
+  readonly far: LinkSide;
+  /** For servers whose own sockets must see the link. */
+  readonly near: LinkSide;
+  /** Whether it is in a user namespace. */
+  readonly unprivileged: boolean;
+  readonly #channel: Channel;
+  readonly #hosts: string[] = [];
+  readonly #relays = new Map<string, Promise<Address>>();
+
+  private constructor(program: string, profile: NetworkProfile, channel: Channel, greeting: Greeting) {
+    this.profile = profile;
+    this.far = sideOf(program, greeting.far, '198.18.0.2');
+    this.near = sideOf(program, greeting.near, '198.18.0.1');
+    this.unprivileged = greeting.unprivileged;
+    this.#channel = channel;
+  }
+
+  /** `seed` decides the jitter and which packets are lost. */
+  static async open(program: string, profile: NetworkProfile, seed = randomInt(2 ** 32)): Promise<Link> {
+    const { rttMs, jitterMs = 0, lossPercent = 0, downKbps = 0, upKbps = 0 } = profile;
+    const settings = [rttMs, jitterMs, lossPercent, downKbps, upKbps, queueBytesOf(profile), seed];
+    const channel = new Channel({ command: program, args: ['run', ...settings.map(String)] });
+    const greeting = await channel.ask<Greeting>().catch((error: unknown) => {
+      throw new LinkUnavailableError(
+        `this machine cannot emulate a network (${messageOf(error)})`,
+        'That takes root with CAP_SYS_ADMIN, CAP_NET_ADMIN and CAP_NET_RAW, or unprivileged user namespaces.',
+      );
+    });
+    return new Link(program, profile, channel, greeting);
+  }
+
+  get alive(): boolean {
+    const { exitCode, signalCode } = this.#channel.child;
+    return exitCode === null && signalCode === null;
+  }
+
+  /** The address at which the far side reaches `server`, over the link. A name is looked up once, here. */
+  forward(server: Address): Promise<Address> {
+    const { host, port } = dialable(server.host === '::' ? { ...server, host: '0.0.0.0' } : server);
+    if (!this.#hosts.includes(host)) this.#hosts.push(host);
+    const index = this.#hosts.indexOf(host) + 1;
+    const there = { host: `198.19.${index >> 8}.${index & 255}`, port };
+    return this.#relay(there, async () => ['forward', formatAddress(there), ...(await serversFor({ host, port }))]);
+  }
+
+  /** Makes a port on the far side's loopback reachable on ours, without delay: for controlling a browser. */
+  expose(port: number): Promise<Address> {
+    return this.#relay({ host: '127.0.0.1', port }, async () => ['expose', String(port)]);
+  }
+
+  stats(): Promise<{ up: DirectionStats; down: DirectionStats }> {
+    return this.#channel.ask('stats');
+  }
+
+  /** Also kills whatever still runs on either side. */
+  close(): Promise<void> {
+    this.#channel.child.stdin.end();
+    return this.#channel.ended;
+  }
+
+  #relay(address: Address, request: () => Promise<string[]>): Promise<Address> {
+    const key = formatAddress(address);
+    const start = async (): Promise<Address> => {
+      try {
+        await this.#channel.ask((await request()).join(' '));
+        return address;
+      } catch (error) {
+        this.#relays.delete(key);
+        throw error;
+      }
+    };
+    const relay = this.#relays.get(key) ?? start();
+    this.#relays.set(key, relay);
+    return relay;
+  }
+}
