@@ -33,6 +33,8 @@ export interface EdgeRecord {
   readonly error?: string;
   /** Why the edge closed the connection, if it did. */
   readonly closed?: string;
+  /** The module's way to say so where Envoy gives it no reason. */
+  readonly closed_by_edge?: boolean;
   readonly resumed?: boolean;
   readonly cert_key?: string;
   readonly ecdsa_capable?: boolean;

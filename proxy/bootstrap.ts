@@ -1,3 +1,4 @@
+import { dirname } from 'node:path';
 import { clusters } from './clusters.ts';
 import { listeners } from './listeners.ts';
 import { armTls, type EdgeModel, extension, type Message } from './model.ts';
@@ -46,6 +47,11 @@ export function bootstrap(model: EdgeModel): Message {
     overload_manager: overloadManager(model),
     static_resources: { listeners: listeners(model), clusters: clusters(model) },
   };
+}
+
+/** Envoy finds a module only by its name, in this folder. */
+export function envoyEnvironment({ recorder }: EdgeModel): Record<string, string> {
+  return recorder.kind === 'module' ? { ENVOY_DYNAMIC_MODULES_SEARCH_PATH: dirname(recorder.file) } : {};
 }
 
 /** Envoy's arguments, after `--config-path`. */

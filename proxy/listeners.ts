@@ -4,6 +4,7 @@ import { chainMatcher, unit } from './assignment.ts';
 import { bufferLimitBytes } from './clusters.ts';
 import { httpConnectionManager } from './http.ts';
 import { type Chain, type EdgeModel, extension, type Message, type Recording, seconds, setOnAccept } from './model.ts';
+import { moduleRecording } from './module.ts';
 import { stampValue } from './state.ts';
 import { stockRecording } from './stock.ts';
 import { transportSocket } from './tls.ts';
@@ -43,7 +44,8 @@ function listener(model: EdgeModel, name: string, at: Address, recording: Record
 }
 
 function recordingOf(model: EdgeModel, probeArm?: string): Recording {
-  return stockRecording(model, probeArm);
+  const { recorder } = model;
+  return recorder.kind === 'module' ? moduleRecording(model, recorder.file, probeArm) : stockRecording(model, probeArm);
 }
 
 function publicListener(model: EdgeModel): Message {

@@ -3,7 +3,7 @@ import { existsSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
-import { makePrivateDir, packagePath, writeAtomically } from '../../infra/files.ts';
+import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
 import { lastLines, run } from '../../infra/process/child.ts';
 import { type ProcessStatus, supervise } from '../../infra/process/supervisor.ts';
 import { edgeModule, envoy } from '../../infra/tools/catalog.ts';
@@ -11,7 +11,7 @@ import type { Toolbox } from '../../infra/tools/toolbox.ts';
 import { InputError, messageOf } from '../../model/errors.ts';
 import type { Split } from '../../model/split.ts';
 import { readUserText } from '../../model/text.ts';
-import { bootstrap, envoyArguments } from '../../proxy/bootstrap.ts';
+import { bootstrap, envoyArguments, envoyEnvironment } from '../../proxy/bootstrap.ts';
 import type { EdgeModel } from '../../proxy/model.ts';
 import { certificateFiles } from '../../proxy/tls.ts';
 import { Admin } from './admin.ts';
@@ -66,8 +66,9 @@ async function withModule({ toolbox, dir }: EnvoyOptions, stock: EdgeModel): Pro
     const model: EdgeModel = { ...stock, recorder: { kind: 'module', file: await toolbox.ensure(edgeModule) } };
     writeConfig(dir, model);
     const args = ['--mode', 'validate', '--log-level', 'error', '--config-path', configFile];
-    const { code, stderr } = await run(binary, args, { cwd: dir, env: toolbox.env, mayFail: true });
-    return code === 0 ? model : `Envoy cannot load it: ${lastLines(stderr, 1)}`;
+    const env = { ...toolbox.env, ...envoyEnvironment(model) };
+    const { code, stderr } = await run(binary, args, { cwd: dir, env, mayFail: true });
+    return code === 0 ? model : `Envoy cannot load it: ${lastLines(stderr, 1).replace(/^.*configuration '.*?': /, '')}`;
   } catch (error) {
     return messageOf(error);
   }
@@ -101,7 +102,7 @@ export async function startEnvoy(options: EnvoyOptions): Promise<RunningEnvoy> {
   for (const arm of Object.keys(experiment.arms)) writeTickets(dir, model, arm, options.deriveKey, ticketPeriod(model));
 
   let moduleProblem: string | undefined;
-  if (edge.module && options.recorder === undefined && existsSync(packagePath('proxy/module/Cargo.lock'))) {
+  if (edge.module && options.recorder === undefined) {
     const result = await withModule(options, model);
     if (typeof result === 'string') moduleProblem = result;
     else model = result;
@@ -114,7 +115,7 @@ export async function startEnvoy(options: EnvoyOptions): Promise<RunningEnvoy> {
     name: 'edge',
     ...wrap(await toolbox.ensure(envoy), ['--config-path', configFile, ...envoyArguments(model)]),
     cwd: dir,
-    env: toolbox.env,
+    env: { ...toolbox.env, ...envoyEnvironment(model) },
     logFile: options.outputFile,
     ready: async () => (await admin.sum('^listener_manager\\.workers_started$')) === 1,
     notify: options.notify,

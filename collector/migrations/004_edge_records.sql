@@ -7,7 +7,8 @@ CREATE TABLE IF NOT EXISTS edge_records (
     r Tuple(
         id String, time_us Int64, edge String, experiment String, source String, address String, stage String,
         arm String, ja4 String, sni String, handshake_us Nullable(Int64), hello_us Int64, done_us Int64, tls String,
-        http String, user_agent String, error String, closed String, resumed Nullable(Bool), cert_key String,
+        http String, user_agent String, error String, closed String, closed_by_edge Bool,
+        resumed Nullable(Bool), cert_key String,
         ecdsa_capable Nullable(Bool), hello_retry Nullable(Bool), bytes_sent Nullable(UInt32),
         first_rtt_us Nullable(UInt32), rtt_us Nullable(UInt32), retransmits Nullable(UInt16)
     )
@@ -24,7 +25,8 @@ SELECT
     JSONExtract(line, 'Tuple(
         id String, time_us Int64, edge String, experiment String, source String, address String, stage String,
         arm String, ja4 String, sni String, handshake_us Nullable(Int64), hello_us Int64, done_us Int64, tls String,
-        http String, user_agent String, error String, closed String, resumed Nullable(Bool), cert_key String,
+        http String, user_agent String, error String, closed String, closed_by_edge Bool,
+        resumed Nullable(Bool), cert_key String,
         ecdsa_capable Nullable(Bool), hello_retry Nullable(Bool), bytes_sent Nullable(UInt32),
         first_rtt_us Nullable(UInt32), rtt_us Nullable(UInt32), retransmits Nullable(UInt16)
     )') AS r,
@@ -77,7 +79,7 @@ WITH
             'certificate rejected',
         positionCaseInsensitive(r.closed, 'timeout') > 0, 'timeout',
         match(r.error, 'SSL.routines') AND position(r.error, 'USER_CANCELLED') = 0, 'protocol error',
-        r.closed != '', 'closed by the edge',
+        r.closed != '' OR r.closed_by_edge, 'closed by the edge',
         certificate_sent, 'hung up after the certificate',
         'hung up') AS reason
 SELECT

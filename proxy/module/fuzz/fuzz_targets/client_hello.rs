@@ -1,0 +1,35 @@
+//! Everything that the module does with a client's bytes.
+#![no_main]
+
+use firstflight::config::{Offer, Stamp};
+use firstflight::flight::Terms;
+use firstflight::hello::{LONGEST_INPUT, Parsed, parse};
+use firstflight::record::Fields;
+use firstflight::{ja4, selection};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let hello = match parse(input) {
+        Parsed::Hello(hello) => hello,
+        Parsed::Incomplete => return assert!(input.len() < LONGEST_INPUT),
+        Parsed::NotHello => return,
+    };
+    // However the bytes arrive, the answer is the same.
+    match parse(&input[..input.len() / 2]) {
+        Parsed::Hello(early) => assert_eq!(early, hello),
+        early => assert_eq!(early, Parsed::Incomplete),
+    }
+    assert_eq!(ja4::fingerprint(&hello).len(), 36);
+
+    let (ecdsa_ciphers, groups) = (vec![0xc02b, 0xc009], vec![0x11ec, 29, 23]);
+    let offer = Offer { min_version: 0x0301, max_version: 0x0304, ecdsa_ciphers, groups, certificates: vec![0, 1] };
+    let certificates = Stamp("1 RSA-2048=a,*.b ECDSA-P256=a,*.b").certificates(&offer).unwrap();
+    let served = selection::certificate(&hello, &offer, &certificates);
+    assert!(served == Some("ECDSA-P256") || !selection::ecdsa_capable(&hello, &offer, &certificates));
+    if let Some(version) = selection::version(&hello, &offer) {
+        Terms { version, group: selection::group(&hello, &offer, version) }.resumed(&hello, Some(input.len() as u64));
+    }
+
+    let mut line = String::new();
+    Fields(&mut line).text("sni", Some(&hello.server_name));
+    assert!(line.is_empty() || (line.matches('"').count() == 4 && !line.contains('\n')));
+});

@@ -1,0 +1,63 @@
+//! Envoy's C interface for dynamic modules, as far as this module uses it.
+//!
+//! Envoy keeps every pointer that it passes to a hook valid until the hook returns. It hands back the pointers that a
+//! `new` hook returned, unchanged, until the matching `destroy`, and it destroys a config after the filters made from it.
+
+mod formatter;
+mod listener;
+mod network;
+
+use std::ffi::{c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// One of Envoy's objects.
+type Host = *mut c_void;
+
+// The names in proxy/model.ts.
+const STATE_ID: &str = "firstflight.id";
+const STATE_STAMP: &str = "firstflight.stamp";
+const STATE_TLS: &str = "firstflight.tls";
+const STATE_RESUMED: &str = "firstflight.resumed";
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Buffer {
+    start: *const u8,
+    length: usize,
+}
+
+impl Buffer {
+    fn of(text: &str) -> Self {
+        Self { start: text.as_ptr(), length: text.len() }
+    }
+
+    /// The result must not outlive the hook.
+    unsafe fn bytes<'a>(self) -> &'a [u8] {
+        if self.start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(self.start, self.length) } }
+    }
+
+    unsafe fn text<'a>(self) -> Option<&'a str> {
+        std::str::from_utf8(unsafe { self.bytes() }).ok()
+    }
+
+    /// Runs a callback that fills in a buffer if it succeeds. The result must not outlive the hook.
+    unsafe fn filled_by<'a>(callback: impl FnOnce(*mut Self) -> bool) -> Option<&'a [u8]> {
+        let mut buffer = Self { start: std::ptr::null(), length: 0 };
+        callback(&mut buffer).then(|| unsafe { buffer.bytes() })
+    }
+}
+
+/// A panic that crossed into Envoy would abort it. Here it only makes the result unknown.
+fn guarded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok().flatten()
+}
+
+/// Null tells Envoy that the config is wrong.
+fn into_pointer<T>(value: Option<T>) -> *mut T {
+    value.map_or(std::ptr::null_mut(), |value| Box::into_raw(Box::new(value)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn envoy_dynamic_module_on_program_init() -> *const c_char {
+    c"v0.2.0".as_ptr()
+}

@@ -1,0 +1,103 @@
+//! What proxy/module.ts tells the module: lines of a key, a space and a value.
+
+/// An arm's TLS settings, as numbers on the wire.
+#[derive(Debug, Default)]
+pub struct Offer {
+    pub min_version: u16,
+    pub max_version: u16,
+    /// The enabled suites of TLS 1.2 and older that an ECDSA certificate signs for.
+    pub ecdsa_ciphers: Vec<u16>,
+    /// In order of preference.
+    pub groups: Vec<u16>,
+    /// Places in the stamp, in the order in which Envoy has the certificates.
+    pub certificates: Vec<u16>,
+}
+
+/// One filter chain.
+#[derive(Debug)]
+pub struct Chain {
+    pub arm: String,
+    pub is_probe: bool,
+    pub offer: Offer,
+    /// What `ecdsa_capable` is judged against. It is the same in every arm.
+    pub reference: Offer,
+}
+
+/// One listener.
+#[derive(Debug)]
+pub struct Origin {
+    pub edge: String,
+    pub experiment: String,
+    pub source: String,
+    /// Known in advance on a probe port.
+    pub arm: Option<String>,
+}
+
+fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+}
+
+impl Offer {
+    fn parse(text: &str, prefix: &str) -> Option<Self> {
+        let numbers = |key: &str| -> Option<Vec<u16>> {
+            value(text, &format!("{prefix}.{key}"))?.split_whitespace().map(|word| word.parse().ok()).collect()
+        };
+        let [min_version, max_version] = numbers("versions")?[..] else { return None };
+        Some(Self {
+            min_version,
+            max_version,
+            ecdsa_ciphers: numbers("ecdsa_ciphers")?,
+            groups: numbers("groups")?,
+            certificates: numbers("certificates")?,
+        })
+    }
+}
+
+impl Chain {
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(Self {
+            arm: value(text, "arm")?.into(),
+            is_probe: value(text, "source")? == "probe",
+            offer: Offer::parse(text, "offer")?,
+            reference: Offer::parse(text, "reference")?,
+        })
+    }
+}
+
+impl Origin {
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(Self {
+            edge: value(text, "edge")?.into(),
+            experiment: value(text, "experiment")?.into(),
+            source: value(text, "source")?.into(),
+            arm: value(text, "arm").map(String::from),
+        })
+    }
+}
+
+/// The stage and the certificates at the moment of a ClientHello; see proxy/state.ts.
+#[derive(Clone, Copy)]
+pub struct Stamp<'a>(pub &'a str);
+
+#[derive(Clone, Copy)]
+pub struct Certificate<'a> {
+    /// As `cert_key` shows it.
+    pub key: &'a str,
+    /// With commas between them. None where all certificates have the same names.
+    pub names: Option<&'a str>,
+}
+
+impl<'a> Stamp<'a> {
+    pub fn stage(self) -> Option<&'a str> {
+        self.0.split(' ').next().filter(|stage| stage.parse::<u64>().is_ok())
+    }
+
+    /// None if the stamp lacks one of them.
+    pub fn certificates(self, offer: &Offer) -> Option<Vec<Certificate<'a>>> {
+        let at = |place: &u16| {
+            let mut parts = self.0.split(' ').nth(1 + usize::from(*place))?.splitn(2, '=');
+            Some(Certificate { key: parts.next()?, names: parts.next() })
+        };
+        offer.certificates.iter().map(at).collect()
+    }
+}

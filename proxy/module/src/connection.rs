@@ -1,0 +1,99 @@
+//! One connection, from its first bytes to the end of its handshake.
+
+use crate::config::{Chain, Stamp};
+use crate::flight::Terms;
+use crate::hello::Hello;
+use crate::record::Fields;
+use crate::socket::{Socket, TcpInfo};
+use crate::{ja4, selection};
+use std::os::fd::RawFd;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+/// Less than this is at most an alert.
+const LEAST_SERVER_HELLO_BYTES: u64 = 48;
+
+/// What the listener filter hands to the network filter.
+pub struct Greeting {
+    pub id: String,
+    pub accepted: SystemTime,
+    /// With the moment at which it was whole. None if the client speaks something else.
+    pub hello: Option<(Hello, Instant)>,
+    pub descriptor: RawFd,
+}
+
+pub fn microseconds(time: SystemTime) -> Option<u64> {
+    time.duration_since(UNIX_EPOCH).ok()?.as_micros().try_into().ok()
+}
+
+/// A handshake under way. The work is left for its end, so that it is not part of what is timed.
+pub struct Handshake {
+    greeting: Greeting,
+    stamp: String,
+    socket: Option<Socket>,
+    first_rtt_us: Option<u32>,
+}
+
+impl Handshake {
+    pub fn begin(greeting: Greeting, stamp: String) -> Self {
+        let socket = greeting.hello.as_ref().and_then(|_| Socket::duplicate(greeting.descriptor));
+        // Nothing has been sent yet, so no arm can have influenced this.
+        let first_rtt_us = socket.as_ref().and_then(|socket| socket.info().rtt_us);
+        Self { greeting, stamp, socket, first_rtt_us }
+    }
+
+    /// `negotiated` is Envoy's names for what was agreed. Tells whether the session was resumed.
+    pub fn complete(self, chain: &Chain, at: Instant, negotiated: &str, fields: &mut Fields) -> Option<bool> {
+        let tcp = self.describe(chain, fields);
+        fields.text("tls", Some(negotiated));
+        let (hello, began) = self.greeting.hello.as_ref()?;
+        fields.number("handshake_us", u64::try_from(at.duration_since(*began).as_micros()).ok());
+        let terms = Terms::parse(negotiated)?;
+        fields.flag("hello_retry", terms.needs_retry(hello));
+        let resumed = terms.resumed(hello, tcp.bytes_sent)?;
+        fields.flag("resumed", Some(resumed));
+        if !resumed {
+            fields.text("cert_key", self.chosen_key(hello, chain));
+        }
+        Some(resumed)
+    }
+
+    /// Envoy does not say what was agreed before a failure, so that is worked out from the ClientHello.
+    pub fn fail(self, chain: &Chain, fields: &mut Fields) {
+        let tcp = self.describe(chain, fields);
+        let (Some((hello, _)), Some(bytes_sent)) = (&self.greeting.hello, tcp.bytes_sent) else { return };
+        let Some(version) = selection::version(hello, &chain.offer) else { return };
+        let terms = Terms { version, group: selection::group(hello, &chain.offer, version) };
+        if bytes_sent >= LEAST_SERVER_HELLO_BYTES {
+            fields.flag("hello_retry", terms.needs_retry(hello));
+        }
+        if terms.had_certificate(hello, bytes_sent) == Some(true) {
+            fields.text("cert_key", self.chosen_key(hello, chain));
+        }
+    }
+
+    fn chosen_key(&self, hello: &Hello, chain: &Chain) -> Option<&str> {
+        selection::certificate(hello, &chain.offer, &Stamp(&self.stamp).certificates(&chain.offer)?)
+    }
+
+    /// Writes what does not depend on how the handshake ended.
+    fn describe(&self, chain: &Chain, fields: &mut Fields) -> TcpInfo {
+        let tcp = self.socket.as_ref().map(Socket::info).unwrap_or_default();
+        let stamp = Stamp(&self.stamp);
+        fields.text("id", Some(&self.greeting.id));
+        fields.number("time_us", microseconds(self.greeting.accepted));
+        fields.text("stage", stamp.stage());
+        fields.text("arm", Some(&chain.arm));
+        if let Some((hello, _)) = &self.greeting.hello {
+            fields.text("ja4", Some(ja4::fingerprint(hello)));
+            fields.text("sni", Some(hello.server_name.to_ascii_lowercase()));
+            let certificates = stamp.certificates(&chain.reference);
+            let capable = certificates.map(|known| selection::ecdsa_capable(hello, &chain.reference, &known));
+            fields.flag("ecdsa_capable", capable);
+        }
+        fields.number("bytes_sent", tcp.bytes_sent);
+        fields.number("first_rtt_us", self.first_rtt_us);
+        fields.number("rtt_us", tcp.rtt_us);
+        fields.number("retransmits", tcp.retransmits);
+        tcp
+    }
+}

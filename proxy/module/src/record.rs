@@ -1,0 +1,57 @@
+//! Writes the fields of model/record.ts as JSON. Each field starts with its comma, and an unknown one is left out.
+
+pub fn push_hex(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        text.extend([byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
+    }
+}
+
+pub struct Fields<'a>(pub &'a mut String);
+
+impl Fields<'_> {
+    fn key(&mut self, key: &str) {
+        self.0.push_str(",\"");
+        self.0.push_str(key);
+        self.0.push_str("\":");
+    }
+
+    /// The value may be any bytes that a client chose.
+    pub fn text(&mut self, key: &str, value: Option<impl AsRef<[u8]>>) {
+        let Some(value) = value.as_ref().map(AsRef::as_ref).filter(|value| !value.is_empty()) else { return };
+        self.key(key);
+        self.0.push('"');
+        let text = String::from_utf8_lossy(value);
+        let mut rest = &*text;
+        while let Some(at) = rest.bytes().position(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+            self.0.push_str(&rest[..at]);
+            self.0.push_str("\\u00");
+            push_hex(self.0, &rest.as_bytes()[at..=at]);
+            rest = &rest[at + 1..];
+        }
+        self.0.push_str(rest);
+        self.0.push('"');
+    }
+
+    pub fn number(&mut self, key: &str, value: Option<impl Into<u64>>) {
+        let Some(mut value) = value.map(Into::into) else { return };
+        self.key(key);
+        let mut digits = [0; 20];
+        let count = value.checked_ilog10().unwrap_or(0) as usize + 1;
+        for digit in digits[..count].iter_mut().rev() {
+            *digit = b'0' + (value % 10) as u8;
+            value /= 10;
+        }
+        self.0.extend(digits[..count].iter().copied().map(char::from));
+    }
+
+    pub fn flag(&mut self, key: &str, value: Option<bool>) {
+        let Some(value) = value else { return };
+        self.key(key);
+        self.0.push_str(if value { "true" } else { "false" });
+    }
+}
+
+/// The address without its port and brackets.
+pub fn host_of(address: &str) -> &str {
+    address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
+}
