@@ -1,0 +1,175 @@
+// What the demo's simulated visitors do. Only they are simulated: the edge, the verdict and the controller are the product.
+import { type CrowdOptions, crowdNetwork, type KindTally, runCrowd } from '../../probes/crowd/crowd.ts';
+import { brokenKind, ordinaryKinds, type VisitorKind } from '../../probes/crowd/kinds.ts';
+import type { Address } from '../../model/address.ts';
+import type { Config } from '../../model/config/index.ts';
+import type { Environment } from '../../model/secret.ts';
+import { describePercents } from '../../model/split.ts';
+import type { Store } from '../../model/store.ts';
+import { printable } from '../../model/text.ts';
+import { type Outcome, runController } from '../rollout/controller.ts';
+import { readEvidence } from '../rollout/evidence.ts';
+import { pause } from '../rollout/leadership.ts';
+import { eventLines } from '../rollout/webhook.ts';
+import { connectStore } from '../store/connect.ts';
+import { computeVerdict } from '../verdict/compute.ts';
+
+/** A running stack whose edge listens on IPv4 loopback. */
+export interface Scene {
+  readonly config: Config;
+  readonly env: Environment;
+  readonly edge: Address;
+  readonly roots: CrowdOptions['roots'];
+  readonly signal: AbortSignal;
+  progress(message: string): void;
+}
+
+export interface Played {
+  /** It went as the scenario says it should. */
+  readonly ok: boolean;
+  readonly summary: readonly string[];
+}
+
+export interface Scenario {
+  /** To be merged into the demo's config. */
+  readonly config: object;
+  /** Files that `config` names, relative to it. */
+  readonly files: Readonly<Record<string, string>>;
+  /** Ends once the crowd's connections are in the store. */
+  play(scene: Scene): Promise<Played>;
+}
+
+const visitorsPerSecond = 150;
+/** Bounds a ramp that never ends. An idle machine needs a fraction of either. */
+const mostVisitors = 30_000;
+const longestMs = 600_000;
+
+const files = { 'networks.csv': `network,label\n${crowdNetwork},simulated visitors\n` };
+
+const shared = {
+  networks: { labels: 'networks.csv' },
+  // A few thousand visitors cannot show the default margins, which are sized for a real site's traffic.
+  verdict: { margins: { failed_handshakes: 3, no_request: 3, tail_latency: 100, tail_latency_floor: '100ms' } },
+};
+
+const ramp = {
+  ...shared,
+  experiment: { arms: { treatment: { percent: 0 } } },
+  rollout: { stages: [10, 25, 50, 95, 100], min_time: '4s', min_clients: 100, interval: '2s' },
+};
+
+type Tallies = Record<string, KindTally>;
+
+const total = (tallies: Tallies, key: 'visitors' | 'connections' | 'turnedAway'): number =>
+  Object.values(tallies).reduce((sum, tally) => sum + tally[key], 0);
+
+function crowd(scene: Scene, kinds: readonly VisitorKind[], visitors: number, signal: AbortSignal): Promise<Tallies> {
+  const { edge, roots, config } = scene;
+  scene.progress(
+    `Simulated visitors of ${kinds.length} kinds are arriving, each from its own address in ${crowdNetwork}.`,
+  );
+  return runCrowd({ edge, roots, hostname: config.hostname, kinds, visitors, visitorsPerSecond, signal });
+}
+
+async function awaitRecords(store: Store, tallies: Tallies, signal: AbortSignal): Promise<string> {
+  const made = total(tallies, 'connections');
+  const deadline = Date.now() + 60_000;
+  let recorded = 0;
+  while (recorded < made && Date.now() < deadline && !signal.aborted) {
+    await pause(500, signal);
+    const [row] = await store.rows<{ n: number }>("SELECT count() AS n FROM handshakes WHERE source = 'visitor'");
+    recorded = row!.n;
+  }
+  const [visitors, connections, stored] = [total(tallies, 'visitors'), made, recorded].map((n) =>
+    n.toLocaleString('en'),
+  );
+  return `${visitors} simulated visitors made ${connections} connections; the store has ${stored}.`;
+}
+
+async function withAdmin<T>({ config, env }: Scene, work: (store: Store) => Promise<T>): Promise<T> {
+  const store = connectStore(config, env, 'admin');
+  try {
+    return await work(store);
+  } finally {
+    await store.close();
+  }
+}
+
+/** Runs `rollout auto` while the crowd visits, until either ends. */
+async function rampUnder(
+  scene: Scene,
+  store: Store,
+  kinds: readonly VisitorKind[],
+): Promise<{ result: Outcome; tallies: Tallies; summary: string[] }> {
+  const { config, env } = scene;
+  const over = new AbortController();
+  const signal = AbortSignal.any([scene.signal, over.signal, AbortSignal.timeout(longestMs)]);
+  let lastWord = 0;
+  const controller = runController({
+    config,
+    env,
+    store,
+    signal,
+    evidence: (split, arm) => readEvidence(config, store, { split, arm, signal }),
+    onEvent(event) {
+      lastWord = Date.now();
+      scene.progress(eventLines(event).join('\n'));
+    },
+    say(message) {
+      if (Date.now() - lastWord < 8000) return;
+      lastWord = Date.now();
+      scene.progress(printable(message));
+    },
+  });
+  const [result, tallies] = await Promise.all([
+    controller.finally(() => over.abort()),
+    crowd(scene, kinds, mostVisitors, signal).finally(() => over.abort()),
+  ]);
+  const ending = `The rollout ended at ${describePercents(result.percents)}: ${result.outcome.replace('_', ' ')}.`;
+  return { result, tallies, summary: [await awaitRecords(store, tallies, scene.signal), ending] };
+}
+
+export const plainCrowd: Scenario = {
+  config: { ...shared, experiment: { arms: { treatment: { percent: 50 } } } },
+  files,
+  play: (scene) =>
+    withAdmin(scene, async (store) => {
+      const tallies = await crowd(scene, ordinaryKinds, 1500, scene.signal);
+      return { ok: total(tallies, 'turnedAway') === 0, summary: [await awaitRecords(store, tallies, scene.signal)] };
+    }),
+};
+
+const healthy: Scenario = {
+  config: ramp,
+  files,
+  play: (scene) =>
+    withAdmin(scene, async (store) => {
+      const { result, tallies, summary } = await rampUnder(scene, store, ordinaryKinds);
+      const turnedAway = `By their own count, ${total(tallies, 'turnedAway')} visitors were turned away.`;
+      return { ok: result.outcome === 'complete', summary: [...summary, turnedAway] };
+    }),
+};
+
+const brokenClient: Scenario = {
+  config: ramp,
+  files,
+  play: (scene) =>
+    withAdmin(scene, async (store) => {
+      const family = brokenKind.userAgent.split('/')[0]!;
+      scene.progress(`One kind, ${family}, does not trust the ECDSA root. The controller is not told.`);
+      const { result, tallies, summary } = await rampUnder(scene, store, [...ordinaryKinds, brokenKind]);
+      const { who_breaks } = await computeVerdict(store, scene.config);
+      const named = [...new Set(who_breaks.filter((each) => each.confirmed).map((each) => each.client_family))];
+      const { turnedAway, visitors } = tallies[brokenKind.name]!;
+      return {
+        ok: result.outcome === 'rolled_back' && named.includes(family),
+        summary: [
+          ...summary,
+          `The verdict names ${named.map((name) => printable(name ?? 'an unknown client')).join(', ') || 'nobody'}.`,
+          `By their own count, ${turnedAway} of ${visitors} ${family} visitors were turned away.`,
+        ],
+      };
+    }),
+};
+
+export const scenarios = { healthy, 'broken-client': brokenClient } as const;
