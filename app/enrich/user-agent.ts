@@ -21,12 +21,13 @@ export function clientTypeOf(userAgent: string): ClientType | undefined {
   const { browser, os, platform } = Bowser.parse(text);
   // A headless browser has the TLS stack of the real one, so it keeps that family.
   const headless = text.replace('HeadlessChrome', 'Chrome');
-  const isAutomated = isBot(headless);
-  const known = {
-    os: os.name || undefined,
-    device: isAutomated || headless !== text ? 'bot' : platform.type || undefined,
-  };
-  if (!isAutomated && browser.name && browsers.has(browser.name)) {
+  // isbot counts Android's usual HTTP library as a bot, but people use the apps that are built on it.
+  const isAutomated = isBot(headless) && !/^okhttp\//i.test(text);
+  // Bowser takes an Android app for the old Android browser on a tablet.
+  const posesAsBrowser = /^(Mozilla|Opera|UCWEB)\b/.test(text);
+  const device = isAutomated || headless !== text ? 'bot' : (posesAsBrowser && platform.type) || undefined;
+  const known = { os: os.name || undefined, device };
+  if (posesAsBrowser && !isAutomated && browser.name && browsers.has(browser.name)) {
     return { ...known, family: browser.name, version: /^\d{1,6}/.exec(browser.version ?? '')?.[0] };
   }
   return { ...known, ...namedProduct(text, isAutomated) };
