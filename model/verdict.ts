@@ -92,8 +92,10 @@ export interface Affected {
 export interface Breakage extends ByArm<Affected> {
   readonly arm: string;
   readonly symptom: 'failed_handshakes' | 'no_request';
-  /** Null if no client with these fingerprints ever sent a User-Agent. */
+  /** Null unless these fingerprints belong to one family. */
   readonly client_family: string | null;
+  /** The families that have sent requests with these fingerprints, the commonest first. */
+  readonly seen_as: readonly string[];
   /** JA4s. */
   readonly fingerprints: readonly string[];
   /** The commonest in treatment. */

@@ -1,0 +1,48 @@
+// Bounds from the binomial likelihood. A normal interval has no width at zero failures, and at a 1% split it takes
+// two failures among ten clients for proof.
+import type { Interval } from '../../model/verdict.ts';
+
+/** Kullback-Leibler divergence of the share `seen` from the probability `truth`. */
+function divergence(seen: number, truth: number): number {
+  const part = (a: number, b: number): number => (a > 0 ? a * Math.log(a / b) : 0);
+  return part(seen, truth) + part(1 - seen, 1 - truth);
+}
+
+/** The point between `inside` and `end` where `holds` stops being true, erring towards `end`. */
+export function lastWhere(inside: number, end: number, holds: (value: number) => boolean): number {
+  for (let step = 0; step < 40 && Math.abs(end - inside) > 1e-7; step++) {
+    const middle = (inside + end) / 2;
+    if (holds(middle)) inside = middle;
+    else end = middle;
+  }
+  return end;
+}
+
+function around(estimate: number, holds: (value: number) => boolean): Interval {
+  return { estimate, low: lastWhere(estimate, 0, holds), high: lastWhere(estimate, 1, holds) };
+}
+
+/** The probabilities that could have given `share` among `size` clients. */
+export function rateBounds(share: number, size: number, z: number): Interval {
+  return around(share, (truth) => 2 * size * divergence(share, truth) <= z * z);
+}
+
+/** The shares of `size` clients that could lie below their population's quantile `p`. */
+export function rankBounds(p: number, size: number, z: number): Interval {
+  return around(p, (seen) => 2 * size * divergence(seen, p) <= z * z);
+}
+
+/** `a` minus `b`, keeping each one's skew (the method of variance estimates recovery). */
+export function difference(a: Interval, b: Interval): Interval {
+  const estimate = a.estimate - b.estimate;
+  return {
+    estimate,
+    low: estimate - Math.hypot(a.estimate - a.low, b.high - b.estimate),
+    high: estimate + Math.hypot(a.high - a.estimate, b.estimate - b.low),
+  };
+}
+
+/** `change` must be increasing. */
+export function mapInterval({ estimate, low, high }: Interval, change: (value: number) => number): Interval {
+  return { estimate: change(estimate), low: change(low), high: change(high) };
+}

@@ -1,0 +1,83 @@
+// Clients are hashed into a fixed number of groups, the same in every arm and stage. All that one client ever does
+// falls into one group, so groups are independent, and their spread gives a variance without a row for each client.
+import type { ByArm } from '../../model/verdict.ts';
+import { pairedSize } from './sequence.ts';
+
+/** Stored rollups depend on it. */
+export const groupCount = 256;
+
+export type Numbers = ArrayLike<number>;
+
+/** Parallel arrays: a group, how much it has, and how much of that is of the kind being counted. */
+export interface Tally {
+  readonly groups: Numbers;
+  readonly totals: Numbers;
+  readonly hits: Numbers;
+}
+
+export interface Pooled {
+  /** Hits as a share of the total. */
+  readonly share: number;
+  /** The number of independent observations that it is worth, if a client's own were unrelated, */
+  readonly unrelated: number;
+  /** if they were all alike (Kish's effective size), */
+  readonly alike: number;
+  /** and going by the spread between groups. Infinite if there is none. */
+  readonly measured: number;
+  /** No more than the number of distinct clients with a hit. */
+  readonly groupsHit: number;
+}
+
+export function sum(values: Numbers): number {
+  let total = 0;
+  for (let index = 0; index < values.length; index++) total += values[index]!;
+  return total;
+}
+
+/**
+ * Each stage's weight, by how much it says about a difference (Mantel-Haenszel). Both arms get the same weights, so a
+ * busy or slow stage counts alike on both sides, however it was split.
+ */
+export function stageWeights(sizes: readonly ByArm<number>[]): number[] {
+  const weights = sizes.map(({ control, treatment }) => pairedSize(control, treatment));
+  const total = sum(weights);
+  return weights.map((weight) => weight / total);
+}
+
+const residuals = new Float64Array(groupCount);
+const masses = new Float64Array(groupCount);
+const hit = new Uint8Array(groupCount);
+
+/** One arm over several stages. No tally may be empty, and the weights add up to 1. */
+export function pool(tallies: readonly Tally[], weights: readonly number[]): Pooled {
+  for (const scratch of [residuals, masses, hit]) scratch.fill(0);
+  let [share, unrelatedVariance] = [0, 0];
+  tallies.forEach(({ groups, totals, hits }, stage) => {
+    const total = sum(totals);
+    const [own, scale] = [sum(hits) / total, weights[stage]! / total];
+    share += weights[stage]! * own;
+    unrelatedVariance += scale * weights[stage]!;
+    for (let index = 0; index < groups.length; index++) {
+      const group = groups[index]!;
+      residuals[group]! += scale * (hits[index]! - own * totals[index]!);
+      masses[group]! += scale * totals[index]!;
+      if (hits[index]! > 0) hit[group] = 1;
+    }
+  });
+  let [variance, alikeVariance] = [0, 0];
+  for (let group = 0; group < groupCount; group++) {
+    variance += residuals[group]! ** 2;
+    // Clients fall into groups at random, so this spread estimates the sum of the clients' squared masses.
+    alikeVariance += (masses[group]! - 1 / groupCount) ** 2;
+  }
+  const unbiased = groupCount / (groupCount - 1);
+  const unrelated = 1 / unrelatedVariance;
+  share = Math.min(1, share);
+  return {
+    share,
+    unrelated,
+    alike: Math.min(unrelated, 1 / (alikeVariance * unbiased)),
+    measured: variance > 1e-24 && share < 1 ? (share * (1 - share)) / (variance * unbiased) : Infinity,
+    groupsHit: sum(hit),
+  };
+}

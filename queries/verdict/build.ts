@@ -1,0 +1,72 @@
+// Builds the verdict's rollups.
+import type { Store } from '../../model/store.ts';
+import { isDue, type RefreshOptions, storeTimeMs } from './pacing.ts';
+import { forever, type PlannedSpan, planSpans, recordsPerSpan } from './spans.ts';
+import { clientsSql, outcomesFields, outcomesSql, timingDimensions, timingsFields, timingsSql } from './summaries.ts';
+
+export interface SpanOptions extends RefreshOptions {
+  /** Left out, all. */
+  readonly experiment?: string;
+  /** Leaves a larger backlog for later. */
+  readonly mostRecords?: number;
+  readonly recordsPerSpan?: number;
+  readonly onBacklog?: (records: number) => void;
+}
+
+const inSpan = `experiment = {experiment:String} AND stage = {stage:UInt64} AND source = 'visitor'
+  AND time >= toDateTime({first_minute:UInt32}) AND time < toDateTime({last_minute:UInt32} + 60)`;
+
+const intoCells = (table: string, fields: string, cells: string): string => `
+  INSERT INTO ${table} (experiment, dimension, stage, starts, last_minute, build, cells)
+  SELECT {experiment:String}, dimension, {stage:UInt64}, {starts:UInt32}, {last_minute:UInt32}, {build:UInt64},
+    groupArray((${fields}))
+  FROM (${cells}) GROUP BY dimension`;
+
+const statements = [
+  `INSERT INTO verdict_clients (experiment, stage, last_minute, dimension, value, arm, clients, failed_handshakes, no_request)
+   SELECT {experiment:String}, {stage:UInt64}, {last_minute:UInt32}, * FROM (${clientsSql(inSpan)})`,
+  intoCells('verdict_outcomes', outcomesFields, outcomesSql(inSpan)),
+  intoCells('verdict_timings', timingsFields, timingsSql(timingDimensions, inSpan)),
+];
+
+export const summarySettings = {
+  // A tuple of named columns would be matched to the table's by name in some versions, and by position in others.
+  enable_named_columns_in_function_tuple: 0,
+  // With a thread's worth of arrays for each core, a large server would only spend more memory.
+  max_threads: 4,
+};
+
+async function buildSpan(
+  store: Store,
+  { span, delivered, built, frozen }: PlannedSpan,
+  signal?: AbortSignal,
+): Promise<void> {
+  const [build, began] = [Math.max(await storeTimeMs(store), (built?.build ?? 0) + 1), performance.now()];
+  for (const sql of frozen ? [] : statements) {
+    await store.run(sql, { ...span, build }, { signal, settings: summarySettings });
+  }
+  // Written last: a build that is cut short leaves the span out of date, and is done again.
+  const took = Math.round(performance.now() - began);
+  await store.insert('verdict_spans', [{ ...span, records: delivered.records, build, took_ms: took }]);
+}
+
+/** Rebuilds the spans that have received rows. Gives how long the rows still left out have been waiting, in ms. */
+export async function refreshSpans(store: Store, options: SpanOptions): Promise<number> {
+  const { paced, rawRetentionMs, signal, mostRecords = Infinity } = options;
+  const nowMs = await storeTimeMs(store);
+  const limits = { nowMs, rawRetentionMs, recordsPerSpan: options.recordsPerSpan ?? recordsPerSpan };
+  const plan = await planSpans(store, limits, options.experiment);
+  const due = plan.filter(
+    ({ span, delivered, built }) =>
+      span.ends !== built?.ends || isDue(delivered, built, nowMs, paced, span.ends === forever),
+  );
+  const backlog = due.reduce((sum, { delivered, frozen }) => sum + (frozen ? 0 : delivered.records), 0);
+  const building = mostRecords > 0 && backlog <= mostRecords ? due : [];
+  if (building.length > 0) {
+    options.onBacklog?.(backlog);
+    await options.prepare();
+  }
+  for (const span of building) await buildSpan(store, span, signal);
+  const left = plan.filter((span) => !building.includes(span));
+  return Math.max(0, ...left.map(({ waitingSinceMs = nowMs }) => nowMs - waitingSinceMs));
+}

@@ -1,0 +1,63 @@
+// Whether the data can be believed: the split, and its age.
+import type { VerdictSettings } from '../../model/config/verdict.ts';
+import type { Percents } from '../../model/split.ts';
+import type { EdgeFreshness, Freshness, StageReport } from '../../model/verdict.ts';
+import { pool } from '../stats/clusters.ts';
+import { mismatchLogOdds } from '../stats/split.ts';
+import { countOf, type Evidence, type OutcomesCell, type StageEvidence } from './evidence.ts';
+
+/** For each stage. A false alarm halts a rollout, while a real mismatch only grows plainer. */
+const splitAlpha = 0.0005;
+/** Allowed in an arm at 0%, with one in a thousand: Envoy reads stage and split apart, and a change can fall between. */
+const strayClients = 5;
+
+const iso = (ms: number): string => new Date(ms).toISOString();
+
+/** A client counts once in each span of a long stage; this is by how much that overstates the evidence. */
+function repetition({ spans }: StageEvidence, cells: readonly OutcomesCell[]): number {
+  if (spans < 2) return 1;
+  return Math.max(
+    ...cells.map(({ groups, totals, clients }) => clients / pool([{ groups, totals, hits: totals }], [1]).alike),
+  );
+}
+
+function matches(stage: StageEvidence, percents: Percents, cells: readonly OutcomesCell[]): boolean {
+  const strays = cells.filter(({ arm }) => countOf(percents, arm) === 0);
+  const allowed = strayClients + cells.reduce((sum, { clients }) => sum + clients, 0) / 1000;
+  if (strays.some(({ arm }) => countOf(stage.clients, arm) > allowed)) return false;
+  if (cells.length === 0) return true;
+  const repeats = repetition(stage, cells);
+  const arms = Object.entries(percents)
+    .filter(([, percent]) => percent > 0)
+    .map(([arm, percent]) => ({
+      clients: (cells.find((cell) => cell.arm === arm)?.clients ?? 0) / repeats,
+      intended: percent / 100,
+    }));
+  return mismatchLogOdds(arms) < -Math.log(splitAlpha);
+}
+
+export function checkStages({ stages, outcomes }: Evidence): StageReport[] {
+  const overall = outcomes.filter(({ dimension }) => dimension === 'overall');
+  return stages.map((own) => {
+    const { stage, percents, clients } = own;
+    const cells = overall.filter((cell) => cell.stage === stage);
+    const split = !percents ? 'unknown' : matches(own, percents, cells) ? 'ok' : 'mismatch';
+    return { stage, from: iso(own.fromMs), to: iso(own.toMs), percents: percents ?? null, clients, split };
+  });
+}
+
+export function checkFreshness({ edges, nowMs, rollupLagMs }: Evidence, settings: VerdictSettings): Freshness {
+  const reports = edges.map(({ edge, lastSeenMs, stopped }): EdgeFreshness => {
+    const age = Math.max(0, nowMs - lastSeenMs);
+    const retired = settings.retired_edges.includes(edge) || age > settings.forget_edges_after;
+    // What an edge sent before a clean stop is complete, and as recent as any for a while.
+    const state = age <= settings.stale_after ? 'fresh' : retired || stopped ? 'retired' : 'stale';
+    return { edge, last_seen: iso(lastSeenMs), age_ms: age, state };
+  });
+  const any = (state: EdgeFreshness['state']): boolean => reports.some((report) => report.state === state);
+  return {
+    fresh: any('fresh') && !any('stale') && rollupLagMs <= settings.stale_after,
+    edges: reports,
+    rollup_lag_ms: rollupLagMs,
+  };
+}

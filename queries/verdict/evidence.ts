@@ -1,0 +1,94 @@
+// What a verdict is decided on. The store gives it; everything after that is pure.
+import type { Percents } from '../../model/split.ts';
+import type { ByArm, HandshakeKind } from '../../model/verdict.ts';
+import type { Numbers } from '../stats/clusters.ts';
+import type { Timings } from '../stats/latency.ts';
+
+export const controlArm = 'control';
+export const symptoms = ['failed_handshakes', 'no_request'] as const;
+export type Symptom = (typeof symptoms)[number];
+
+/** One segment in one arm of one stage. */
+export interface Cell {
+  readonly stage: number;
+  readonly arm: string;
+  readonly dimension: string;
+  /** Empty if unknown. */
+  readonly value: string;
+  readonly clients: number;
+}
+
+export interface TimingsCell extends Cell, Timings {
+  readonly handshakes: HandshakeKind;
+}
+
+export interface OutcomesCell extends Cell {
+  readonly groups: Numbers;
+  /** By group: clients, and the sums of the shares of their own connections with each symptom. */
+  readonly totals: Numbers;
+  readonly failed_handshakes: Numbers;
+  readonly no_request: Numbers;
+  readonly connections: number;
+  readonly failed_handshakes_connections: number;
+  readonly no_request_connections: number;
+  readonly failed_handshakes_clients: number;
+  readonly no_request_clients: number;
+  /** Completed handshakes that may or may not have been resumed. */
+  readonly unknown_resumption: number;
+  /** Of a fingerprint; otherwise empty, as are these when unknown. */
+  readonly family: string;
+  readonly failure_reason: string;
+}
+
+export interface StageEvidence {
+  readonly stage: number;
+  readonly fromMs: number;
+  readonly toMs: number;
+  readonly percents: Percents | undefined;
+  /** Distinct, by arm. */
+  readonly clients: Readonly<Record<string, number>>;
+  /** A long stage is summarised in several spans, and its cells count a client once in each. */
+  readonly spans: number;
+}
+
+export interface EdgeSighting {
+  readonly edge: string;
+  readonly lastSeenMs: number;
+  /** It announced a clean stop, and has not been heard from since. */
+  readonly stopped: boolean;
+}
+
+export interface Evidence {
+  readonly experiment: string;
+  readonly nowMs: number;
+  readonly sinceMs: number | undefined;
+  /** Oldest first. */
+  readonly stages: readonly StageEvidence[];
+  readonly timings: readonly TimingsCell[];
+  readonly outcomes: readonly OutcomesCell[];
+  /** Distinct over all the stages, by arm. */
+  readonly clients: Readonly<Record<string, number>>;
+  readonly edges: readonly EdgeSighting[];
+  readonly rollupLagMs: number;
+}
+
+/** One segment's cells as pairs, for the stages that have both arms. Other stages say nothing about a difference. */
+export function pairsOf<T extends Cell>(cells: readonly T[], arm: string): ByArm<T>[] {
+  return cells.flatMap((treatment) => {
+    if (treatment.arm !== arm) return [];
+    const control = cells.find((cell) => cell.arm === controlArm && cell.stage === treatment.stage);
+    return control ? [{ control, treatment }] : [];
+  });
+}
+
+export function clientsIn(pairs: readonly ByArm<Cell>[]): ByArm<number> {
+  return {
+    control: pairs.reduce((total, pair) => total + pair.control.clients, 0),
+    treatment: pairs.reduce((total, pair) => total + pair.treatment.clients, 0),
+  };
+}
+
+/** An arm's name is the user's, and may be `constructor`. */
+export function countOf(counts: Readonly<Record<string, number>>, arm: string): number {
+  return Object.hasOwn(counts, arm) ? counts[arm]! : 0;
+}

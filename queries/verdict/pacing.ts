@@ -1,0 +1,55 @@
+// When a rollup is rebuilt.
+import type { Store } from '../../model/store.ts';
+
+export interface Delivered {
+  readonly records: number;
+  /** The newest delivery, by the store's clock like every time here. */
+  readonly arrivedMs: number;
+}
+
+export interface Built {
+  readonly records: number;
+  /** When the build began, in milliseconds. The highest wins. */
+  readonly build: number;
+  readonly took_ms: number;
+}
+
+export interface RefreshOptions {
+  /** How long raw rows are kept. A rollup is not rebuilt once some of its rows may be gone. */
+  readonly rawRetentionMs: number;
+  /** Rest between builds of the same rows, so that a busy store has time for other work. */
+  readonly paced: boolean;
+  /** Runs once it is known what to build, and before that is built: whatever else those rows need. */
+  readonly prepare: () => Promise<unknown>;
+  readonly signal?: AbortSignal;
+}
+
+/** An insert can be counted a moment before its rows can be read. */
+export const settlingMs = 5000;
+/** A build this quick needs no rest. */
+const quickMs = 300;
+
+/** A connection is recorded when it closes, so long-lived ones trickle into old spans for hours. */
+export function isTrickle(delivered: Delivered, built: Built): boolean {
+  return delivered.records - built.records < built.records / 1000;
+}
+
+export function isDue(
+  delivered: Delivered,
+  built: Built | undefined,
+  nowMs: number,
+  paced: boolean,
+  open: boolean,
+): boolean {
+  if (!built) return true;
+  const settled = delivered.arrivedMs + settlingMs;
+  if (delivered.records === built.records && (built.build >= settled || nowMs < settled)) return false;
+  if (!paced || built.took_ms < quickMs) return true;
+  const rest = !open && isTrickle(delivered, built) ? 1000 * built.took_ms : Math.min(3 * built.took_ms, 30_000);
+  return nowMs >= built.build + built.took_ms + rest;
+}
+
+export async function storeTimeMs(store: Store): Promise<number> {
+  const [row] = await store.rows<{ now: number }>('SELECT toUnixTimestamp64Milli(now64(3)) AS now');
+  return row!.now;
+}

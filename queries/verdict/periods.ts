@@ -1,0 +1,62 @@
+// Keeps rollups by hour or by day in step with the raw rows.
+import type { Store } from '../../model/store.ts';
+import { type Built, type Delivered, isDue, type RefreshOptions, storeTimeMs } from './pacing.ts';
+
+export interface PeriodRollup {
+  readonly table: string;
+  readonly period: 'hour' | 'day';
+  /** Inserts the rows from `{from:UInt32}` up to `{to:UInt32}`, marked `{build:UInt64}`. Readers take the highest. */
+  readonly sql: string;
+}
+
+const seconds = { hour: 3600, day: 86_400 };
+
+/** Rebuilds each period that has received rows. A rollup may read those before it in the list. */
+export async function refreshPeriods(
+  store: Store,
+  rollups: readonly PeriodRollup[],
+  options: RefreshOptions,
+): Promise<void> {
+  const { signal, paced, rawRetentionMs } = options;
+  const startedMs = await storeTimeMs(store);
+  const horizon = (startedMs - rawRetentionMs) / 1000;
+  const since = Math.max(0, Math.floor(horizon / seconds.day) * seconds.day);
+  const hours = await store.rows<Delivered & { hour: number }>(
+    `SELECT intDiv(toUInt32(minute), 3600) * 3600 AS hour, sum(records) AS records,
+       toUnixTimestamp64Milli(max(arrived)) AS arrivedMs
+     FROM rollup_minutes WHERE minute >= toDateTime({since:UInt32}) GROUP BY hour ORDER BY hour DESC`,
+    { since },
+  );
+  const builds = await store.rows<Built & { rollup: string; start: number }>(
+    `SELECT rollup, toUInt32(period) AS start, records, build, took_ms FROM rollup_builds
+     WHERE period >= toDateTime({since:UInt32}) ORDER BY build DESC LIMIT 1 BY rollup, period`,
+    { since },
+  );
+  const buildOf = new Map(builds.map((built) => [`${built.rollup} ${built.start}`, built]));
+  let prepared: Promise<unknown> | undefined;
+
+  // The newest day first: after an outage, that is the one that people are looking at.
+  for (const day of Map.groupBy(hours, ({ hour }) => Math.floor(hour / seconds.day)).values()) {
+    let isBehind = false;
+    for (const { table, period, sql } of rollups) {
+      // Built from a rollup that is still resting, it would pass for up to date.
+      if (isBehind) break;
+      const length = seconds[period];
+      for (const [from, own] of Map.groupBy(day, ({ hour }) => hour - (hour % length))) {
+        const records = own.reduce((sum, hour) => sum + hour.records, 0);
+        const delivered = { records, arrivedMs: Math.max(...own.map(({ arrivedMs }) => arrivedMs)) };
+        const built = buildOf.get(`${table} ${from}`);
+        if (built && from < horizon) continue;
+        if (!isDue(delivered, built, startedMs, paced, from + length > startedMs / 1000 - 60)) {
+          isBehind ||= built?.records !== records;
+          continue;
+        }
+        await (prepared ??= options.prepare());
+        const [build, began] = [await storeTimeMs(store), performance.now()];
+        await store.run(sql, { from, to: from + length, build }, { signal });
+        const took = Math.round(performance.now() - began);
+        await store.insert('rollup_builds', [{ rollup: table, period: from, records, build, took_ms: took }]);
+      }
+    }
+  }
+}

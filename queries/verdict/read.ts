@@ -1,0 +1,137 @@
+// Gathers a verdict's evidence from the rollups. No raw row is read.
+import { isDecided, type Percents, stageSchema } from '../../model/split.ts';
+import type { QueryOptions, Store } from '../../model/store.ts';
+import type { Affected, Breakage } from '../../model/verdict.ts';
+import { readOutcomes, readTimings } from './cells.ts';
+import { controlArm, type EdgeSighting, type Evidence, type StageEvidence } from './evidence.ts';
+import { readSpans } from './spans.ts';
+
+export interface Scope {
+  readonly experiment: string;
+  /** Leaves out the stages that began earlier. */
+  readonly sinceMs: number | undefined;
+}
+
+interface StageRow {
+  readonly stage: number;
+  readonly fromMs: number;
+  readonly toMs: number;
+  readonly percents: string;
+}
+
+function parsePercents(json: string): Percents | undefined {
+  try {
+    return stageSchema.shape.percents.parse(JSON.parse(json));
+  } catch {
+    return undefined;
+  }
+}
+
+async function readStages(store: Store, { experiment, sinceMs = 0 }: Scope): Promise<StageRow[]> {
+  const stages = await store.rows<StageRow>(
+    `SELECT stage, toUnixTimestamp64Milli(min(first_seen)) AS fromMs, toUnixTimestamp64Milli(max(last_seen)) AS toMs,
+       max(percents) AS percents
+     FROM edge_stages WHERE experiment = {experiment:String} AND stage != 0 GROUP BY stage ORDER BY fromMs, stage`,
+    { experiment },
+  );
+  // A decided stage's id is the time of the decision. Unlike an edge's clock, that is comparable with `--fresh`'s own.
+  const began = ({ stage, fromMs }: StageRow): number => (isDecided({ stage, last_abort: 0 }) ? stage / 1000 : fromMs);
+  return stages.filter((stage) => began(stage) >= sinceMs);
+}
+
+async function readEdges(store: Store, experiment: string): Promise<EdgeSighting[]> {
+  return store.rows(
+    `SELECT edge, toUnixTimestamp64Milli(max(e.last_seen)) AS lastSeenMs, toBool(max(e.stopped) >= max(e.last_seen)) AS stopped
+     FROM edge_stages AS e WHERE experiment = {experiment:String} GROUP BY edge ORDER BY edge`,
+    { experiment },
+  );
+}
+
+/** By arm and stage, and under stage 0 for all the stages together. */
+async function readDistinct(store: Store, experiment: string, stages: readonly number[]) {
+  const rows = await store.rows<{ arm: string; stage: number; clients: number }>(
+    `SELECT arm, stage, uniqCombinedMerge(17)(clients) AS clients FROM verdict_clients
+     WHERE experiment = {experiment:String} AND dimension = 'overall' AND stage IN {stages:Array(UInt64)}
+     GROUP BY GROUPING SETS ((arm, stage), (arm))`,
+    { experiment, stages },
+  );
+  return (stage: number, arm: string) => rows.find((row) => row.stage === stage && row.arm === arm)?.clients;
+}
+
+export async function readEvidence(
+  store: Store,
+  scope: Scope,
+  clock: Pick<Evidence, 'nowMs' | 'rollupLagMs'>,
+  options: QueryOptions = {},
+): Promise<Evidence> {
+  const { experiment } = scope;
+  const [stageRows, edges, allSpans] = await Promise.all([
+    readStages(store, scope),
+    readEdges(store, experiment),
+    readSpans(store, experiment),
+  ]);
+  const ids = stageRows.map(({ stage }) => stage);
+  const spans = allSpans.filter(({ stage }) => ids.includes(stage));
+  const [timings, outcomes, sketched] = await Promise.all([
+    readTimings(store, experiment, spans, options),
+    readOutcomes(store, experiment, spans, options),
+    readDistinct(store, experiment, ids),
+  ]);
+
+  /** One span's count is exact. Across several, only the sketch counts a client once. */
+  const clientsOf = (stage: number): Record<string, number> => {
+    const isOwn = (part: { stage: number }): boolean => stage === 0 || part.stage === stage;
+    const cells = outcomes.filter((cell) => cell.dimension === 'overall' && isOwn(cell));
+    const arms = [...Map.groupBy(cells, ({ arm }) => arm)].sort(([a], [b]) => (a < b ? -1 : 1));
+    return Object.fromEntries(
+      arms.map(([arm, own]) => {
+        const added = own.reduce((sum, { clients }) => sum + clients, 0);
+        const parts = spans.filter((span) => own.some((cell) => cell.stage === span.stage)).length;
+        return [arm, parts === 1 ? added : Math.min(added, sketched(stage, arm) ?? added)];
+      }),
+    );
+  };
+  const stages = stageRows.map((row): StageEvidence => {
+    const percents = parsePercents(row.percents);
+    const none = Object.fromEntries(Object.keys(percents ?? {}).map((arm) => [arm, 0]));
+    const own = spans.filter(({ stage }) => stage === row.stage);
+    return { ...row, percents, clients: { ...none, ...clientsOf(row.stage) }, spans: own.length };
+  });
+  return { ...scope, ...clock, stages, timings, outcomes, clients: clientsOf(0), edges };
+}
+
+/** Counts each client once, though it has two fingerprints or came in several stages, and says who shares those. */
+export async function completeBreakage(store: Store, evidence: Evidence, breakage: Breakage): Promise<Breakage> {
+  const rows = await store.rows<{ arm: string; seen: number; affected: number }>(
+    `SELECT arm, uniqCombinedMerge(17)(clients) AS seen, uniqCombinedMerge(17)(${breakage.symptom}) AS affected
+     FROM verdict_clients
+     WHERE experiment = {experiment:String} AND dimension = 'fingerprint' AND value IN {fingerprints:Array(String)}
+       AND stage IN {stages:Array(UInt64)}
+     GROUP BY arm`,
+    {
+      experiment: evidence.experiment,
+      fingerprints: breakage.fingerprints,
+      stages: evidence.stages.map(({ stage }) => stage),
+    },
+  );
+  const families = await store.rows<{ family: string }>(
+    `SELECT family FROM ja4_evidence WHERE ja4 IN {fingerprints:Array(String)} AND source = 'visitor' AND family != ''
+     GROUP BY family ORDER BY uniqCombinedMerge(12)(clients) DESC, family LIMIT 3`,
+    { fingerprints: breakage.fingerprints },
+  );
+  const corrected = (arm: string, counts: Affected): Affected => {
+    const row = rows.find((own) => own.arm === arm);
+    const clients = Math.min(counts.clients, row?.seen ?? Infinity);
+    return {
+      ...counts,
+      clients,
+      affected_clients: Math.min(clients, counts.affected_clients, row?.affected ?? Infinity),
+    };
+  };
+  return {
+    ...breakage,
+    seen_as: families.length > 0 ? families.map(({ family }) => family) : breakage.seen_as,
+    control: corrected(controlArm, breakage.control),
+    treatment: corrected(breakage.arm, breakage.treatment),
+  };
+}
