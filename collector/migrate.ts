@@ -13,6 +13,14 @@ export interface Migration {
 
 const folder = join(import.meta.dirname, 'migrations');
 
+/** Otherwise each materialized view runs as the collector's user, who may touch nothing but otel_logs. */
+function withOwnersRights(statement: string): string {
+  return statement.replace(
+    /^(CREATE MATERIALIZED VIEW [\w ]+\s+TO \w+)\s+AS\b/,
+    '$1 DEFINER = CURRENT_USER SQL SECURITY DEFINER AS',
+  );
+}
+
 /** Every statement can run twice, so a migration that was cut short is simply run again. */
 export function readMigrations(): Migration[] {
   const files = readdirSync(folder).filter((file) => /^\d+_.*\.sql$/.test(file));
@@ -22,7 +30,8 @@ export function readMigrations(): Migration[] {
     statements: readFileSync(join(folder, file), 'utf8')
       .split(/(?<!--.*);[ \t]*$/m)
       .map((statement) => statement.replace(/^\s*--.*\n?/gm, '').trim())
-      .filter(Boolean),
+      .filter(Boolean)
+      .map(withOwnersRights),
   }));
 }
 

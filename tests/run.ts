@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { globSync } from 'node:fs';
 import { packageRoot } from '../infra/files.ts';
-import { installTestTools } from './support/tools.ts';
+import { installTestTools, toolbox } from './support/tools.ts';
 
 const filters = process.argv.slice(2);
 const files = globSync('tests/**/*.test.ts', { cwd: packageRoot })
@@ -12,4 +12,5 @@ if (files.length === 0) throw new Error(`no test file matches ${filters.join(' '
 
 if (filters.length === 0) await installTestTools();
 const args = ['--test', '--test-concurrency=2', '--test-timeout=600000', '--test-reporter=spec', ...files];
-process.exitCode = spawnSync(process.execPath, args, { cwd: packageRoot, stdio: 'inherit' }).status ?? 1;
+const env = { ...process.env, NODE_COMPILE_CACHE: `${toolbox.cacheDir}/compiled` };
+process.exitCode = spawnSync(process.execPath, args, { cwd: packageRoot, env, stdio: 'inherit' }).status ?? 1;

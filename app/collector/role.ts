@@ -6,6 +6,7 @@ import { answers, supervise } from '../../infra/process/supervisor.ts';
 import { collector } from '../../infra/tools/catalog.ts';
 import { formatAddress } from '../../model/address.ts';
 import { secretFromEnvironment } from '../../model/secret.ts';
+import { repeat } from '../stack/repeat.ts';
 import type { Role, RoleReport } from '../stack/role.ts';
 import { loginOf } from '../store/login.ts';
 
@@ -46,39 +47,55 @@ export const collectorRole: Role = async (context) => {
     ready: () => answers(`http://${formatAddress(settings.health)}/`),
     notify: context.progress,
   });
+  const read = (): Promise<Counts> => countsFrom(`http://${formatAddress(settings.metrics)}/metrics`);
+  let last = { sent: 0, movedAt: Date.now() };
+  const watch = repeat(5000, async () => {
+    const { sent_records: sent, queue_bytes } = await read();
+    if (sent !== last.sent || queue_bytes === 0) last = { sent, movedAt: Date.now() };
+  });
   return {
     process: process.status,
-    report: () => reportFrom(`http://${formatAddress(settings.metrics)}/metrics`, queue_limit),
-    stop: process.stop,
+    report: async () => reportOn(await read(), queue_limit, Math.round((Date.now() - last.movedAt) / 1000)),
+    stop: () => watch.stop().then(process.stop),
   };
 };
 
-async function reportFrom(metricsUrl: string, limitBytes: number): Promise<RoleReport> {
-  const lines = (await (await fetch(metricsUrl, { signal: AbortSignal.timeout(3000) })).text()).split('\n');
+interface Counts {
+  readonly accepted_records: number;
+  readonly sent_records: number;
+  readonly failed_records: number;
+  readonly queue_bytes: number;
+  readonly forward_dropped_records: number;
+}
+
+async function countsFrom(metricsUrl: string): Promise<Counts> {
+  const lines = (await (await fetch(metricsUrl, { signal: AbortSignal.timeout(8000) })).text()).split('\n');
   // A counter appears with its first increment.
   const total = (name: string, label = ''): number =>
     lines
       .filter((line) => line.startsWith(`otelcol_${name}`) && line.includes(label))
       .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(' '))), 0);
-  const details = {
+  return {
     accepted_records: total('receiver_accepted_log_records'),
     sent_records: total('exporter_sent_log_records', 'exporter="clickhouse"'),
     failed_records: total('exporter_send_failed_log_records', 'exporter="clickhouse"'),
     queue_bytes: total('exporter_queue_size', 'exporter="clickhouse"'),
-    queue_limit_bytes: limitBytes,
     forward_dropped_records: total('exporter_enqueue_failed_log_records', 'exporter="otlp_http'),
   };
+}
+
+function reportOn(counts: Counts, limitBytes: number, stalledS: number): RoleReport {
+  const { sent_records, queue_bytes, failed_records, forward_dropped_records } = counts;
   const warnings = [
-    details.queue_bytes > limitBytes / 2 && "The collector's queue is over half full: the store is away, or too slow.",
-    details.failed_records > 0 && `The collector gave up on ${details.failed_records} records; its log says why.`,
-    details.forward_dropped_records > 0 &&
-      `${details.forward_dropped_records} records were not forwarded: that queue was full.`,
+    stalledS > 20 &&
+      `The collector has delivered nothing for ${stalledS} s. The store is away, or refuses it: see its log.`,
+    queue_bytes > limitBytes / 2 && "The collector's queue is over half full.",
+    failed_records > 0 && `The collector gave up on ${failed_records} records; its log says why.`,
+    forward_dropped_records > 0 && `${forward_dropped_records} records were not forwarded: that queue was full.`,
   ];
   return {
-    details,
-    summary: [
-      `${details.sent_records} records delivered since its start, ${(details.queue_bytes / 1e6).toFixed(1)} MB queued`,
-    ],
+    details: { ...counts, queue_limit_bytes: limitBytes },
+    summary: [`${sent_records} records delivered since its start, ${(queue_bytes / 1e6).toFixed(1)} MB queued`],
     warnings: warnings.filter((warning) => typeof warning === 'string'),
   };
 }

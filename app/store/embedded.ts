@@ -62,7 +62,7 @@ async function startLocked(
     makePrivateDir(cwd);
     const args = [
       'clickhouse',
-      '--log-level=warning',
+      '--log-level=error',
       `--path=${join(layout.store, 'data')}`,
       `--config-file=${serverFile}`,
       `--query=${bootQuery}`,
@@ -71,7 +71,7 @@ async function startLocked(
       name: 'store',
       ...nodeCommand(join(import.meta.dirname, 'embedded-main.ts'), library, ...args),
       cwd,
-      env: {},
+      env: { FIRSTFLIGHT_CACHE: toolbox.cacheDir },
       logFile: join(layout.logs, 'store.log'),
       // A failed start exits with status 0, so only an answer counts.
       ready: () => answers(`${loginOf(config, env, 'admin').url}/ping`),

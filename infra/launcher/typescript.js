@@ -3,6 +3,11 @@ import { readFileSync } from 'node:fs';
 import module from 'node:module';
 import { URL } from 'node:url';
 
+// Stripping the types again at every start would double the time that a short command takes.
+const { FIRSTFLIGHT_CACHE, XDG_CACHE_HOME, HOME } = process.env;
+const cache = FIRSTFLIGHT_CACHE || ((XDG_CACHE_HOME || HOME) && `${XDG_CACHE_HOME || `${HOME}/.cache`}/firstflight`);
+if (cache) module.enableCompileCache(`${cache}/compiled`);
+
 const root = new URL('../../', import.meta.url).href;
 
 // Some releases announce type stripping on stderr at every start.
