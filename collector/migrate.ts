@@ -3,7 +3,6 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CheckError, messageOf } from '../model/errors.ts';
 import type { Store } from '../model/store.ts';
-import { type Cluster, forCluster } from './cluster.ts';
 
 export interface Migration {
   readonly version: number;
@@ -35,6 +34,13 @@ export function readMigrations(): Migration[] {
   }));
 }
 
+/** The views that users may read: those whose comment starts with "Public". */
+export function publicViews(): string[] {
+  const pattern = /^CREATE (?:OR REPLACE )?VIEW (?:IF NOT EXISTS )?(\w+).*COMMENT\s+'Public/s;
+  const statements = readMigrations().flatMap((migration) => migration.statements);
+  return [...new Set(statements.flatMap((sql) => pattern.exec(sql)?.[1] ?? []))];
+}
+
 export const versionsTable = `CREATE TABLE IF NOT EXISTS schema_migrations (
     version UInt32,
     name String,
@@ -59,13 +65,11 @@ export async function pendingMigrations(store: Store): Promise<Migration[]> {
 }
 
 /** Brings the store's schema up to date, and gives the names of the migrations that it ran. */
-export async function migrate(store: Store, cluster?: Cluster): Promise<string[]> {
+export async function migrate(store: Store): Promise<string[]> {
   const pending = await pendingMigrations(store);
   const random = (): string => randomBytes(8).readBigUInt64BE().toString();
   for (const { version, name, statements } of pending) {
-    for (const statement of [versionsTable, ...statements].flatMap((sql) =>
-      cluster ? forCluster(sql, cluster) : sql,
-    )) {
+    for (const statement of [versionsTable, ...statements]) {
       try {
         await store.run(statement, { random0: random(), random1: random() });
       } catch (error) {

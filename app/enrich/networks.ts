@@ -1,7 +1,6 @@
 // Loads the user's networks into the dictionaries that a row's address is looked up in, just before it is dropped.
 import { createHash } from 'node:crypto';
 import { statSync } from 'node:fs';
-import { forCluster } from '../../collector/cluster.ts';
 import type { PartialConfig } from '../../model/config/index.ts';
 import type { NetworkKind } from '../../model/config/networks.ts';
 import { CheckError, messageOf } from '../../model/errors.ts';
@@ -9,7 +8,6 @@ import type { Environment } from '../../model/secret.ts';
 import type { Store } from '../../model/store.ts';
 import { readUserFile } from '../../model/text.ts';
 import { loginOf } from '../store/login.ts';
-import { clusterOf } from '../store/prepare.ts';
 import { networkFiles, readNetworks } from './network-files.ts';
 import { ipv4Space } from './prefix.ts';
 
@@ -52,7 +50,7 @@ export async function loadNetworks(
     await pointDictionary(store, config, env, kind, '');
     throw new CheckError(`the store cannot load networks.${kind}: ${messageOf(error)}`);
   }
-  if (loaded !== '' && loaded !== version) await deleteVersion(store, config, kind, loaded);
+  if (loaded !== '' && loaded !== version) await deleteVersion(store, kind, loaded);
 }
 
 async function insertNetworks(
@@ -87,19 +85,9 @@ async function pointDictionary(
     : 'NULL()';
   const statement = `CREATE OR REPLACE DICTIONARY network_${kind} (prefix String, value String)
     PRIMARY KEY prefix SOURCE(${source}) LAYOUT(IP_TRIE()) LIFETIME(0) COMMENT '${version}'`;
-  const cluster = clusterOf(config);
-  for (const sql of cluster ? forCluster(statement, cluster) : [statement]) await store.run(sql);
+  await store.run(statement);
 }
 
-async function deleteVersion(store: Store, config: PartialConfig, kind: NetworkKind, version: string): Promise<void> {
-  // On a cluster, the rows are in the table behind the Distributed one.
-  const tables = await store.rows<{ name: string }>(
-    `SELECT name FROM system.tables
-     WHERE database = currentDatabase() AND name LIKE 'network\\_prefixes%' AND engine LIKE '%MergeTree'`,
-  );
-  const cluster = clusterOf(config);
-  const onCluster = cluster?.replicated ? ` ON CLUSTER ${quote(cluster.name)}` : '';
-  for (const { name } of tables) {
-    await store.run(`ALTER TABLE ${name}${onCluster} DELETE WHERE version = ${quote(version)} AND kind = '${kind}'`);
-  }
+async function deleteVersion(store: Store, kind: NetworkKind, version: string): Promise<void> {
+  await store.run(`ALTER TABLE network_prefixes DELETE WHERE version = ${quote(version)} AND kind = '${kind}'`);
 }

@@ -27,11 +27,15 @@ export interface ClientOptions {
   readonly database?: string;
   readonly ca?: Buffer;
   readonly readOnly?: boolean;
+  readonly clustered?: boolean;
 }
 
 const rowSettings: ClickHouseSettings = { output_format_json_quote_64bit_integers: 0, date_time_output_format: 'iso' };
 
-export function storeClient(login: Login, { database, ca, readOnly }: ClientOptions): StoreConnection {
+/** Subqueries run once, on the node that was asked: a shard may lack their tables, or hold only its part. */
+const clusterSettings: ClickHouseSettings = { prefer_global_in_and_join: 1 };
+
+export function storeClient(login: Login, { database, ca, readOnly, clustered }: ClientOptions): StoreConnection {
   const url = new URL(login.url);
   const client = createClient({
     url: url.origin,
@@ -46,7 +50,12 @@ export function storeClient(login: Login, { database, ca, readOnly }: ClientOpti
     log: { level: ClickHouseLogLevel.OFF },
     clickhouse_settings: readOnly
       ? { readonly: '2', cancel_http_readonly_queries_on_client_close: 1 }
-      : { async_insert: 0, distributed_foreground_insert: 1, date_time_input_format: 'best_effort' },
+      : {
+          async_insert: 0,
+          distributed_foreground_insert: 1,
+          date_time_input_format: 'best_effort',
+          ...(clustered && clusterSettings),
+        },
   });
 
   const cancellations = new Set<Promise<unknown>>();

@@ -1,25 +1,48 @@
+import { type Cluster, forCluster } from '../../collector/cluster.ts';
 import type { PartialConfig } from '../../model/config/index.ts';
 import type { Environment } from '../../model/secret.ts';
 import { readUserFile } from '../../model/text.ts';
-import { type ClientOptions, storeClient, type StoreConnection } from './client.ts';
+import { storeClient, type StoreConnection } from './client.ts';
 import { type Access, loginOf } from './login.ts';
 
-export function clientOptionsOf({ store }: PartialConfig, access: Access): ClientOptions {
-  const ca = store.ca === undefined ? undefined : readUserFile(store.ca, 'store.ca');
-  return { database: store.database, ca, readOnly: access === 'reader' };
+export function clusterOf({ store }: PartialConfig): Cluster | undefined {
+  const { cluster: name, database, nodes } = store;
+  return name === undefined ? undefined : { name, database, replicated: nodes === undefined };
 }
 
-/** Connects at the first statement, and follows an embedded store that restarts on another port. Starts nothing. */
-export function connectStore(config: PartialConfig, env: Environment, access: Access): StoreConnection {
+/**
+ * Connects at the first statement, and follows an embedded store that restarts on another port. Starts nothing.
+ * Callers write single-node DDL: on a cluster, `run` rewrites it.
+ */
+export function connectStore(
+  config: PartialConfig,
+  env: Environment,
+  access: Access,
+  database = config.store.database,
+): StoreConnection {
+  const cluster = clusterOf(config);
   const clients = new Map<string, StoreConnection>();
-  const client = (): StoreConnection => {
+  const client = (node?: string): StoreConnection => {
     const login = loginOf(config, env, access);
-    if (!clients.has(login.url)) clients.set(login.url, storeClient(login, clientOptionsOf(config, access)));
-    return clients.get(login.url)!;
+    const url = node ?? login.url;
+    if (!clients.has(url)) {
+      const ca = config.store.ca === undefined ? undefined : readUserFile(config.store.ca, 'store.ca');
+      const options = { database, ca, readOnly: access === 'reader', clustered: cluster !== undefined };
+      clients.set(url, storeClient({ ...login, url }, options));
+    }
+    return clients.get(url)!;
   };
   return {
     rows: async (...args) => client().rows(...args),
-    run: async (...args) => client().run(...args),
+    async run(statement, ...rest) {
+      for (const { sql, everyNode } of cluster
+        ? forCluster(statement, cluster)
+        : [{ sql: statement, everyNode: false }]) {
+        // The node at store.url goes last: what it has done, the others have done too.
+        for (const node of everyNode ? (config.store.nodes ?? []) : []) await client(node).run(sql, ...rest);
+        await client().run(sql, ...rest);
+      }
+    },
     insert: async (...args) => client().insert(...args),
     stream: async (...args) => client().stream(...args),
     close: async () => void (await Promise.all([...clients.values()].map((each) => each.close()))),

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { pendingMigrations, readMigrations } from '../../collector/migrate.ts';
+import { grantsFor } from '../../collector/grants.ts';
+import { pendingMigrations } from '../../collector/migrate.ts';
 import { type EmbeddedSettings, serverConfig, usersConfig } from '../../infra/embedded/config.ts';
 import { clickhouseXml } from '../../infra/embedded/xml.ts';
 import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
@@ -88,15 +89,10 @@ async function startLocked(
 }
 
 function settingsOf(config: PartialConfig, listen: Address): EmbeddedSettings {
-  const statements = readMigrations().flatMap((migration) => migration.statements);
-  const publicViews = statements.flatMap(
-    (sql) => /^CREATE (?:OR REPLACE )?VIEW (?:IF NOT EXISTS )?(\w+).*COMMENT\s+'Public/s.exec(sql)?.[1] ?? [],
-  );
   return {
     listen,
-    database: config.store.database,
     memoryBytes: config.store.memory,
-    publicViews,
+    grants: grantsFor(config.store.database),
     passwords: {
       admin: embeddedPassword(config, 'admin'),
       ingest: embeddedPassword(config, 'ingest'),

@@ -4,10 +4,9 @@ import type { Secret } from '../../model/secret.ts';
 
 export interface EmbeddedSettings {
   readonly listen: Address;
-  readonly database: string;
   readonly memoryBytes: number;
   readonly passwords: { readonly admin: Secret; readonly ingest: Secret; readonly reader: Secret };
-  readonly publicViews: readonly string[];
+  readonly grants: { readonly ingest: readonly string[]; readonly reader: readonly string[] };
 }
 
 export function serverConfig(settings: EmbeddedSettings, usersFile: string): object {
@@ -24,13 +23,13 @@ export function serverConfig(settings: EmbeddedSettings, usersFile: string): obj
   };
 }
 
-export function usersConfig({ database, passwords, publicViews }: EmbeddedSettings): object {
-  const user = (password: Secret, profile: string, grants: string[]): object => ({
+export function usersConfig({ passwords, grants }: EmbeddedSettings): object {
+  const user = (password: Secret, profile: string, rights: readonly string[]): object => ({
     password_sha256_hex: createHash('sha256').update(password.reveal()).digest('hex'),
     networks: { ip: '::/0' },
     profile,
     quota: 'default',
-    grants: { query: grants },
+    grants: { query: rights.map((right) => `GRANT ${right}`) },
   });
   return {
     profiles: {
@@ -49,17 +48,9 @@ export function usersConfig({ database, passwords, publicViews }: EmbeddedSettin
         quota: 'default',
         grants: { query: ['GRANT SYSTEM LISTEN, CREATE TEMPORARY TABLE ON *.*', 'GRANT READ ON FILE'] },
       },
-      admin: user(passwords.admin, 'default', ['GRANT ALL ON *.*']),
-      // A materialized view reads the batch with its sender's rights. The table itself holds nothing.
-      ingest: user(passwords.ingest, 'default', [
-        `GRANT INSERT, SELECT ON ${database}.otel_logs`,
-        `GRANT INSERT ON ${database}.stages`,
-      ]),
-      reader: user(
-        passwords.reader,
-        'reader',
-        publicViews.map((view) => `GRANT SELECT ON ${database}.${view}`),
-      ),
+      admin: user(passwords.admin, 'default', ['ALL ON *.*']),
+      ingest: user(passwords.ingest, 'default', grants.ingest),
+      reader: user(passwords.reader, 'reader', grants.reader),
     },
   };
 }
