@@ -43,6 +43,8 @@ export function actor(): string {
 export function decide(config: RolloutHome, decision: Decision, now = new Date()): Stage {
   const known = localRanks(config);
   const id = mintStageId(known, now.getTime(), randomInt(1000));
+  // The verdict compares this with stage ids, which run ahead of a slow clock.
+  const idTime = new Date(Math.floor(id / 1000)).toISOString();
   const stage: Stage = {
     experiment: config.experiment.name,
     stage: id,
@@ -53,7 +55,7 @@ export function decide(config: RolloutHome, decision: Decision, now = new Date()
     actor: actor(),
     verdict: decision.verdict ?? null,
     reasons: [...(decision.reasons ?? [])],
-    evidence_since: decision.fresh ? now.toISOString() : (localStages(config).at(-1)?.evidence_since ?? null),
+    evidence_since: decision.fresh ? idTime : (localStages(config).at(-1)?.evidence_since ?? null),
   };
   saveStage(config, stage);
   return stage;

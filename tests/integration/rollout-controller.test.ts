@@ -4,7 +4,7 @@ import { after, test } from 'node:test';
 import { type ControllerOptions, runController } from '../../app/rollout/controller.ts';
 import { Lease } from '../../app/rollout/lease.ts';
 import type { Evidence } from '../../app/rollout/policy.ts';
-import { currentSplit, evidenceSince, localStages } from '../../app/rollout/split-file.ts';
+import { currentSplit, decidedStage, localStages } from '../../app/rollout/split-file.ts';
 import { allControl, decide, history, noteConfiguredStage, percentsWith } from '../../app/rollout/stages.ts';
 import { syncStages } from '../../app/rollout/sync.ts';
 import { deliverEvents, eventOf, queueEvent } from '../../app/rollout/webhook.ts';
@@ -98,7 +98,7 @@ test('after a rollback it will not start again, on any machine, except afresh', 
   assert.deepEqual([result.outcome, result.reasons, percentOf(a)], ['rolled_back', ['Because rollback.'], 0]);
   await assert.rejects(start(b, () => verdict('advance')).done, /was rolled back by/);
   assert.equal((await start(b, () => verdict('advance'), { fresh: true }).done).outcome, 'complete');
-  assert.ok(evidenceSince(b)! > new Date(history(a).at(-1)!.time));
+  assert.ok(decidedStage(b).evidence_since > history(a).at(-1).time);
 });
 
 test("a successor counts the minimum time from the stage's start, not from its own", async () => {

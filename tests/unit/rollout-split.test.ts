@@ -3,7 +3,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
-import { currentSplit, decidedStage, evidenceSince, localStages, saveStage } from '../../app/rollout/split-file.ts';
+import { currentSplit, decidedStage, localStages, saveStage } from '../../app/rollout/split-file.ts';
 import { allControl, decide, history, movingArm, noteConfiguredStage, percentsWith } from '../../app/rollout/stages.ts';
 import { configuredSplit, mintStageId } from '../../model/split.ts';
 import { scratchDir } from '../support/basics.ts';
@@ -94,14 +94,15 @@ test('a damaged stage is not replaced by the one before it, and abort still work
   assert.equal(decidedStage(config)?.cause, 'abort');
 });
 
-test('a fresh start is remembered by the stages after it', () => {
+test('a fresh start is remembered by the stages after it, and parts the attempts on a slow clock too', () => {
   const config = machine();
-  set(config, 5);
-  assert.equal(evidenceSince(config), undefined);
-  const { time } = set(config, 1, undefined, { fresh: true });
+  const old = set(config, 5);
+  assert.equal(old.evidence_since, null);
+  const fresh = set(config, 1, new Date(0), { fresh: true });
   set(config, 25);
   abort(config);
-  assert.equal(evidenceSince(config)?.toISOString(), time);
+  const sinceUs = Date.parse(decidedStage(config).evidence_since) * 1000;
+  assert.ok(old.stage < sinceUs && sinceUs <= fresh.stage);
 });
 
 test('with several arms, the one to move is named and must fit', () => {
