@@ -23,7 +23,7 @@ const intoCells = (table: string, fields: string, cells: string): string => `
   FROM (${cells}) GROUP BY dimension`;
 
 const statements = [
-  `INSERT INTO verdict_clients (experiment, stage, last_minute, dimension, value, arm, clients, failed_handshakes, no_request)
+  `INSERT INTO verdict_clients (experiment, stage, last_minute, dimension, arm, value, clients, failed_handshakes, no_request)
    SELECT {experiment:String}, {stage:UInt64}, {last_minute:UInt32}, * FROM (${clientsSql(inSpan)})`,
   intoCells('verdict_outcomes', outcomesFields, outcomesSql(inSpan)),
   intoCells('verdict_timings', timingsFields, timingsSql(timingDimensions, inSpan)),
@@ -32,8 +32,8 @@ const statements = [
 export const summarySettings = {
   // A tuple of named columns would be matched to the table's by name in some versions, and by position in others.
   enable_named_columns_in_function_tuple: 0,
-  // With a thread's worth of arrays for each core, a large server would only spend more memory.
-  max_threads: 4,
+  // Each thread gathers arrays of its own, and joining those up costs more than a third thread gains.
+  max_threads: 2,
 };
 
 async function buildSpan(

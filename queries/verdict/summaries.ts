@@ -40,8 +40,16 @@ export const comparable = "arm NOT IN ('', 'excluded') AND outcome != 'not_tls'"
 
 const columnsOf = (dimensions: Dimensions): string[] => [...new Set(Object.values(dimensions).flat())];
 
-/** GROUPING SETS for every dimension at once, and the expressions that tell each row's dimension and value. */
-function grouping(dimensions: Dimensions, always: string): { keys: string; sets: string; labels: string } {
+interface Grouping {
+  /** For the first step, which gathers the rows that agree in every column. Hashing beats comparing their texts. */
+  readonly combination: string;
+  readonly columns: string;
+  /** For the second, which adds those up for every dimension at once. */
+  readonly sets: string;
+  readonly labels: string;
+}
+
+function grouping(dimensions: Dimensions, always: string): Grouping {
   const columns = columnsOf(dimensions);
   const entries = Object.entries(dimensions);
   const key = (column: string): string => `by_${column}`;
@@ -53,56 +61,67 @@ function grouping(dimensions: Dimensions, always: string): { keys: string; sets:
       ? of(...entries[0]!)
       : `CASE GROUPING(${columns.map(key).join(', ')})
          ${entries.map(([name, own]) => `WHEN ${mask(own)} THEN ${of(name, own)}`).join(' ')} ELSE '' END`;
-  const value = (own: readonly string[]): string =>
-    own.map((column) => `toString(${key(column)})`).join(" || '\\x1f' || ") || "''";
+  const value = (own: readonly string[]): string => own.map(key).join(" || '\\x1f' || ") || "''";
   return {
-    keys: columns.map((column) => `ifNull(${column}, '') AS ${key(column)}, `).join(''),
+    combination: `cityHash64(stage, ${['arm', ...columns].map((column) => `ifNull(cityHash64(${column}), 0)`).join(', ')})`,
+    columns: ['arm', ...columns].map((column) => `ifNull(any(${column}), '') AS ${key(column)}`).join(', '),
     sets: `GROUPING SETS (${entries.map(([, own]) => `(${[always, ...own.map(key)].join(', ')})`).join(', ')})`,
-    labels: `${choose((name) => `'${name}'`)} AS dimension, ${choose((_, own) => value(own))} AS value`,
+    labels: `${choose((name) => `'${name}'`)} AS dimension, by_arm AS arm, ${choose((_, own) => value(own))} AS value`,
   };
 }
 
-export const byGroup = `Resample(0, ${groupCount}, 1)`;
-export const byBin = `Resample(0, ${binCount}, 1)`;
-
 /** The elements of `values` where `dense` is not zero. */
 export const sparse = (values: string, dense: string): string => `arrayFilter((v, d) -> d > 0, ${values}, ${dense})`;
+
+const countIn = (length: number, keys: string): string => `arrayReduce('countResample(0, ${length}, 1)', ${keys})`;
+const byGroup = (dense: string): string => sparse(dense, 'per_group');
+const groupTotals = `${byGroup(`range(${groupCount})`)} AS groups, ${byGroup('per_group')} AS totals`;
+
+/** Connection ids are random, so a client's lowest are a random sample, and the same one at every build. */
+function sampled(where: string): string {
+  const [client, draw] = ['cityHash64(stage, cityHash64(arm), client_id)', 'toUInt64(toUInt128(connection_id))'];
+  const timed = `${where} AND ${comparable} AND outcome = 'ok' AND handshake_us IS NOT NULL`;
+  return `
+    named_connections ANY LEFT JOIN (
+      SELECT ${client} AS busy_client, groupArraySorted(${handshakesPerClient})(${draw})[-1] AS last_draw
+      FROM connections FINAL WHERE ${timed} GROUP BY busy_client HAVING count() > ${handshakesPerClient}
+    ) AS busy ON ${client} = busy_client
+    WHERE ${timed} AND (last_draw = 0 OR ${draw} <= last_draw)`;
+}
 
 export const timingsFields =
   'arm, value, handshakes, clients, bins, counts, groups, totals, over_p50, over_p95, over_p99';
 
 /** Gives `stage`, `dimension` and `timingsFields`. */
 export function timingsSql(dimensions: Dimensions, where: string): string {
-  const { keys, sets, labels } = grouping(dimensions, 'stage, arm, full_only');
-  const over = Object.entries(quantiles).map(([name, p]) => {
-    const threshold = `arrayFirstIndex(below -> below >= ${p} * sampled, arrayCumSum(histogram)) - 1`;
-    // Bound beforehand: a lambda would work it out again, with a copy of the histogram, for each handshake.
-    return {
-      threshold: `toUInt16(${threshold}) AS bin_${name}`,
-      counts: `${sparse(`arrayReduce('sum${byGroup}', arrayMap(b -> b > bin_${name}, each_bin), each_group)`, 'per_group')} AS over_${name}`,
-    };
-  });
+  const { combination, columns, sets, labels } = grouping(dimensions, 'by_stage, by_arm, handshakes');
+  const named = Object.entries(quantiles);
+  // A lambda gets a copy of whatever it names for each element, so these are worked out beforehand.
+  const thresholds = named.map(
+    ([name, p]) =>
+      `toUInt16(arrayCount(below -> below < ${p} * handshake_count, arrayCumSum(histogram))) AS bin_${name}`,
+  );
+  const over = named.map(
+    ([name]) =>
+      `${byGroup(countIn(groupCount, `arrayFilter((g, b) -> b > bin_${name}, each_group, each_bin)`))} AS over_${name}`,
+  );
   return `
-    SELECT stage, dimension, arm, value, if(full_only = 1, 'full', 'all') AS handshakes, clients,
+    SELECT stage, dimension, arm, value, handshakes, clients,
       ${sparse(`range(${binCount})`, 'histogram')} AS bins, ${sparse('histogram', 'histogram')} AS counts,
-      ${sparse(`range(${groupCount})`, 'per_group')} AS groups, ${sparse('per_group', 'per_group')} AS totals,
-      ${over.map(({ counts }) => counts).join(', ')}
+      ${groupTotals}, ${over.join(', ')}
     FROM (
-      SELECT stage, arm, full_only, ${labels}, uniqExact(client_id) AS clients, count() AS sampled,
-        count${byBin}(bin) AS histogram, count${byGroup}(client_group) AS per_group,
-        groupArray(bin) AS each_bin, groupArray(client_group) AS each_group,
-        ${over.map(({ threshold }) => threshold).join(', ')}
+      SELECT by_stage AS stage, ${labels}, handshakes, uniqExactArray(own_clients) AS clients,
+        groupArrayArray(own_bins) AS each_bin, groupArrayArray(own_groups) AS each_group,
+        sum(length(own_bins)) AS handshake_count, ${countIn(binCount, 'each_bin')} AS histogram,
+        ${countIn(groupCount, 'each_group')} AS per_group, ${thresholds.join(', ')}
       FROM (
-        SELECT stage, arm, client_id, ${keys} ifNull(resumed = false, false) AS is_full,
-          toUInt8(client_id % ${groupCount}) AS client_group,
-          toUInt16(least(${binCount - 1}, floor(log(greatest(assumeNotNull(handshake_us), 1)) / ${logBinWidth}))) AS bin
-        FROM named_connections
-        WHERE ${where} AND ${comparable} AND outcome = 'ok' AND handshake_us IS NOT NULL
-        -- Connection ids are random, so this is a random sample, and the same one at every build.
-        ORDER BY connection_id
-        LIMIT ${handshakesPerClient} BY stage, arm, client_id
+        SELECT any(stage) AS by_stage, ${columns}, ifNull(resumed = false, false) AS is_full,
+          arrayDistinct(groupArray(client_id)) AS own_clients, groupArray(toUInt8(client_id % ${groupCount})) AS own_groups,
+          groupArray(toUInt16(least(${binCount - 1}, floor(log(greatest(assumeNotNull(handshake_us), 1)) / ${logBinWidth})))) AS own_bins
+        FROM ${sampled(where)}
+        GROUP BY ${combination}, is_full
       )
-      ARRAY JOIN range(toUInt8(1 + is_full)) AS full_only
+      ARRAY JOIN if(is_full, ['all', 'full'], ['all']) AS handshakes
       GROUP BY ${sets}
     )
     ORDER BY clients DESC LIMIT ${mostCells} BY stage, dimension`;
@@ -117,53 +136,49 @@ const silent = "outcome = 'ok' AND NOT had_request";
 
 /** Gives `dimension` and `outcomesFields`, for rows of one stage. */
 export function outcomesSql(where: string): string {
-  const { keys, sets, labels } = grouping(outcomeDimensions, 'arm, client_id');
+  const { combination, columns, sets, labels } = grouping(outcomeDimensions, 'by_arm');
+  const those = (kind: number, values: string): string => `arrayFilter((v, k) -> k = ${kind}, ${values}, each_kind)`;
+  const symptom = (name: string, kind: number): string => `
+    countEqual(each_kind, ${kind}) AS ${name}_connections, arrayUniq(${those(kind, 'each_client')}) AS ${name}_clients,
+    ${byGroup(`arrayReduce('sumResample(0, ${groupCount}, 1)', arrayMap(n -> 1 / n, ${those(kind, 'each_total')}), ${those(kind, 'each_group')})`)} AS ${name}`;
   return `
-    SELECT dimension, arm, value, clients, connections, failed_handshakes_connections, no_request_connections,
-      failed_handshakes_clients, no_request_clients, unknown_resumption,
+    SELECT dimension, arm, value, arraySum(per_group) AS clients, length(each_client) AS connections, unknown_resumption,
       if(dimension = 'fingerprint', any_family, '') AS family, reasons[1] AS failure_reason,
-      ${sparse(`range(${groupCount})`, 'per_group')} AS groups, ${sparse('per_group', 'per_group')} AS totals,
-      ${sparse('failed_shares', 'per_group')} AS failed_handshakes, ${sparse('silent_shares', 'per_group')} AS no_request
+      ${groupTotals}, ${symptom('failed_handshakes', 1)}, ${symptom('no_request', 2)}
     FROM (
-      WITH client_id % ${groupCount} AS client_group
-      SELECT dimension, arm, value, count() AS clients, sum(own) AS connections,
-        sum(own_failed) AS failed_handshakes_connections, sum(own_silent) AS no_request_connections,
-        countIf(own_failed > 0) AS failed_handshakes_clients, countIf(own_silent > 0) AS no_request_clients,
-        sum(own_unknown) AS unknown_resumption, any(own_family) AS any_family,
-        topKIf(1, 20)(own_reason, own_reason != '') AS reasons,
-        count${byGroup}(client_group) AS per_group,
-        sum${byGroup}(own_failed / own, client_group) AS failed_shares,
-        sum${byGroup}(own_silent / own, client_group) AS silent_shares
+      SELECT ${labels}, groupArrayArray(own_clients) AS each_client, groupArrayArray(own_kinds) AS each_kind,
+        arrayMap(id -> toUInt8(id % ${groupCount}), each_client) AS each_group,
+        -- A connection's place among its client's, counted from both ends, gives how many the client has.
+        arrayEnumerateUniq(each_client) AS each_place,
+        arrayMap((a, b) -> toUInt32(a + b - 1), each_place, arrayReverse(arrayEnumerateUniq(arrayReverse(each_client)))) AS each_total,
+        ${countIn(groupCount, 'arrayFilter((g, place) -> place = 1, each_group, each_place)')} AS per_group,
+        sum(unknown) AS unknown_resumption, any(ja4_name) AS any_family, topKArray(1, 20)(own_reasons) AS reasons
       FROM (
-        SELECT arm, client_id, ${labels}, sum(n) AS own, sum(n_failed) AS own_failed, sum(n_silent) AS own_silent,
-          sum(n_unknown) AS own_unknown, any(ja4_name) AS own_family, anyIf(reason, n_failed > 0) AS own_reason
-        FROM (
-          SELECT arm, client_id, ${keys} count() AS n, countIf(${failed}) AS n_failed, countIf(${silent}) AS n_silent,
-            countIf(outcome = 'ok' AND resumed IS NULL) AS n_unknown, ifNull(any(ja4_family), '') AS ja4_name,
-            ifNull(anyIf(failure_reason, ${failed}), '') AS reason
-          FROM named_connections
-          WHERE ${where} AND ${comparable}
-          GROUP BY ALL
-        )
-        GROUP BY ${sets}
+        SELECT ${columns}, ifNull(any(ja4_family), '') AS ja4_name, countIf(outcome = 'ok' AND resumed IS NULL) AS unknown,
+          groupArrayIf(toString(failure_reason), ${failed}) AS own_reasons,
+          groupArray(client_id) AS own_clients, groupArray(multiIf(${failed}, 1, ${silent}, 2, 0)) AS own_kinds
+        FROM named_connections
+        WHERE ${where} AND ${comparable}
+        GROUP BY ${combination}
       )
-      GROUP BY dimension, arm, value
+      GROUP BY ${sets}
     )
     ORDER BY clients DESC LIMIT ${mostCells} BY dimension`;
 }
 
-/** Gives `dimension`, `value`, `arm` and the sketches of `verdict_clients`, for rows of one stage. */
+/** Gives `dimension`, `arm`, `value` and the sketches of `verdict_clients`, for rows of one stage. */
 export function clientsSql(where: string): string {
-  const { keys, sets, labels } = grouping({ overall: [], fingerprint: ['ja4'] }, 'arm');
+  const { combination, columns, sets, labels } = grouping({ overall: [], fingerprint: ['ja4'] }, 'by_arm');
+  const sketch = (ids: string): string => `uniqCombinedMergeState(17)(${ids})`;
   return `
-    SELECT ${labels}, arm, uniqCombinedState(17)(client_id) AS clients,
-      uniqCombinedStateIf(17)(client_id, is_failed) AS failed_handshakes,
-      uniqCombinedStateIf(17)(client_id, is_silent) AS no_request
+    SELECT ${labels}, ${sketch('own')} AS clients, ${sketch('own_failed')} AS failed_handshakes, ${sketch('own_silent')} AS no_request
     FROM (
-      SELECT arm, client_id, ${keys} ${failed} AS is_failed, ${silent} AS is_silent
-      FROM named_connections
+      SELECT ${columns}, uniqCombinedState(17)(client_id) AS own, uniqCombinedStateIf(17)(client_id, ${failed}) AS own_failed,
+        uniqCombinedStateIf(17)(client_id, ${silent}) AS own_silent
+      FROM connections FINAL
       WHERE ${where} AND ${comparable}
+      GROUP BY ${combination}
     )
     GROUP BY ${sets}
-    ORDER BY uniqCombined(12)(client_id) DESC LIMIT ${mostCells} BY dimension`;
+    ORDER BY finalizeAggregation(clients) DESC LIMIT ${mostCells} BY dimension`;
 }

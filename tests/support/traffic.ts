@@ -8,6 +8,7 @@ export const experiment = 'ecdsa-rollout';
 export const ramp = [1, 5, 25, 50, 95];
 export const edges = ['edge-1', 'edge-2', 'edge-3'];
 
+const largestBatch = 4_000_000;
 const webKit = 'AppleWebKit/537.36 (KHTML, like Gecko)';
 /** Percent of clients, JA4, User-Agent. */
 const families: [number, string, string][] = [
@@ -43,7 +44,12 @@ const families: [number, string, string][] = [
 
 /** Between 0 and 1, and the same for the same arguments. */
 const chance = (of: string, salt: number) => `((intHash32(bitXor(${of}, ${salt * 2654435761})) + 0.5) / 4294967296)`;
+const square = (value: string) => `(${value}) * (${value})`;
 const pick = (values: string, index: string) => `arrayElement(${values}, ${index})`;
+/** A text by its number from 1, or NULL for 0. On a LowCardinality column that is one look-up for each value. */
+const text = (values: readonly string[], index: string) =>
+  `nullIf(transform(toLowCardinality(toUInt8(${index})), [${values.map((_, at) => at + 1)}], ['${values.join("', '")}'], ''), '')`;
+const always = (value: string) => `toLowCardinality(materialize('${value}'))`;
 
 const rowsSql = `
   INSERT INTO connections (time, connection_id, edge, experiment, stage, arm, source, client_id, outcome, failure_reason,
@@ -53,16 +59,16 @@ const rowsSql = `
     ${chance('number', 1)} AS kind,
     -- Most clients make a few connections within minutes, some come back for weeks, and a few are large NATs.
     intHash64(multiIf(
-      kind < 0.03, toUInt64(200 * pow(kind / 0.03, 2)),
-      kind < 0.2, 1000 + toUInt64({rows:UInt64} / 100 * pow((kind - 0.03) / 0.17, 2)),
-      bitShiftLeft(intDiv(number, 4096) + 1, 32) + toUInt64(600 * pow((kind - 0.2) / 0.8, 2))
+      kind < 0.03, toUInt64(200 * ${square('kind / 0.03')}),
+      kind < 0.2, 1000 + toUInt64({rows:UInt64} / 100 * ${square('(kind - 0.03) / 0.17')}),
+      bitShiftLeft(intDiv(number, 4096) + 1, 32) + toUInt64(600 * ${square('(kind - 0.2) / 0.8')})
     ) + 1) AS client,
     toUInt8(intDiv(number * ${ramp.length}, {rows:UInt64}) + 1) AS step,
     100 * ${chance('client', 2)} < ${pick(`[${ramp}]`, 'step')} AS treated,
     ${pick(`[${families.flatMap(([percent], index) => Array(percent).fill(index + 1))}]`, `toUInt8(100 * ${chance('client', 3)}) + 1`)} AS family,
     family != ${families.length} AS capable,
     ${chance('client', 4)} AS distance,
-    toUInt32(35000 * pow(distance / (1 - distance), 0.55)) AS rtt,
+    toUInt32(35000 * sqrt(distance / (1 - distance))) AS rtt,
     ${chance('client', 5)} < 0.005 OR ${chance('number', 6)} < 0.015 AS fails,
     NOT fails AND ${chance('number', 7)} > 0.05 AS asks,
     ${chance('number', 8)} < 0.45 AS resumes,
@@ -72,17 +78,24 @@ const rowsSql = `
   SELECT
     fromUnixTimestamp64Micro(time_us, 'UTC'),
     reinterpretAsUUID(concat(reinterpretAsFixedString(intHash64(number + 1)), reinterpretAsFixedString(intHash64(bitNot(number))))),
-    ${pick('{edges:Array(String)}', `toUInt8(${edges.length} * ${chance('client', 9)}) + 1`)},
-    {experiment:String}, step, if(treated, 'treatment', 'control'), 'visitor', client,
-    if(fails, 'failed', 'ok'), if(fails, if(number % 3 = 0, 'timeout', 'hung up'), NULL), if(fails, 'network', NULL), asks,
-    if(fails, NULL, toUInt32(least(6e7, load * (rtt + multiIf(resumes, 900, ecdsa, 2500, 4500)) * pow(${chance('number', 10)}, -0.25)))),
-    if(fails, NULL, resumes), false, multiIf(fails OR resumes, NULL, ecdsa, 'ECDSA-P256', 'RSA-2048'), capable,
-    if(capable, '1.3', '1.2'), if(capable, 'TLS_AES_128_GCM_SHA256', 'TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256'),
-    if(family <= 5, 'X25519MLKEM768', 'x25519'), 'shop.example.com', if(asks, if(family <= 6, '2', '1.1'), NULL),
-    ${pick('{ja4s:Array(String)}', 'family')},
+    ${text(edges, `${edges.length} * ${chance('client', 9)} + 1`)}, ${always(experiment)}, step,
+    ${text(['control', 'treatment'], '1 + treated')}, ${always('visitor')}, client, ${text(['ok', 'failed'], '1 + fails')},
+    ${text(['timeout', 'hung up'], 'fails * (1 + (number % 3 > 0))')}, ${text(['network'], 'fails')}, asks,
+    if(fails, NULL, toUInt32(least(6e7, load * (rtt + multiIf(resumes, 900, ecdsa, 2500, 4500)) / sqrt(sqrt(${chance('number', 10)}))))),
+    if(fails, NULL, resumes), false, ${text(['RSA-2048', 'ECDSA-P256'], '(NOT (fails OR resumes)) * (1 + ecdsa)')}, capable,
+    ${text(['1.2', '1.3'], '1 + capable')},
+    ${text(['TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256', 'TLS_AES_128_GCM_SHA256'], '1 + capable')},
+    ${text(['x25519', 'X25519MLKEM768'], '1 + (family <= 5)')}, ${always('shop.example.com')},
+    ${text(['1.1', '2'], 'asks * (1 + (family <= 6))')}, ${text(
+      families.map(([, ja4]) => ja4),
+      'family',
+    )},
     if(fails, NULL, multiIf(resumes, 234, ecdsa, 1450, 2420) + 1090 * (family <= 5)), rtt, rtt, 0,
-    if(asks, ${pick('{agents:Array(String)}', 'family')}, NULL),
-    ${pick("['US', 'DE', 'GB', 'FR', 'IN', 'BR', 'JP', 'CA', 'AU', 'NG']", `toUInt8(10 * pow(${chance('client', 11)}, 2)) + 1`)}
+    ${text(
+      families.map(([, , agent]) => agent),
+      'asks * family',
+    )},
+    ${text(['US', 'DE', 'GB', 'FR', 'IN', 'BR', 'JP', 'CA', 'AU', 'NG'], `10 * ${square(chance('client', 11))} + 1`)}
   FROM numbers({first:UInt64}, {count:UInt64})`;
 
 /** What an edge sends every few seconds. */
@@ -105,26 +118,26 @@ export interface Traffic {
 
 /** Delivers `count` of the rows, from number `first`. Delivering them again makes duplicates. */
 export async function deliver(store: Store, { rows, days, endMs }: Required<Traffic>, first: number, count: number) {
-  await store.run(rowsSql, {
-    rows,
-    first,
-    count,
-    experiment,
-    edges,
-    start_us: Math.round(endMs - days * 864e5) * 1000,
-    step_us: (days * 864e8) / rows,
-    ja4s: families.map(([, ja4]) => ja4),
-    agents: families.map(([, , agent]) => agent),
-  });
+  const times = { start_us: Math.round(endMs - days * 864e5) * 1000, step_us: (days * 864e8) / rows };
+  const settings = { min_insert_block_size_rows: largestBatch, min_insert_block_size_bytes: 0 };
+  await store.run(rowsSql, { rows, first, count, ...times }, { settings });
 }
 
-/** Stages 1 to 5 of equal length, at the percents of `ramp`. ECDSA saves 2 ms of a full handshake, and breaks no one. */
+/**
+ * Stages 1 to 5 of equal length, at the percents of `ramp`. ECDSA saves 2 ms of a full handshake, and breaks no one.
+ * Given the same `endMs`, it carries on where an interrupted call stopped.
+ */
 export async function fillStore(store: Store, options: Traffic, progress: (rows: number) => void = () => {}) {
   const traffic = { endMs: Date.now(), ...options };
-  const batch = 2_000_000;
-  for (let first = 0; first < traffic.rows; first += batch) {
-    await deliver(store, traffic, first, Math.min(batch, traffic.rows - first));
-    progress(Math.min(first + batch, traffic.rows));
+  const [stored] = options.endMs ? await store.rows<{ rows: number }>('SELECT count() AS rows FROM connections') : [];
+  const perDay = traffic.rows / traffic.days;
+  const firstDay = traffic.endMs / 864e5 - traffic.days;
+  for (let first = stored?.rows ?? 0; first < traffic.rows;) {
+    // A large store gets one part for each day, as it would have once merged.
+    const midnight = Math.ceil((Math.floor(firstDay + (first + 1) / perDay) + 1 - firstDay) * perDay);
+    const next = Math.min(traffic.rows, first + largestBatch, traffic.rows > largestBatch ? midnight : Infinity);
+    await deliver(store, traffic, first, next - first);
+    progress((first = next));
   }
   for (const [index, percent] of ramp.entries()) {
     const time = new Date(traffic.endMs - traffic.days * 864e5 * (1 - (index + 1) / ramp.length));

@@ -1,0 +1,11 @@
+import { dashboardRollups } from '../../../queries/rollups.ts';
+import { refreshPeriods } from '../../../queries/verdict/periods.ts';
+import { refreshOptions } from '../../verdict/rollups.ts';
+import type { Job } from '../job.ts';
+
+export default {
+  everyMs: 2000,
+  async run({ store, config, stopping }) {
+    await refreshPeriods(store, dashboardRollups, refreshOptions(store, config, true, stopping));
+  },
+} satisfies Job;
