@@ -29,7 +29,7 @@ export async function* resultOf(
   const blame = (error: unknown): never => {
     throw blameStatement(error);
   };
-  const clause = /\bformat\b/i.test(sql)
+  const clause = /\bformat\b(?!\()/i.test(sql)
     ? (await parseStatement(store, sql, parameters).catch(blame)).format
     : undefined;
   if (clause !== undefined && (json || clause.toLowerCase() !== (option ?? clause).toLowerCase())) {
@@ -41,7 +41,7 @@ export async function* resultOf(
   if (isTerminal && binaryFormat.test(format ?? '')) {
     throw new InputError(`${format} is a binary format`, 'Redirect the output to a file.');
   }
-  const settings = { output_format_json_validate_utf8: 1 };
+  const settings = { output_format_json_validate_utf8: 1, max_query_size: 16 << 20 };
   const asked = format ?? (json ? 'JSONEachRow' : tableFormat);
   const chunks = failingLoudly(await store.stream(sql, asked, parameters, { signal, settings }).catch(blame));
   if (format === undefined && !json) return yield* asTable(chunks);

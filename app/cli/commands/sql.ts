@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { InvalidArgumentError, Option } from 'commander';
@@ -47,22 +46,11 @@ export default ((program, cli) => {
         throw new InputError('there is no statement', `Try: ${cli.invocation} sql "DESCRIBE handshakes"`);
       }
       const { withStore } = await import('../../store/open.ts');
-      const { resultOf } = await import('../../sql/output.ts');
+      const { printResult } = await import('../../sql/print.ts');
       const signal = cli.interrupted();
-      await withStore(cli, cli.partialConfig(), 'reader', async (store) => {
-        const output = resultOf(store, sql, options.param ?? {}, {
-          ...options,
-          isTerminal: process.stdout.isTTY,
-          signal,
-        });
-        try {
-          for await (const piece of output) {
-            if (!process.stdout.write(piece)) await once(process.stdout, 'drain', { signal });
-          }
-        } catch (error) {
-          if (!signal.aborted) throw error;
-        }
-      });
+      await withStore(cli, cli.partialConfig(), 'reader', (store) =>
+        printResult(store, sql, options.param ?? {}, { ...options, signal }),
+      );
       if (!signal.aborted) return;
       cli.progress('Cancelled.');
       process.exitCode = 130;

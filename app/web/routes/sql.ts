@@ -68,7 +68,8 @@ async function runStatement(request: WebRequest, text: string, { reader, admin, 
   try {
     const signal = AbortSignal.any([request.signal, deadline]);
     const chunks = await reader.stream(statement.sql, format, {}, { settings, signal });
-    return { type: contentTypes[format]!, body: await buffer(format.startsWith('CSV') ? keepAsText(chunks) : chunks) };
+    const body = await buffer(format.startsWith('CSV') ? keepAsText(chunks) : chunks);
+    return { type: contentTypes[format]!, body, headers: { 'x-format': format } };
   } catch (error) {
     throw deadline.aborted ? tooSlow : (error instanceof StatementError && overLimit[error.type]) || error;
   }

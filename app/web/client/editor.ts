@@ -1,0 +1,175 @@
+import { call, messageOf } from './api.ts';
+import { type Child, h, nodesOf, set } from './dom.ts';
+import { count, counted } from './format.ts';
+import { card, empty, table } from './parts.ts';
+
+interface Column {
+  readonly name: string;
+  readonly type: string;
+}
+
+interface Result {
+  readonly meta: readonly Column[];
+  readonly data: readonly (readonly (string | null)[])[];
+  readonly statistics?: { readonly elapsed: number; readonly rows_read: number };
+}
+
+interface SchemaView {
+  readonly name: string;
+  readonly comment: string;
+  readonly columns: readonly (Column & { readonly comment: string })[];
+}
+
+const firstStatement = `SELECT arm, resumed, count() AS connections,
+    round(quantileExact(0.5)(handshake_us) / 1000, 1) AS p50_ms
+FROM handshakes
+WHERE source = 'visitor' AND outcome = 'ok' AND time > now() - INTERVAL 1 DAY
+GROUP BY arm, resumed
+ORDER BY resumed, arm`;
+const mostRowsShown = 1000;
+const downloads = [
+  ['CSV', 'CSVWithNames', 'csv'],
+  ['JSON', 'JSONEachRow', 'jsonl'],
+  ['Parquet', 'Parquet', 'parquet'],
+] as const;
+
+function statementInUrl(): string {
+  try {
+    return (location.hash !== '#main' && decodeURIComponent(location.hash.slice(1))) || firstStatement;
+  } catch {
+    return firstStatement;
+  }
+}
+
+function button(selector: string, text: Child, onClick: () => void): HTMLButtonElement {
+  const element = set(h(selector, text), { type: 'button' }) as HTMLButtonElement;
+  element.addEventListener('click', onClick);
+  return element;
+}
+
+function resultTable({ meta, data }: Result): HTMLElement {
+  if (data.length === 0) return empty('The statement gave no rows.');
+  const isNumber = (type: string): boolean => /^((Nullable|LowCardinality)\()*(U?Int|Float|Decimal)/.test(type);
+  const headings = meta.map(({ name, type }) => (isNumber(type) ? `#${name}` : name.replace(/^#/, ' #')));
+  const cell = (value: string | null): Child => (value === null || value === 'ᴺᵁᴸᴸ' ? h('i.note', 'NULL') : value);
+  return table(
+    'Result',
+    headings,
+    data.slice(0, mostRowsShown).map((row) => row.map(cell)),
+  );
+}
+
+function schemaOf(views: readonly SchemaView[], insert: (text: string) => void): Child {
+  return views.map(({ name, comment, columns }, index) => {
+    const items = columns.map((column) => {
+      const type = column.type.replace(/^LowCardinality\((.*)\)$/, '$1').replace(/^Nullable\((.*)\)$/, '$1?');
+      return h(
+        'li',
+        button('button.column', column.name, () => insert(column.name)),
+        h('code', type),
+        h('p.note', column.comment),
+      );
+    });
+    return set(h('details', h('summary', name), h('p.note', comment), h('ul', items)), { open: index === 0 });
+  });
+}
+
+/** A link fills the editor, and never runs the statement: the link may come from anyone. */
+export function editorPage(): HTMLElement {
+  const input = set(h('textarea'), {
+    'aria-label': 'SQL statement',
+    spellcheck: 'false',
+    autocapitalize: 'off',
+    rows: 12,
+  }) as HTMLTextAreaElement;
+  input.value = statementInUrl();
+  addEventListener('hashchange', () => location.hash !== '#main' && (input.value = statementInUrl()));
+  const status = set(h('p.note'), { role: 'status' });
+  const output = h('div.result', empty('Run a statement to see its result.'));
+  let running: AbortController | undefined;
+
+  async function send(format: string, use: (response: Response) => Promise<string>): Promise<void> {
+    running?.abort();
+    const own = (running = new AbortController());
+    cancel.hidden = false;
+    status.textContent = 'Running…';
+    history.replaceState(null, '', `#${encodeURIComponent(input.value)}`);
+    try {
+      status.textContent = await use(
+        await call(`/api/sql?format=${format}`, { method: 'POST', body: input.value, signal: own.signal }),
+      );
+    } catch (error) {
+      if (running !== own) return;
+      status.textContent = own.signal.aborted ? 'Cancelled.' : '';
+      output.replaceChildren(
+        own.signal.aborted ? '' : set(h('div.error', h('p', messageOf(error))), { role: 'alert' }),
+      );
+    }
+    if (running === own) cancel.hidden = true;
+  }
+
+  const run = (): void =>
+    void send('JSONCompactStrings', async (response) => {
+      const text = await response.text();
+      // The statement may have a FORMAT clause of its own.
+      if (response.headers.get('x-format') !== 'JSONCompactStrings') {
+        output.replaceChildren(h('pre', text.slice(0, 200_000)));
+        return text.length > 200_000 ? 'The start of the result. Download it for the rest.' : '';
+      }
+      const result = JSON.parse(text) as Result;
+      output.replaceChildren(resultTable(result));
+      const { data, statistics } = result;
+      const cost = statistics ? ` in ${statistics.elapsed.toFixed(2)} s, from ${count(statistics.rows_read)} read` : '';
+      return `${counted(data.length, 'row')}${cost}.${data.length > mostRowsShown ? ` The first ${count(mostRowsShown)} are shown; a download has all.` : ''}`;
+    });
+
+  const download = (format: string, extension: string): void =>
+    void send(format, async (response) => {
+      const href = URL.createObjectURL(await response.blob());
+      const given = response.headers.get('x-format')!;
+      const name = `firstflight.${given === format ? extension : given.toLowerCase()}`;
+      set(h('a'), { href, download: name }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+      return `Saved ${name}.`;
+    });
+
+  const cancel = set(
+    button('button', 'Cancel', () => running?.abort()),
+    { hidden: true },
+  );
+  input.addEventListener('keydown', (event) => {
+    if (event.key !== 'Enter' || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    run();
+  });
+
+  const schema = h('div.schema', set(h('div.loading', 'Loading…'), { role: 'status' }));
+  const insert = (text: string): void => {
+    input.setRangeText(text, input.selectionStart, input.selectionEnd, 'end');
+    input.focus();
+  };
+  call('/api/schema')
+    .then(async (response) => schemaOf((await response.json()) as SchemaView[], insert))
+    .catch((error: unknown) => set(h('div.error', h('p', messageOf(error))), { role: 'alert' }))
+    .then((content) => schema.replaceChildren(...nodesOf(content)), reportError);
+
+  const actions = h(
+    'div.actions',
+    button('button.primary', 'Run', run),
+    cancel,
+    h('span.note.grow', 'Ctrl+Enter'),
+    h('span.note', 'Download'),
+    downloads.map(([label, format, extension]) => button('button', label, () => download(format, extension))),
+  );
+  return h(
+    'div.editor',
+    card(
+      { title: 'Statement', note: 'ClickHouse SQL: read-only, on the public views.' },
+      input,
+      actions,
+      status,
+      output,
+    ),
+    card({ title: 'Schema', note: 'A type with ? may be NULL, which means unknown.' }, schema),
+  );
+}

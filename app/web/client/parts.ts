@@ -1,0 +1,95 @@
+import type { ViewData, ViewName } from '../views/index.ts';
+import { type Child, h, link, set, surface } from './dom.ts';
+
+export type Tone = 'good' | 'bad' | 'warn' | 'plain';
+
+/** A part of a page: the view that it needs, and the cards that it makes of it. */
+export interface Section {
+  readonly view: ViewName;
+  /** Shown while it loads, and if it fails. */
+  readonly title: string;
+  readonly half: boolean;
+  render(data: unknown): Child;
+}
+
+export function section<Name extends ViewName>(
+  view: Name,
+  title: string,
+  render: (data: ViewData<Name>) => Child,
+  half = false,
+): Section {
+  return { view, title, half, render };
+}
+
+/** Colour is never the only sign. */
+export const signs: Readonly<Record<Tone, string>> = { good: '✓', bad: '✕', warn: '!', plain: '…' };
+
+export function badge(tone: Tone, text: string): HTMLElement {
+  return h(`span.badge.${tone}`, set(h('span', signs[tone]), { 'aria-hidden': 'true' }), text);
+}
+
+export function empty(message: string, next?: Child): HTMLElement {
+  return h('div.empty', h('p', message), next && h('p.note', next));
+}
+
+export interface CardOptions {
+  readonly title: string;
+  readonly note?: Child;
+  readonly half?: boolean;
+  /** The chart's numbers, for those who cannot see or point at it. */
+  readonly numbers?: HTMLElement;
+  readonly sql?: string;
+  /** Said above the SQL. */
+  readonly sqlNote?: string;
+  /** It reads private tables, so the editor would refuse it. */
+  readonly isPrivate?: boolean;
+}
+
+export function card(
+  { title, note, half, numbers, sql, sqlNote, isPrivate }: CardOptions,
+  ...body: Child[]
+): HTMLElement {
+  const toEditor = sql && surface.isLive && !isPrivate && link(`/sql#${encodeURIComponent(sql)}`, 'Open in the editor');
+  const statement = sql && [sqlNote && h('p.note', sqlNote), set(h('pre', h('code', sql)), { tabindex: 0 }), toEditor];
+  return h(
+    half ? 'section.card.half' : 'section.card',
+    h('header', h('h2', title), note && h('p.note', note)),
+    body,
+    (numbers || statement) &&
+      h(
+        'footer',
+        numbers && h('details', h('summary', 'Numbers'), numbers),
+        statement && h('details.sql', h('summary', 'SQL'), statement),
+      ),
+  );
+}
+
+/** A heading that starts with `#` marks a column of numbers. */
+export function table(label: string, headings: readonly string[], rows: readonly (readonly Child[])[]): HTMLElement {
+  const kind = (index: number): string => (headings[index]?.startsWith('#') ? '.number' : '');
+  const head = headings.map((heading, index) =>
+    set(h(`th${kind(index)}`, heading.replace(/^#/, '')), { scope: 'col' }),
+  );
+  const body = rows.map((row) =>
+    h(
+      'tr',
+      row.map((cell, index) => h(`td${kind(index)}`, cell)),
+    ),
+  );
+  return scrolling(label, h('table', h('thead', h('tr', head)), h('tbody', body)));
+}
+
+/** A keyboard can scroll only what it can reach. */
+export function scrolling(label: string, content: HTMLElement): HTMLElement {
+  return set(h('div.scroll', content), { tabindex: 0, role: 'group', 'aria-label': label });
+}
+
+/** One question, answered in a few large words. */
+export function tile(question: string, tone: Tone, answer: string, ...details: Child[]): HTMLElement {
+  return h(
+    `section.card.tile.${tone}`,
+    h('h2', question),
+    h('p.answer', answer),
+    details.map((detail) => detail && h('p.note', detail)),
+  );
+}

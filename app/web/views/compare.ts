@@ -1,0 +1,91 @@
+import type { Config } from '../../../model/config/index.ts';
+import { type Answer, askTraffic, planReading } from '../../../queries/dashboard.ts';
+import { type Distribution, distributionsOf } from '../../../queries/distribution.ts';
+import { namedQuery, readSql, withValues } from '../../../queries/named.ts';
+import { parametersOf, type Scope } from '../../../queries/scope.ts';
+import { changesBy, comparisons, type SegmentRow } from '../../query/intervals.ts';
+import { type Filters, scopeOf } from '../../query/scope.ts';
+import { evidenceSince } from '../../rollout/split-file.ts';
+import type { View } from './view.ts';
+
+/** With no `from`, the page covers what the verdict does. `from=all` adds earlier attempts. */
+function pageScope(config: Config, filters: Filters): Scope {
+  const scope = scopeOf(config, { ...filters, from: filters.from === 'all' ? undefined : filters.from });
+  return filters.from || scope.experiment !== config.experiment.name
+    ? scope
+    : { ...scope, from: evidenceSince(config) };
+}
+
+export interface TrafficData {
+  readonly arm: string;
+  readonly handshakes: Scope['handshakes'];
+  readonly origin: 'rows' | 'rollups';
+  readonly from: string;
+  readonly to: string;
+  readonly step_ms: number;
+  readonly is_paired: boolean;
+  readonly distribution: Answer<Distribution>;
+  readonly course: Awaited<ReturnType<typeof askTraffic<'course'>>>;
+  readonly outcomes: Awaited<ReturnType<typeof askTraffic<'outcomes'>>>;
+}
+
+export const traffic: View<TrafficData | null> = async ({ admin, config }, filters, signal) => {
+  const rawSince = new Date(Date.now() - config.store.retention.raw);
+  const reading = await planReading(admin, pageScope(config, filters), rawSince, signal);
+  if (!reading) return null;
+  const [histogram, course, outcomes] = await Promise.all([
+    askTraffic(admin, 'histogram', reading, signal),
+    askTraffic(admin, 'course', reading, signal),
+    askTraffic(admin, 'outcomes', reading, signal),
+  ]);
+  const { isPaired, arms } = distributionsOf(histogram.rows);
+  const { arm, handshakes, from, to, stepMs } = reading.scope;
+  return {
+    arm,
+    handshakes,
+    origin: reading.origin,
+    from: from.toISOString(),
+    to: to.toISOString(),
+    step_ms: stepMs,
+    is_paired: isPaired,
+    distribution: { rows: arms, sql: histogram.sql },
+    course,
+    outcomes,
+  };
+};
+
+export interface SegmentsData extends Answer<SegmentRow> {
+  readonly arm: string;
+  readonly confidence: number;
+}
+
+function segmentsOf(query: string): View<SegmentsData> {
+  return async ({ admin, config }, filters, signal) => {
+    const scope = pageScope(config, filters);
+    return {
+      arm: scope.arm,
+      confidence: config.verdict.confidence,
+      rows: await changesBy(admin, config, scope, comparisons[query]!, signal),
+      sql: withValues(namedQuery(query).sql, parametersOf(scope)),
+    };
+  };
+}
+
+export const clients = segmentsOf('compare-by-client');
+export const networks = segmentsOf('compare-by-network');
+export const grid = segmentsOf('compare-by-client-and-network');
+
+/** The values that each filter can take, the default experiment and arm first. */
+export const choices: View<Record<string, string[]>> = async ({ admin, config }, filters, signal) => {
+  const { experiment } = scopeOf(config, { experiment: filters.experiment });
+  const rows = await admin.rows<{ filter: string; value: string }>(
+    readSql('dashboard/choices'),
+    { experiment },
+    { signal },
+  );
+  const defaults = scopeOf(config, {});
+  const all = [{ filter: 'experiment', value: defaults.experiment }, { filter: 'arm', value: defaults.arm }, ...rows];
+  const offered = all.filter(({ filter, value }) => value !== '' && !(filter === 'arm' && value === 'control'));
+  const groups = [...Map.groupBy(offered, ({ filter }) => filter)];
+  return Object.fromEntries(groups.map(([filter, group]) => [filter, [...new Set(group.map(({ value }) => value))]]));
+};

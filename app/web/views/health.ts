@@ -1,0 +1,54 @@
+import { type Answer, ask } from '../../../queries/dashboard.ts';
+import { readSql } from '../../../queries/named.ts';
+import { readStatus, type StackStatus } from '../../stack/status.ts';
+import type { View } from './view.ts';
+
+/** What the `up` on this machine says. A role that it does not run is missing. */
+export interface LocalStatus extends Pick<StackStatus, 'healthy' | 'problems' | 'warnings' | 'processes'> {
+  readonly collector?: { queue_bytes?: number; queue_limit_bytes?: number; failed_records?: number };
+  readonly edge?: { resumption_check?: { envoy: number; module: number; unknown: number; agrees: boolean } | null };
+}
+
+export interface EdgeRow {
+  readonly edge: string;
+  readonly last_seen: string;
+  readonly age_ms: number;
+  readonly stopped: boolean;
+  readonly split: string;
+  readonly module: boolean;
+}
+
+export interface HealthData {
+  readonly local: LocalStatus | null;
+  readonly stale_after_ms: number;
+  /** Null while the store is away, when this page matters most. */
+  readonly stored: {
+    readonly edges: Answer<EdgeRow>;
+    readonly deliveries: Answer<{ start: string; records: number; lag_s: number }>;
+    readonly drops: Answer<{ origin: string; cause: string; times: number; records: number | null; last: string }>;
+  } | null;
+}
+
+export const health: View<HealthData> = async ({ admin, config }, _filters, signal) => {
+  const answer = <Row>(name: string): Promise<Answer<Row>> => ask(admin, readSql(`dashboard/${name}`), {}, signal);
+  const readStored = async (): Promise<HealthData['stored']> => ({
+    edges: await answer('edges'),
+    deliveries: await answer('deliveries'),
+    drops: await answer('drops'),
+  });
+  const isUp = await admin.rows('SELECT 1', {}, { signal }).then(
+    () => true,
+    () => false,
+  );
+  const [status, stored] = await Promise.all([readStatus(config), isUp ? readStored() : null]);
+  const { healthy, problems, warnings, processes, collector, edge } = (status ?? {}) as LocalStatus;
+  const local = {
+    healthy,
+    problems,
+    warnings,
+    processes,
+    collector,
+    edge: { resumption_check: edge?.resumption_check },
+  };
+  return { local: status ? local : null, stale_after_ms: config.verdict.stale_after, stored };
+};

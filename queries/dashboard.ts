@@ -1,0 +1,93 @@
+// Runs the dashboard's statements: on the rows themselves while they are few, else on the rollups.
+import type { Store } from '../model/store.ts';
+import { readSql, withValues } from './named.ts';
+import { dayMs, hourMs, parametersOf, type Scope, sqlTime, stepFor } from './scope.ts';
+
+/** Rows, with a statement that gives them again in the SQL editor. */
+export interface Answer<Row> {
+  readonly rows: Row[];
+  readonly sql: string;
+}
+
+export interface Reading {
+  readonly origin: 'rows' | 'rollups';
+  /** With the range that is really read, and a step that suits it. */
+  readonly scope: Scope & { readonly from: Date; readonly to: Date };
+}
+
+export async function ask<Row>(
+  store: Store,
+  sql: string,
+  values: Record<string, string | number>,
+  signal?: AbortSignal,
+): Promise<Answer<Row>> {
+  const rows = await store.rows<Row>(sql, values, { signal });
+  const withoutIdleFilters = sql.replace(/^ *AND \(\{(\w+):String\} = '' OR .*\n?/gm, (line, name: string) =>
+    values[name] === '' ? '' : line,
+  );
+  return { rows, sql: withValues(withoutIdleFilters, values) };
+}
+
+const mostRowsToScan = 1_000_000;
+const periodsInChart = 60;
+const down = (time: Date, unitMs: number): Date => new Date(Math.floor(time.getTime() / unitMs) * unitMs);
+const up = (time: Date, unitMs: number): Date => new Date(Math.ceil(time.getTime() / unitMs) * unitMs);
+
+/** Undefined if the range has no connections. Rows before `rawSince` may have expired. */
+export async function planReading(
+  store: Store,
+  scope: Scope,
+  rawSince: Date,
+  signal?: AbortSignal,
+): Promise<Reading | undefined> {
+  type Extent = { total: number; first: string; last: string };
+  const [hours] = await store.rows<Extent>(
+    `SELECT sum(connections) AS total, min(period) AS first, max(period) + 3600 AS last FROM handshakes_hourly
+     WHERE period >= {from:DateTime64(3, 'UTC')} AND period < {to:DateTime64(3, 'UTC')} AND experiment = {experiment:String}`,
+    parametersOf({ ...scope, from: scope.from && down(scope.from, hourMs) }),
+    { signal },
+  );
+  const { total, first, last } = hours!;
+  if (total > 0) {
+    // Rounding inwards keeps out what the range excludes, such as a rolled-back attempt.
+    const from = new Date(Math.max(Date.parse(first), up(scope.from ?? new Date(0), hourMs).getTime()));
+    const to = new Date(Math.min(Date.parse(last), scope.to ? down(scope.to, hourMs).getTime() : Infinity));
+    const spanMs = to.getTime() - from.getTime();
+    if ((total > mostRowsToScan && spanMs >= 3 * hourMs) || (from < rawSince && spanMs > 0)) {
+      const stepMs = Math.max(hourMs, stepFor(spanMs, periodsInChart));
+      return { origin: 'rollups', scope: { ...scope, from, to, stepMs } };
+    }
+  }
+  const [rows] = await store.rows<Extent>(
+    `SELECT count() AS total, min(time) AS first, max(time) AS last FROM handshakes
+     WHERE time >= {from:DateTime64(3, 'UTC')} AND time < {to:DateTime64(3, 'UTC')} AND experiment = {experiment:String}`,
+    parametersOf(scope),
+    { signal },
+  );
+  if (rows!.total === 0) return undefined;
+  const [from, to] = [new Date(rows!.first), new Date(Date.parse(rows!.last) + 1)];
+  const stepMs = stepFor(to.getTime() - from.getTime(), Math.min(periodsInChart, Math.max(6, rows!.total / 400)));
+  return { origin: 'rows', scope: { ...scope, from, to, stepMs } };
+}
+
+interface TrafficRows {
+  histogram: { stage: number; arm: string; bin: number; handshakes: number };
+  course: { start: string; arm: string; handshakes: number; p50_ms: number; p95_ms: number };
+  outcomes: { arm: string; outcome: string; failure_reason: string | null; resumed: boolean | null; total: number };
+}
+
+export function askTraffic<Name extends keyof TrafficRows>(
+  store: Store,
+  name: Name,
+  { origin, scope }: Reading,
+  signal?: AbortSignal,
+): Promise<Answer<TrafficRows[Name]>> {
+  const [firstDay, lastDay] = [up(scope.from, dayMs), down(scope.to, dayMs)];
+  const hasDays = firstDay < lastDay && (name !== 'course' || scope.stepMs >= dayMs);
+  const days = { days_from: sqlTime(hasDays ? firstDay : scope.to), days_to: sqlTime(hasDays ? lastDay : scope.to) };
+  const selected = readSql(`dashboard/from-${origin}`).replace(/^/gm, '    ');
+  const sql = `WITH selected AS (\n${selected}\n)\n${readSql(`dashboard/${name}`)}`;
+  return ask(store, sql, { ...parametersOf(scope), ...days }, signal);
+}
+
+export type HistogramRow = TrafficRows['histogram'];

@@ -1,0 +1,54 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { InputError } from '../model/errors.ts';
+import { nearest } from '../model/text.ts';
+
+export interface NamedQuery {
+  readonly name: string;
+  /** The file's first line. */
+  readonly title: string;
+  readonly sql: string;
+  /** The names of its `{name:Type}` placeholders. */
+  readonly parameters: readonly string[];
+}
+
+const placeholder = /\{(\w+):([^{}]+)\}/g;
+
+/** A statement in this folder or below, by its path without `.sql`. */
+export function readSql(path: string): string {
+  return readFileSync(new URL(`${path}.sql`, import.meta.url), 'utf8').trimEnd();
+}
+
+export function namedQueries(): NamedQuery[] {
+  const names = readdirSync(import.meta.dirname).flatMap((file) => /^(.+)\.sql$/.exec(file)?.[1] ?? []);
+  return names.sort().map((name) => {
+    const sql = readSql(name);
+    const parameters = [...new Set([...sql.matchAll(placeholder)].map((match) => match[1]!))];
+    return { name, title: sql.slice('-- '.length, sql.indexOf('\n')), sql, parameters };
+  });
+}
+
+export function namedQuery(name: string): NamedQuery {
+  const all = namedQueries();
+  const query = all.find((each) => each.name === name.replace(/\.sql$/, '').replaceAll('_', '-'));
+  if (query) return query;
+  const names = all.map((each) => each.name);
+  const similar = nearest(name, names);
+  throw new InputError(
+    `there is no query named ${name}`,
+    similar ? `Did you mean ${similar}?` : `The queries are: ${names.join(', ')}`,
+  );
+}
+
+export function stringLiteral(text: string): string {
+  return `'${text.replace(/['\\]/g, '\\$&')}'`;
+}
+
+/** The statement with its values written in, for people to read and edit. What firstflight runs itself is bound. */
+export function withValues(sql: string, values: Readonly<Record<string, string | number>>): string {
+  return sql.replace(placeholder, (whole, name: string, type: string) => {
+    const value = values[name];
+    if (value === undefined) return whole;
+    if (typeof value === 'number') return String(value);
+    return type.startsWith('DateTime') ? `toDateTime64(${stringLiteral(value)}, 3, 'UTC')` : stringLiteral(value);
+  });
+}
