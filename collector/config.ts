@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { type Address, formatAddress } from '../model/address.ts';
+import { forwardOperators } from './forward.ts';
 
 /** The collector reads its secrets from these environment variables, so none is in its config. */
 export const collectorVariables = {
@@ -41,9 +42,22 @@ function tail(settings: CollectorSettings, prefix: string, service: string): obj
   };
 }
 
+/** With a queue of its own that drops when full, the other backend cannot hold up the store. */
+function forwardExporter(forward: NonNullable<CollectorSettings['forward']>, queueBytes: number): object {
+  return {
+    endpoint: literal(forward.url),
+    ...(forward.hasToken && {
+      headers: { authorization: `Bearer ${fromEnvironment(collectorVariables.forwardToken)}` },
+    }),
+    ...(forward.ca && { tls: { ca_file: literal(forward.ca) } }),
+    retry_on_failure: retryForever,
+    sending_queue: { storage: 'file_storage', sizer: 'bytes', queue_size: queueBytes },
+  };
+}
+
 /** Edge records stay unparsed in the body: ClickHouse parses them for less than half of the collector's CPU. */
 export function collectorConfig(settings: CollectorSettings): object {
-  const { store, tls } = settings;
+  const { store, tls, forward } = settings;
   const stateDir = literal(settings.stateDir);
   return {
     extensions: {
@@ -61,6 +75,13 @@ export function collectorConfig(settings: CollectorSettings): object {
     receivers: {
       'file_log/edge': tail(settings, 'edge', 'firstflight.edge'),
       'file_log/events': tail(settings, 'events', 'firstflight.event'),
+      ...(forward && {
+        'file_log/forward': {
+          ...tail(settings, 'edge', 'firstflight.edge'),
+          retry_on_failure: { enabled: false },
+          operators: forwardOperators,
+        },
+      }),
       otlp: {
         protocols: {
           http: {
@@ -73,6 +94,7 @@ export function collectorConfig(settings: CollectorSettings): object {
     },
     processors: { memory_limiter: { check_interval: '1s', limit_mib: 1024 } },
     exporters: {
+      ...(forward && { otlp_http: forwardExporter(forward, settings.queueBytes) }),
       clickhouse: {
         endpoint: literal(store.url),
         database: store.database,
@@ -100,6 +122,7 @@ export function collectorConfig(settings: CollectorSettings): object {
     service: {
       extensions: ['file_storage', 'bearertokenauth', 'health_check'],
       pipelines: {
+        ...(forward && { 'logs/forward': { receivers: ['file_log/forward', 'otlp'], exporters: ['otlp_http'] } }),
         logs: {
           receivers: ['file_log/edge', 'file_log/events', 'otlp'],
           processors: ['memory_limiter'],

@@ -1,0 +1,75 @@
+// A ClickHouse that firstflight did not start, with the users that docs/deployment.md asks for and no more rights.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { grantsFor } from '../../collector/grants.ts';
+import { clickhouseXml } from '../../infra/embedded/xml.ts';
+import { packagePath } from '../../infra/files.ts';
+import { nodeCommand } from '../../infra/process/child.ts';
+import { freePort } from '../../infra/process/ports.ts';
+import { answers, supervise } from '../../infra/process/supervisor.ts';
+import { clickhouse } from '../../infra/tools/catalog.ts';
+import { scratchDir } from './basics.ts';
+import { toolbox } from './tools.ts';
+
+export const database = 'tls';
+export const passwords = { OWNER: 'o$wn "er@:/', INGEST: 'in${gest}#1', READER: '12345' };
+export const logins = {
+  database,
+  user: 'owner',
+  password_env: 'OWNER',
+  ingest: { user: 'shipper', password_env: 'INGEST' },
+  reader: { user: 'analyst', password_env: 'READER' },
+};
+
+/** `shards` are the native ports of a cluster named `lab`, and `tcpPort` is this node's. */
+export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number[] } = {}) {
+  const dir = scratchDir();
+  port ||= await freePort();
+  const grants = grantsFor(database);
+  const user = (password: string, rights: string[]) => ({
+    password,
+    networks: { ip: '127.0.0.1' },
+    grants: { query: rights.map((right) => `GRANT ${right}`) },
+  });
+  const users = {
+    default: user('', ['ALL ON *.*']),
+    owner: user(passwords.OWNER, [...grants.admin, ...(tcpPort ? grants.adminOfCluster : [])]),
+    shipper: user(passwords.INGEST, grants.ingest),
+    analyst: user(passwords.READER, grants.reader),
+  };
+  const replica = (port: number) => ({
+    replica: { host: '127.0.0.1', port, user: 'owner', password: passwords.OWNER },
+  });
+  const server = {
+    listen_host: '127.0.0.1',
+    http_port: port,
+    users_config: join(dir, 'users.xml'),
+    background_schedule_pool_size: 16,
+    ...(tcpPort && { tcp_port: tcpPort, remote_servers: { lab: { shard: shards.map(replica) } } }),
+  };
+  writeFileSync(join(dir, 'users.xml'), clickhouseXml({ profiles: { default: {} }, users }));
+  writeFileSync(join(dir, 'server.xml'), clickhouseXml(server));
+  const boot = `${tcpPort ? 'SYSTEM START LISTEN TCP; ' : ''}SYSTEM START LISTEN HTTP; SELECT count() FROM file(0, LineAsString)`;
+  const args = ['clickhouse', '--log-level=error', '--path=data', '--config-file=server.xml', `--query=${boot}`];
+  const url = `http://127.0.0.1:${port}`;
+  const engine = await supervise({
+    name: 'clickhouse',
+    ...nodeCommand(packagePath('app/store/embedded-main.ts'), await toolbox.ensure(clickhouse), ...args),
+    cwd: dir,
+    logFile: join(dir, 'log'),
+    ready: () => answers(`${url}/ping`),
+    askToStop: (child) => child.stdin.end(),
+  });
+  return {
+    url,
+    port,
+    stop: engine.stop,
+    /** As the server's administrator. */
+    async ask(sql: string) {
+      const response = await fetch(url, { method: 'POST', body: sql, headers: { connection: 'close' } });
+      const text = (await response.text()).trim();
+      if (!response.ok) throw new Error(text);
+      return text;
+    },
+  };
+}
