@@ -14,7 +14,13 @@ export interface CertificateSummary {
   readonly not_before: string;
   readonly not_after: string;
   readonly chain_bytes: number;
-  readonly chain: readonly { subject: string; key_type: string; bytes: number }[];
+  readonly chain: readonly {
+    subject: string;
+    key_type: string;
+    bytes: number;
+    not_before: string;
+    not_after: string;
+  }[];
 }
 
 export function summarise(bundle: Bundle): CertificateSummary {
@@ -30,10 +36,12 @@ export function summarise(bundle: Bundle): CertificateSummary {
     not_before: new Date(leaf.validFrom).toISOString(),
     not_after: new Date(leaf.validTo).toISOString(),
     chain_bytes: chainBytesOf(bundle),
-    chain: bundle.sent.map(({ subject, publicKey, raw }) => ({
+    chain: bundle.sent.map(({ subject, publicKey, raw, validFrom, validTo }) => ({
       subject: shortName(subject),
       key_type: keyTypeOf(publicKey),
       bytes: raw.length,
+      not_before: new Date(validFrom).toISOString(),
+      not_after: new Date(validTo).toISOString(),
     })),
   };
 }

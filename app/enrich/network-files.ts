@@ -132,8 +132,13 @@ async function readBlocks(
     const prefix = parsePrefix(written);
     if (!prefix) throw refuse(`"${written}" is not a network such as 192.0.2.0/24 or 2001:db8::/32`);
     if (cell === undefined) throw refuse(`${written} has no value beside it`);
-    if (kind === 'labels' && cells.slice(columns.width).some(Boolean)) {
-      throw refuse('the line has more cells than expected', 'Quote a label that holds the delimiter, or add a header.');
+    const spilled = cells.slice(Math.max(columns.width, columns.value + 1));
+    if (
+      kind === 'labels'
+        ? spilled.some(Boolean)
+        : columns.value === columns.width - 1 && /^\d{3}$/.test(spilled[0] ?? '')
+    ) {
+      throw refuse('the line has more cells than expected', 'Quote a value that holds the delimiter, or add a header.');
     }
     const text = columns.byGeonameId && cell !== '' ? countries.get(wholeNumber(cell) ?? cell) : cell;
     if (text === undefined) {

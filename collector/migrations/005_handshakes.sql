@@ -68,7 +68,7 @@ CREATE OR REPLACE VIEW handshakes (
     client_id String COMMENT 'Keyed hash of the IPv4 address or IPv6 /64, as 16 hex digits',
     outcome LowCardinality(String) COMMENT 'ok, failed (ClientHello seen, handshake not completed) or not_tls',
     failure_reason LowCardinality(Nullable(String)) COMMENT 'Why the outcome is not ok, in plain words',
-    failure_kind LowCardinality(Nullable(String)) COMMENT 'The group of the reason; certificate where it points at the certificate',
+    failure_kind LowCardinality(Nullable(String)) COMMENT 'certificate, negotiation, timeout or other; NULL unless failed',
     had_request Bool COMMENT 'An HTTP request followed',
     handshake_us Nullable(UInt32) COMMENT 'From the complete ClientHello to the client''s Finished, signing included; NULL unless ok',
     resumed Nullable(Bool) COMMENT 'An earlier session was resumed, so no certificate was sent',

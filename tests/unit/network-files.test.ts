@@ -72,6 +72,7 @@ const mistakes: [NetworkKind, string, RegExp][] = [
   ['labels', '', /a\.csv has no networks/],
   ['labels', 'PK\x03\x04', /a\.csv is not a text file/],
   ['asn', 'network,asn\n192.0.2.0/24,64.496\n', /a\.csv:2: "64\.496" is not an AS number/],
+  ['asn', '192.0.2.0/24,64,496\n', /a\.csv:1: the line has more cells/],
   ['country', 'network,country\n192.0.2.0/24,Germany\n', /"Germany" is not a two-letter country code/],
   ['country', geoLite['GeoLite2-Country-Blocks-IPv4.csv'], /no locations file has the geoname_id 3355338/],
 ];
