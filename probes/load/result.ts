@@ -108,8 +108,6 @@ const curves: Record<string, string> = {
 export function keyOf(certificate: Uint8Array | string): string | null {
   try {
     const { publicKey } = new X509Certificate(certificate);
-    // Node aborts when asked for the details of a curve that it has no name for.
-    if (new X509Certificate(certificate).raw.includes(Buffer.from('06052b81040008', 'hex'))) return 'ECDSA-secp160r1';
     const { modulusLength, namedCurve } = publicKey.asymmetricKeyDetails ?? {};
     if (modulusLength) return `RSA-${modulusLength}`;
     if (namedCurve) return `ECDSA-${curves[namedCurve] ?? namedCurve}`;

@@ -50,6 +50,8 @@ export interface LoadPlan extends TlsChoices {
   readonly path?: string;
   readonly headers?: Readonly<Record<string, string>>;
 
+  /** Stretches the work on what the server sends, as a core this many times slower would. Needs concurrency 1. */
+  readonly slowdown?: number;
   /** Processes whose CPU time is the server's. */
   readonly serverPids?: readonly number[];
   /** Keeps a record of each connection. */
@@ -99,15 +101,14 @@ function encode(plan: LoadPlan) {
     cipher: plan.cipher,
     key_type: plan.keyType,
     ca_file: plan.caFile,
+    slowdown: plan.slowdown ?? 1,
     server_pids: plan.serverPids ?? [],
     samples: plan.samples ?? false,
   };
 }
 
-/** Runs `program`, the built generator. Failed connections are counted, not thrown. */
-export async function runLoad(program: string, plan: LoadPlan, options: LoadOptions = {}): Promise<LoadResult> {
-  const input = encode(plan);
-  const [command = program, ...args] = [...(options.through ?? []), program];
+async function ask<Answer>(program: readonly string[], input: object, options: LoadOptions): Promise<Answer> {
+  const [command = '', ...args] = [...(options.through ?? []), ...program];
   const child = spawn(command, args);
   const output = { stdout: '', stderr: '' };
   const stop = (): void => void child.kill('SIGTERM');
@@ -123,5 +124,29 @@ export async function runLoad(program: string, plan: LoadPlan, options: LoadOpti
   }).finally(() => options.signal?.removeEventListener('abort', stop));
   if (status === 2) throw new InputError(output.stderr.trim());
   if (status !== 0) throw new CheckError(`the load generator failed (${status}): ${output.stderr.trim()}`);
-  return interpret(JSON.parse(output.stdout) as Report, { threads: input.threads, reuse: plan.reuse ?? 0 });
+  return JSON.parse(output.stdout) as Answer;
+}
+
+/** Runs `program`, the built generator. Failed connections are counted, not thrown. */
+export async function runLoad(program: string, plan: LoadPlan, options: LoadOptions = {}): Promise<LoadResult> {
+  const input = encode(plan);
+  return interpret(await ask<Report>([program], input, options), { threads: input.threads, reuse: plan.reuse ?? 0 });
+}
+
+/** Keys are the bytes of PKCS #8. `cipher` and `hash` take OpenSSL's name, and work on `recordBytes`. */
+export type PrimitiveJob =
+  | { readonly operation: 'sign' | 'verify' | 'decrypt'; readonly key: readonly number[] }
+  | { readonly operation: 'ecdh'; readonly key: readonly number[]; readonly peer: readonly number[] }
+  | { readonly operation: 'cipher' | 'hash'; readonly name: string };
+
+export const recordBytes = 16 * 1024;
+
+/** The CPU time of one operation of each job in the system's OpenSSL, or null where it refuses the job. */
+export function timePrimitives(
+  program: string,
+  jobs: readonly PrimitiveJob[],
+  durationMs: number,
+  options: LoadOptions = {},
+): Promise<{ library: string; us: (number | null)[] }> {
+  return ask([program, 'primitives'], { jobs, duration_ms: Math.ceil(durationMs) }, options);
 }

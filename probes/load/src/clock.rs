@@ -19,6 +19,18 @@ pub fn thread_cpu() -> Duration {
     read(libc::CLOCK_THREAD_CPUTIME_ID).expect("Linux has a clock for each thread")
 }
 
+/// Makes `work` last as long as on a core `factor` times slower. A cgroup's quota cannot: its least slice, 1 ms,
+/// holds a whole handshake.
+pub fn slowed<T>(factor: f64, work: impl FnOnce() -> T) -> T {
+    if factor == 1.0 {
+        return work();
+    }
+    let before = thread_cpu();
+    let result = work();
+    std::thread::sleep((thread_cpu() - before).mul_f64(factor - 1.0));
+    result
+}
+
 /// How long this thread has been ready to run with no core free, where the kernel counts that.
 pub fn thread_wait() -> Option<Duration> {
     let text = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;

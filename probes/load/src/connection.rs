@@ -8,7 +8,7 @@ use std::time::Duration;
 use mio::net::TcpStream;
 use socket2::{Domain, Socket, Type};
 
-use crate::clock::now;
+use crate::clock::{now, slowed};
 use crate::http::Response;
 use crate::plan::Plan;
 use crate::report::{Failure, Tally};
@@ -115,7 +115,7 @@ impl<S: Session> Connection<S> {
             self.received += count as u64;
             tally.bytes_received += count as u64;
             io.plain.clear();
-            let closed = match self.session.receive(&io.wire[..count], &mut io.plain) {
+            let closed = match slowed(plan.slowdown, || self.session.receive(&io.wire[..count], &mut io.plain)) {
                 Ok(closed) => closed || count == 0,
                 Err(failure) => {
                     // The alert tells the server why.

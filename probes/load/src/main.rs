@@ -1,10 +1,13 @@
 //! Reads a plan as JSON on stdin, makes its TLS connections, and prints a report as JSON.
+//! With the argument `primitives` it times single operations instead.
 //! `runner.ts` is the typed way in. SIGTERM ends a run early, with its report.
 
 mod clock;
 mod connection;
 mod http;
+mod libssl;
 mod plan;
+mod primitives;
 mod report;
 mod schedule;
 mod tls;
@@ -78,10 +81,17 @@ fn main() -> ExitCode {
     prepare_process();
     // An empty line tells the runner that SIGTERM is now safe.
     println!();
-    let report = Plan::read(std::io::stdin().lock()).and_then(|plan| match plan.library {
+    let input = std::io::stdin().lock();
+    if std::env::args().nth(1).as_deref() == Some("primitives") {
+        return print(primitives::run(input));
+    }
+    print(Plan::read(input).and_then(|plan| match plan.library {
         Library::Rustls => run::<tls::modern::Rustls>(&plan),
         Library::Openssl => run::<tls::legacy::OpenSsl>(&plan),
-    });
+    }))
+}
+
+fn print(report: Result<impl serde::Serialize, String>) -> ExitCode {
     match report {
         Ok(report) => {
             println!("{}", serde_json::to_string(&report).expect("a report is plain data"));

@@ -74,6 +74,7 @@ pub struct Plan {
     /// Trusted roots. Without them the chain is not verified.
     pub ca_file: Option<String>,
 
+    pub slowdown: f64,
     pub server_pids: Vec<i32>,
     pub samples: bool,
 }
@@ -90,6 +91,8 @@ impl Plan {
             ((1..=256).contains(&plan.threads), "threads must be between 1 and 256"),
             ((plan.threads..=100_000).contains(&plan.concurrency), "concurrency must be between threads and 100000"),
             (plan.rate.is_none_or(|rate| rate >= 0.001), "the rate must be 0.001 or more"),
+            ((1.0..=1000.0).contains(&plan.slowdown), "the slowdown must be between 1 and 1000"),
+            (plan.slowdown == 1.0 || plan.concurrency == 1, "a slow client makes one connection at a time"),
             (plan.reuse_ppm <= 1_000_000, "reuse must be between 0 and 100%"),
             (plan.sources.as_ref().is_none_or(fits), "sources must be a range of IPv4 addresses"),
             (plan.sources.is_none() || plan.address.is_ipv4(), "source addresses need an IPv4 target"),

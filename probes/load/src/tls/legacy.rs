@@ -5,8 +5,8 @@
 use std::ffi::{CString, c_int};
 use std::ptr::null_mut;
 
-use super::libssl::*;
 use super::{Backend, Negotiated, Session};
+use crate::libssl::*;
 use crate::plan::{KeyType, Plan, Version};
 use crate::report::Failure;
 

@@ -1,7 +1,6 @@
 //! A TLS client over byte buffers, so that both libraries share the sockets, clocks and counts.
 
 pub mod legacy;
-mod libssl;
 pub mod modern;
 mod verifier;
 

@@ -1,5 +1,5 @@
 //! The system's OpenSSL 3, loaded on first use. The `openssl` crate would need its headers and pkg-config for every
-//! build, though only the historical studies use it.
+//! build, though only `bench` uses it.
 #![allow(non_snake_case)]
 
 use std::ffi::{CStr, c_char, c_int, c_long, c_ulong, c_void};
@@ -65,6 +65,26 @@ functions! {
     BIO_new(Object) -> Object;
     BIO_read(Object, *mut u8, c_int) -> c_int;
     BIO_write(Object, *const u8, c_int) -> c_int;
+    OpenSSL_version(c_int) -> *const c_char;
+    d2i_AutoPrivateKey(Object, *mut *const u8, c_long) -> Object;
+    EVP_PKEY_CTX_new(Object, Object) -> Object;
+    EVP_PKEY_sign_init(Object) -> c_int;
+    EVP_PKEY_sign(Object, *mut u8, *mut usize, *const u8, usize) -> c_int;
+    EVP_PKEY_verify_init(Object) -> c_int;
+    EVP_PKEY_verify(Object, *const u8, usize, *const u8, usize) -> c_int;
+    EVP_PKEY_encrypt_init(Object) -> c_int;
+    EVP_PKEY_encrypt(Object, *mut u8, *mut usize, *const u8, usize) -> c_int;
+    EVP_PKEY_decrypt_init(Object) -> c_int;
+    EVP_PKEY_decrypt(Object, *mut u8, *mut usize, *const u8, usize) -> c_int;
+    EVP_PKEY_derive_init(Object) -> c_int;
+    EVP_PKEY_derive_set_peer(Object, Object) -> c_int;
+    EVP_PKEY_derive(Object, *mut u8, *mut usize) -> c_int;
+    EVP_get_cipherbyname(*const c_char) -> Object;
+    EVP_CIPHER_CTX_new() -> Object;
+    EVP_EncryptInit(Object, Object, *const u8, *const u8) -> c_int;
+    EVP_EncryptUpdate(Object, *mut u8, *mut c_int, *const u8, c_int) -> c_int;
+    EVP_get_digestbyname(*const c_char) -> Object;
+    EVP_Digest(*const u8, usize, *mut u8, *mut u32, Object, Object) -> c_int;
     ERR_get_error() -> c_ulong;
     ERR_clear_error();
     ERR_reason_error_string(c_ulong) -> *const c_char;
@@ -83,7 +103,7 @@ pub const TLS1_2: c_int = 0x303;
 
 pub fn api() -> Result<&'static Api, String> {
     static API: OnceLock<Result<Api, String>> = OnceLock::new();
-    let loaded = API.get_or_init(|| load().map_err(|error| format!("old keys and suites need OpenSSL 3: {error}")));
+    let loaded = API.get_or_init(|| load().map_err(|error| format!("this needs OpenSSL 3: {error}")));
     loaded.as_ref().map_err(String::clone)
 }
 

@@ -1,0 +1,92 @@
+// Which of this machine's clients accept each chain.
+import { readFileSync } from 'node:fs';
+import { get } from 'node:https';
+import { run } from '../../../infra/process/child.ts';
+import { certutil, chromium, firefox, openssl } from '../../../infra/tools/catalog.ts';
+import { formatAddress } from '../../../model/address.ts';
+import { messageOf } from '../../../model/errors.ts';
+import { launchBrowser } from '../../../probes/browser/launch.ts';
+import type { Lab } from '../lab.ts';
+import type { Subject } from '../subject.ts';
+
+export interface SupportRow {
+  readonly client: string;
+  readonly subject: string;
+  /** Null if the client could not be run. */
+  readonly works: boolean | null;
+  readonly problem: string | null;
+}
+
+/** `fetch` rejects unless the page arrives over a verified connection. */
+type Client = { readonly name: string; fetch(): Promise<unknown> };
+type StartClient = (lab: Lab, subject: Subject) => Promise<Client>;
+
+const urlOf = ({ server }: Subject): string =>
+  `https://${server.serverName}:${server.address.port}${server.pathFor(1)}`;
+const rootOf = ({ tls }: Subject): string => readFileSync(tls.caFile!, 'utf8');
+
+const browser =
+  (name: 'chromium' | 'firefox'): StartClient =>
+  async (lab, subject) => {
+    const { address, serverName } = subject.server;
+    const spec = {
+      name,
+      executable: await lab.toolbox.ensure(name === 'chromium' ? chromium : firefox),
+      home: lab.makeDir(),
+      trust: { roots: [rootOf(subject)], certutil: await lab.toolbox.ensure(certutil) },
+      route: { hosts: [serverName], ports: [address.port], address, others: {} },
+      verification: 'cold',
+      sandbox: process.getuid?.() !== 0,
+    } as const;
+    const launched = await launchBrowser(spec, lab.toolbox.env.PATH);
+    lab.defer(() =>
+      launched.browser
+        .close()
+        .catch(() => {})
+        .finally(() => launched.process.kill('SIGKILL')),
+    );
+    return {
+      name: `${name === 'chromium' ? 'Chromium' : 'Firefox'} ${launched.version.split('.')[0]}`,
+      async fetch() {
+        const response = await (await launched.browser.newPage()).goto(urlOf(subject));
+        if (!response?.ok()) throw new Error(`status ${response?.status()}`);
+      },
+    };
+  };
+
+const clients: Record<string, StartClient> = {
+  Chromium: browser('chromium'),
+  Firefox: browser('firefox'),
+  async OpenSSL(lab, { server, tls }) {
+    const program = await lab.toolbox.ensure(openssl);
+    const verify = ['-CAfile', tls.caFile!, '-verify_return_error', '-verify_hostname', server.serverName];
+    const name = (await run(program, ['version'])).stdout.split(' ', 2).join(' ');
+    return { name, fetch: () => run(program, ['s_client', '-connect', formatAddress(server.address), ...verify]) };
+  },
+  Node: async (_, subject) => ({
+    name: `Node ${process.versions.node}`,
+    fetch: () =>
+      new Promise((resolve, reject) => {
+        const options = { ca: rootOf(subject), agent: false, family: 4, signal: AbortSignal.timeout(30_000) };
+        get(urlOf(subject), options, (response) => response.resume().on('end', resolve)).on('error', reject);
+      }),
+  }),
+};
+
+/** The subject needs `tls.caFile`, and a server that speaks today's TLS too. */
+export async function checkSupport(lab: Lab, subject: Subject): Promise<SupportRow[]> {
+  const rows: SupportRow[] = [];
+  for (const [family, start] of Object.entries(clients)) {
+    lab.progress(`Client support: ${family}`);
+    const row = (client: string, works: boolean | null, error?: unknown): number =>
+      rows.push({ client, subject: subject.label, works, problem: works ? null : messageOf(error).split('\n')[0]! });
+    const attempt = ({ name, fetch }: Client): Promise<number> =>
+      fetch().then(
+        () => row(name, true),
+        (error: unknown) => row(name, false, error),
+      );
+    await lab.scoped(() => start(lab, subject).then(attempt, (error: unknown) => row(family, null, error)));
+    lab.stopIfInterrupted();
+  }
+  return rows;
+}
