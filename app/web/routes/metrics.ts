@@ -1,0 +1,16 @@
+import { metricsContentType } from '../../monitor/scrape.ts';
+import { webMetrics } from '../../monitor/web.ts';
+import type { Route } from '../route.ts';
+
+let metrics: (() => Promise<string>) | undefined;
+
+export default [
+  {
+    method: 'GET',
+    path: '/metrics',
+    async handle(_request, { config, admin }) {
+      metrics ??= webMetrics(config, admin);
+      return { type: metricsContentType, body: await metrics() };
+    },
+  },
+] satisfies Route[];

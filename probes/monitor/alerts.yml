@@ -1,0 +1,109 @@
+# Prometheus rules for the /metrics of firstflight's probe agents and web app. Scrape either or both.
+groups:
+  - name: firstflight-probes
+    rules:
+      - alert: FirstflightJourneyFailing
+        # An agent and the web app may both report a journey.
+        expr: min by (region, target, journey, browser, network, device, arm) (probe_success{probe="journey"}) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.journey }} fails in {{ $labels.browser }} from {{ $labels.region }}'
+
+      - record: firstflight:full_page_tls:median_seconds
+        expr: >-
+          max by (region, target, journey, browser, network, device, arm)
+          (firstflight_page_tls_median_seconds{handshake="full"})
+
+      - alert: FirstflightHandshakeSlower
+        # Against the same series' past day. The 10 ms keep a nearby probe's noise from alerting.
+        expr: >-
+          firstflight:full_page_tls:median_seconds
+          > 1.5 * quantile_over_time(0.5, firstflight:full_page_tls:median_seconds[1d] offset 30m)
+          and firstflight:full_page_tls:median_seconds
+          > 0.01 + quantile_over_time(0.5, firstflight:full_page_tls:median_seconds[1d] offset 30m)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Full handshakes from {{ $labels.region }} take {{ $value | humanizeDuration }}, over 1.5 times the usual'
+
+      - alert: FirstflightRegionSilent
+        expr: >-
+          max by (region) (firstflight_region_expected)
+          unless on (region) (time() - firstflight_region_last_seen_timestamp_seconds < 600)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'No probe result from {{ $labels.region }} has reached the store for 15 minutes'
+
+      - alert: FirstflightAgentStalled
+        expr: time() - firstflight_agent_last_activity_timestamp_seconds > 900
+        labels: { severity: warning }
+        annotations:
+          summary: 'The agent in {{ $labels.region }} runs, but has ended no visit for 15 minutes'
+
+  - name: firstflight-certificates
+    rules:
+      # Each key has its own series. The share of the lifetime keeps a six-day certificate from alerting all the time.
+      - alert: FirstflightCertificateExpiring
+        expr: >-
+          min by (target, key) (probe_ssl_earliest_cert_expiry - time()
+          < clamp_max(firstflight_certificate_lifetime_seconds / 4, 14 * 86400))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The {{ $labels.key }} chain of {{ $labels.target }} is near its expiry'
+
+      - alert: FirstflightCertificateExpiring
+        expr: >-
+          min by (target, key) (probe_ssl_earliest_cert_expiry - time()
+          < clamp_max(firstflight_certificate_lifetime_seconds / 12, 3 * 86400))
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The {{ $labels.key }} chain of {{ $labels.target }} is about to expire, or has'
+
+      - alert: FirstflightCertificateCheckFailing
+        expr: probe_success{probe="certificate"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The {{ $labels.key }} check of {{ $labels.target }} fails from {{ $labels.region }}'
+
+      - alert: FirstflightCertificateWithdrawn
+        expr: firstflight_certificate_offered == 0 and max_over_time(firstflight_certificate_offered[1d]) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.target }} has stopped serving its {{ $labels.key }} certificate'
+
+      - alert: FirstflightRenewalRefused
+        expr: firstflight_certificate_renewal_refused == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The edge refused the new files of {{ $labels.certificate }}; firstflight status says why'
+
+  - name: firstflight-stack
+    rules:
+      - alert: FirstflightUnhealthy
+        expr: firstflight_healthy == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'A role does not work; firstflight status says which'
+
+      - alert: FirstflightMetricsIncomplete
+        # Without the store, a silent region and a failing journey cannot be seen.
+        expr: firstflight_source_up == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The web app cannot read {{ $labels.source }}, so alerts on it are off'
+
+      - alert: FirstflightVerdictAgainst
+        expr: firstflight_verdict{decision=~"rollback|invalid"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The verdict on {{ $labels.experiment }} is {{ $labels.decision }}'

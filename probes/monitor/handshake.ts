@@ -1,0 +1,148 @@
+// A handshake that can use one kind of key only. A modern client is always given the ECDSA chain, and never sees the other.
+import type { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { connect, isIP, type Socket } from 'node:net';
+import { Duplex } from 'node:stream';
+import tls, { type SecureContext, type TLSSocket } from 'node:tls';
+import type { Address } from '../../model/address.ts';
+import type { KeyKind } from '../../model/config/monitor.ts';
+import { codeOf, messageOf } from '../../model/errors.ts';
+import { groupInServerHello } from './server-hello.ts';
+
+export interface HandshakeRequest {
+  readonly address: Address;
+  /** What the certificate must cover. */
+  readonly hostname: string;
+  readonly key: KeyKind;
+  /** Roots to trust besides the usual ones, in PEM. */
+  readonly ca?: string | undefined;
+  /** The caller's deadline. */
+  readonly signal: AbortSignal;
+}
+
+export interface CompletedHandshake {
+  readonly kind: 'completed';
+  /** As sent, leaf first. */
+  readonly chain: readonly X509Certificate[];
+  /** OpenSSL's code for why the chain or the name was not accepted. */
+  readonly verifyError: string | undefined;
+  readonly version: string | undefined;
+  readonly cipher: string;
+  readonly group: string | undefined;
+  readonly tlsMs: number;
+}
+
+/** `refused`: the server ended the handshake, as one without such a key does. `broken`: anything else. */
+export type Handshake = CompletedHandshake | { readonly kind: 'refused' | 'broken'; readonly reason: string };
+
+const tls13Ciphers = 'TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256';
+const hashes = ['sha256', 'sha384', 'sha512'];
+const offers: Record<KeyKind, { ciphers: string; sigalgs: string }> = {
+  rsa: {
+    ciphers: `${tls13Ciphers}:HIGH+aRSA:!PSK:!SRP`,
+    sigalgs: ['rsa_pss_rsae', 'rsa_pkcs1'].flatMap((scheme) => hashes.map((hash) => `${scheme}_${hash}`)).join(':'),
+  },
+  ecdsa: {
+    ciphers: `${tls13Ciphers}:HIGH+aECDSA`,
+    sigalgs: 'ecdsa_secp256r1_sha256:ecdsa_secp384r1_sha384:ecdsa_secp521r1_sha512',
+  },
+};
+
+/** A browser's offer, whatever the machine's OpenSSL config prefers. `*` sends a key share. ML-KEM came in 3.5. */
+const hasMlKem = process.versions.openssl.localeCompare('3.5', 'en', { numeric: true }) >= 0;
+const ecdhCurve = `${hasMlKem ? '*X25519MLKEM768:*' : ''}X25519:P-256:P-384:P-521`;
+const ianaGroups: Readonly<Record<string, string>> = { X25519: 'x25519', prime256v1: 'secp256r1' };
+
+/** Loading the usual roots takes tens of milliseconds. There is one entry for each key and configured file. */
+const contexts = new Map<string, SecureContext>();
+
+function contextFor(key: KeyKind, ca: string | undefined): SecureContext {
+  const usual = 'getCACertificates' in tls ? () => tls.getCACertificates() : () => tls.rootCertificates;
+  const options = { ...offers[key], ecdhCurve };
+  const context =
+    contexts.get(key + ca) ?? tls.createSecureContext(ca ? { ...options, ca: [...usual(), ca] } : options);
+  contexts.set(key + ca, context);
+  return context;
+}
+
+/** The same connection, with the first bytes that arrive copied to `received`. */
+function tapped(socket: Socket, received: Buffer[]): Duplex {
+  const tap = new Duplex({
+    read() {},
+    write: (chunk: Buffer, _encoding, done) => void socket.write(chunk, done),
+    final: (done) => void socket.end(done),
+  });
+  socket.on('data', (chunk: Buffer) => {
+    if (socket.bytesRead - chunk.length < 16_384) received.push(chunk);
+    tap.push(chunk);
+  });
+  socket.on('end', () => tap.push(null)).on('error', (error) => tap.destroy(error));
+  return tap;
+}
+
+function describe(secure: TLSSocket, received: Buffer, tlsMs: number): CompletedHandshake {
+  const chain: X509Certificate[] = [];
+  for (let next = secure.getPeerX509Certificate(); next && !chain.includes(next); next = next.issuerCertificate) {
+    chain.push(next);
+  }
+  const { name } = (secure.getEphemeralKeyInfo() ?? {}) as { name?: string };
+  return {
+    kind: 'completed',
+    chain,
+    verifyError: secure.authorized ? undefined : String(secure.authorizationError),
+    version: secure.getProtocol()?.replace('TLSv', ''),
+    cipher: secure.getCipher().standardName,
+    group: groupInServerHello(received) ?? (name && (ianaGroups[name] ?? name)),
+    tlsMs,
+  };
+}
+
+function failure(error: unknown, hadReply: boolean): Handshake {
+  const code = codeOf(error) ?? '';
+  const alert = /ALERT_(\w+)$/.exec(code)?.[1] ?? /_(UNRECOGNIZED_NAME)$/.exec(code)?.[1];
+  if (alert) return { kind: 'refused', reason: `the server sent the alert ${alert.toLowerCase()}` };
+  // Microsoft's servers and some load balancers refuse without an alert.
+  if (code === 'ECONNRESET' && !hadReply) return { kind: 'refused', reason: 'the server hung up' };
+  if (/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(code))
+    return { kind: 'broken', reason: 'the answer is not TLS' };
+  return {
+    kind: 'broken',
+    reason: code.replace(/^ERR_SSL_(.*)/, (_, rest: string) => rest.toLowerCase()) || messageOf(error),
+  };
+}
+
+/** Sends no request. An invalid chain still completes, so that its expiry can be told. */
+export async function shakeHands({ address, hostname, key, ca, signal }: HandshakeRequest): Promise<Handshake> {
+  const secureContext = contextFor(key, ca);
+  const socket = connect({ ...address, noDelay: true }).on('error', () => {});
+  const received: Buffer[] = [];
+  let secure: TLSSocket | undefined;
+  try {
+    await once(socket, 'connect', { signal });
+    const started = performance.now();
+    secure = tls.connect({
+      socket: tapped(socket, received),
+      secureContext,
+      host: hostname,
+      ...(isIP(hostname) === 0 && { servername: hostname }),
+      ALPNProtocols: ['h2', 'http/1.1'],
+      rejectUnauthorized: false,
+    });
+    await once(
+      secure.on('error', () => {}),
+      'secureConnect',
+      { signal },
+    );
+    const result = describe(secure, Buffer.concat(received), performance.now() - started);
+    // Our Finished may not have left yet, and without it the server counts a failed handshake.
+    const closing = AbortSignal.any([signal, AbortSignal.timeout(1000)]);
+    await once(secure.resume().end(), 'close', { signal: closing }).catch(() => {});
+    return result;
+  } catch (error) {
+    if (signal.aborted) return { kind: 'broken', reason: `timed out ${secure ? 'in the handshake' : 'connecting'}` };
+    return secure ? failure(error, received.length > 0) : { kind: 'broken', reason: messageOf(error) };
+  } finally {
+    secure?.destroy();
+    socket.destroy();
+  }
+}
