@@ -62,13 +62,14 @@ const offline: Preferences = {
 
 async function routing({ hosts, ports, address, others }: Route): Promise<Preferences> {
   const gate = await startGate(others);
+  // Firefox's plain list of exceptions would let subdomains through too.
+  const script = `function FindProxyForURL(url, host) {
+    const isOwn = ${JSON.stringify(hosts)}.some((name) => name === '[' + host + ']' || shExpMatch(host, name));
+    return isOwn ? 'DIRECT' : 'PROXY 127.0.0.1:${gate}';
+  }`;
   return {
-    'network.proxy.type': 1,
-    'network.proxy.http': '127.0.0.1',
-    'network.proxy.http_port': gate,
-    'network.proxy.ssl': '127.0.0.1',
-    'network.proxy.ssl_port': gate,
-    'network.proxy.no_proxies_on': hosts.join(','),
+    'network.proxy.type': 2,
+    'network.proxy.autoconfig_url': `data:text/plain,${encodeURIComponent(script)}`,
     'network.proxy.allow_hijacking_localhost': true,
     'network.proxy.allow_bypass': false,
     'network.proxy.failover_direct': false,

@@ -116,9 +116,11 @@ export class Recorder {
 
   async #timeDocument(): Promise<void> {
     const timing = await this.#page.evaluate(readDocumentTiming).catch(() => undefined);
-    if (!timing?.loadEventStart) return;
+    if (!timing?.loadEventStart || !timing.url?.startsWith('http')) return;
     // A page that leaves while it loads fires its event after the next one was asked for, so the address decides.
-    const navigation = this.#navigations.findLast(({ request }) => request.url().split('#')[0] === timing.url);
+    const navigation =
+      this.#navigations.findLast(({ request }) => request.url().split('#')[0] === timing.url) ??
+      this.#navigations.at(-1);
     if (!navigation || this.#navigations.some((seen) => seen.timing?.origin === timing.origin)) return;
     navigation.timing = timing;
     this.#changes.emit('change');
