@@ -23,8 +23,8 @@ export interface CollectorSettings {
   readonly forward?: { readonly url: string; readonly hasToken: boolean; readonly ca?: string };
 }
 
-/** The collector expands `${…}` in every value. */
-const literal = (text: string): string => text.replaceAll('$', () => '$$');
+/** The collector expands `${…}` in every value, also in one that it took from the environment. */
+export const literal = (text: string): string => text.replaceAll('$', () => '$$');
 const fromEnvironment = (variable: string): string => `\${env:${variable}}`;
 const retryForever = { enabled: true, initial_interval: '500ms', max_interval: '5s', max_elapsed_time: 0 };
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { collectorConfig, collectorVariables } from '../../collector/config.ts';
+import { collectorConfig, collectorVariables, literal } from '../../collector/config.ts';
 import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
 import { answers, supervise } from '../../infra/process/supervisor.ts';
 import { collector } from '../../infra/tools/catalog.ts';
@@ -39,9 +39,9 @@ export const collectorRole: Role = async (context) => {
       // Batches are short-lived garbage: collecting less often saves CPU, and the memory limiter bounds the heap.
       GOGC: '400',
       GOMEMLIMIT: '700MiB',
-      [collectorVariables.token]: context.collectorToken.reveal(),
-      [collectorVariables.storePassword]: login.password.reveal(),
-      ...(forwardToken && { [collectorVariables.forwardToken]: forwardToken.reveal() }),
+      [collectorVariables.token]: literal(context.collectorToken.reveal()),
+      [collectorVariables.storePassword]: literal(login.password.reveal()),
+      ...(forwardToken && { [collectorVariables.forwardToken]: literal(forwardToken.reveal()) }),
     },
     logFile: join(layout.logs, 'collector.log'),
     ready: () => answers(`http://${formatAddress(settings.health)}/`),
