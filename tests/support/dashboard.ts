@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import puppeteer from 'puppeteer-core';
+import { connectStore } from '../../app/store/connect.ts';
 import { chromium } from '../../infra/tools/catalog.ts';
 import { scratchDir } from './basics.ts';
 import { toolbox } from './tools.ts';
@@ -50,4 +51,9 @@ export async function launchBrowser() {
       '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
     ],
   });
+}
+
+/** A connection to a running stack's store, with access to the private tables. */
+export function adminOf(config) {
+  return connectStore(config, process.env, 'admin');
 }

@@ -46,7 +46,7 @@ function isItFaster(comparison: Comparison, subject: string, confidence: number)
 
 function forWhom(comparison: Comparison): HTMLElement {
   const families = effectsBy(comparison, 'client_family');
-  const networks = effectsBy(comparison, 'network').map((effect) => ({ ...effect, label: `${effect.label} networks` }));
+  const networks = effectsBy(comparison, 'network').map((effect) => ({ ...effect, label: `RTT ${effect.label}` }));
   const found = (effects: Effect[], finding: string): { label: string; gain: number }[] =>
     effects
       .toSorted((a, b) => sizeOf(b) - sizeOf(a))
@@ -59,13 +59,14 @@ function forWhom(comparison: Comparison): HTMLElement {
     return tile('For whom?', 'plain', 'No answer yet', 'No client type or network has enough clients in both arms.');
   }
   const [faster, slower] = [found(all, 'faster'), found(all, 'slower')];
-  const fasterFamilies = found(families, 'faster').length;
-  const best = faster.toSorted((a, b) => b.gain - a.gain).slice(0, 3);
+  const fasterFamilies = found(families, 'faster').map(({ label }) => label);
+  const others = fasterFamilies.length > 2 ? ` +${fasterFamilies.length - 2}` : '';
+  const best = faster.toSorted((a, b) => b.gain - a.gain).slice(0, 2);
   const list = (items: typeof best): string =>
     items.map(({ label, gain }) => `${label} (${amount(Math.abs(gain))} ms)`).join(', ');
   const answer =
-    fasterFamilies > 0
-      ? `${fasterFamilies} of ${counted(families.length, 'client type')}`
+    fasterFamilies.length > 0
+      ? `${fasterFamilies.slice(0, 2).join(', ')}${others}`
       : faster.length > 0
         ? 'On some networks'
         : slower.length > 0
@@ -75,7 +76,8 @@ function forWhom(comparison: Comparison): HTMLElement {
     'For whom?',
     slower.length > 0 ? 'warn' : faster.length > 0 ? 'good' : 'plain',
     answer,
-    best.length > 0 && `Largest gains: ${list(best)}.`,
+    best.length > 0 &&
+      `Shown to be faster for ${fasterFamilies.length} of ${counted(families.length, 'client type')} and ${faster.length - fasterFamilies.length} of ${counted(networks.length, 'network')}. Largest gains: ${list(best)}.`,
     [
       slower.length > 0
         ? h('b', `Slower: ${list(slower.slice(0, 3))}${slower.length > 3 ? ' and more' : ''}.`)

@@ -1,5 +1,5 @@
 import * as Plot from '@observablehq/plot';
-import type { ByArm, Change, MeasuredChange } from '../../../model/verdict.ts';
+import type { ByArm, Change, Interval, MeasuredChange } from '../../../model/verdict.ts';
 import { h, set, surface } from './dom.ts';
 import { count, ms, none, range, sentence, signed } from './format.ts';
 import { table } from './parts.ts';
@@ -123,6 +123,24 @@ export function intervalPlot(title: string, effects: readonly Effect[], size: Si
             strokeWidth: 3,
             strokeLinecap: 'round',
             strokeOpacity: 0.55,
+          }),
+          Plot.text(rows, {
+            filter: (row: Interval) => row.low < low,
+            y,
+            x: low,
+            dx: -3,
+            text: () => '◂',
+            fill: colour,
+            fontSize: 15,
+          }),
+          Plot.text(rows, {
+            filter: (row: Interval) => row.high > high,
+            y,
+            x: high,
+            dx: 3,
+            text: () => '▸',
+            fill: colour,
+            fontSize: 15,
           }),
           Plot.dot(rows, {
             y,

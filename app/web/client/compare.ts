@@ -36,7 +36,7 @@ function distributionCards(data: TrafficData): Child {
   }
   // Few handshakes in fine bins would show noise as shape.
   const fewest = Math.min(...arms.map(({ handshakes }) => handshakes));
-  const merged = fewest < 500 ? 6 : fewest < 5000 ? 3 : fewest < 50_000 ? 2 : 1;
+  const merged = fewest < 1000 ? 6 : fewest < 20_000 ? 4 : fewest < 2e6 ? 3 : 1;
   const series = arms.map(({ arm, bins }) => {
     let below = 0;
     const cumulative = [
@@ -58,18 +58,18 @@ function distributionCards(data: TrafficData): Child {
   const roundTimes = [0.1, 1, 10, 100, 1000, 10_000]
     .flatMap((decade) => [decade, 2 * decade, 5 * decade])
     .filter((time) => time >= domain[0] && time <= domain[1]);
-  const x = (width: number): Plot.ScaleOptions => ({
-    type: 'log',
-    domain,
-    ticks:
-      roundTimes.length < 2
-        ? 4
-        : roundTimes.filter((time) => roundTimes.length * 42 < width || /^(0\.)?1/.test(String(time))),
-    tickFormat: (time: number) => String(Number(time.toPrecision(3))),
-    label: 'Handshake time (ms, log scale)',
-    labelAnchor: 'center',
-    labelArrow: false,
-  });
+  const x = { type: 'log', domain } as const;
+  const axis = (width: number): Plot.Markish => {
+    const fitting = roundTimes.filter((time) => roundTimes.length * 44 < width || /^(0\.)?1/.test(String(time)));
+    const ticks =
+      fitting.length >= 2 ? fitting : domain.map((end, index) => Number((end * (index ? 0.9 : 1.1)).toPrecision(2)));
+    return Plot.axisX(ticks, {
+      text: String,
+      label: 'Handshake time (ms, log scale)',
+      labelAnchor: 'center',
+      labelArrow: false,
+    });
+  };
   const summaries = new Map(arms.map((each) => [each.arm, `median ${ms(each.p50_ms)}, p95 ${ms(each.p95_ms)}`]));
   const description = [...summaries].map(([arm, summary]) => `${arm}: ${summary}`).join('; ');
   const numbers = (): HTMLElement =>
@@ -95,19 +95,22 @@ function distributionCards(data: TrafficData): Child {
         `Distribution of handshake times. ${description}`,
         (width) => ({
           height: 260,
-          x: x(width),
+          x,
           y: { grid: true, label: 'Handshakes in each bin (%)', labelArrow: false, ticks: 5 },
-          marks: series.flatMap(({ arm, density }) => [
-            Plot.areaY(density, {
-              x: 'at',
-              y: 'percent',
-              curve: 'monotone-x',
-              fill: armColour(arm),
-              fillOpacity: 0.16,
-              clip: true,
-            }),
-            Plot.lineY(density, { x: 'at', y: 'percent', curve: 'monotone-x', ...armLine(arm), clip: true }),
-          ]),
+          marks: [
+            axis(width),
+            series.map(({ arm, density }) => [
+              Plot.areaY(density, {
+                x: 'at',
+                y: 'percent',
+                curve: 'monotone-x',
+                fill: armColour(arm),
+                fillOpacity: arm === 'control' ? 0.05 : 0.16,
+                clip: true,
+              }),
+              Plot.lineY(density, { x: 'at', y: 'percent', curve: 'monotone-x', ...armLine(arm), clip: true }),
+            ]),
+          ],
         }),
         'half',
       ),
@@ -116,7 +119,7 @@ function distributionCards(data: TrafficData): Child {
       {
         ...common,
         title: 'Cumulative',
-        note: `The share of ${kindOf(data)} that finish within a time. The curve on the left is the faster.`,
+        note: `The share of ${kindOf(data)} done within a time: the curve on the left is the faster. Every handshake counts here, while the intervals below cap a busy client’s weight.`,
         numbers: numbers(),
       },
       armLegend([...summaries.keys()]),
@@ -124,11 +127,14 @@ function distributionCards(data: TrafficData): Child {
         `Cumulative handshake times. ${description}`,
         (width) => ({
           height: 260,
-          x: x(width),
+          x,
           y: { domain: [0, 100], grid: true, ticks: [0, 25, 50, 75, 95], label: 'Finished (%)', labelArrow: false },
-          marks: series.map(({ arm, cumulative }) =>
-            Plot.lineY(cumulative, { x: 'at', y: 'percent', ...armLine(arm), clip: true }),
-          ),
+          marks: [
+            axis(width),
+            series.map(({ arm, cumulative }) =>
+              Plot.lineY(cumulative, { x: 'at', y: 'percent', ...armLine(arm), clip: true }),
+            ),
+          ],
         }),
         'half',
       ),

@@ -20,12 +20,14 @@ interface SchemaView {
   readonly columns: readonly (Column & { readonly comment: string })[];
 }
 
-const firstStatement = `SELECT arm, resumed, count() AS connections,
+const firstStatement = `-- Compare arms within a stage: each stage has its own split and its own traffic.
+SELECT stage, arm, count() AS full_handshakes,
     round(quantileExact(0.5)(handshake_us) / 1000, 1) AS p50_ms
 FROM handshakes
-WHERE source = 'visitor' AND outcome = 'ok' AND time > now() - INTERVAL 1 DAY
-GROUP BY arm, resumed
-ORDER BY resumed, arm`;
+WHERE source = 'visitor' AND outcome = 'ok' AND NOT resumed
+    AND time > now() - INTERVAL 1 DAY
+GROUP BY stage, arm
+ORDER BY min(min(time)) OVER (PARTITION BY stage) DESC, arm`;
 const mostRowsShown = 1000;
 const downloads = [
   ['CSV', 'CSVWithNames', 'csv'],

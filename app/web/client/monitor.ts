@@ -21,7 +21,8 @@ function timeline({ visits, availability, step_ms, now }: ProbesData): Child {
   const strips = availability.rows.map((total, index) => {
     const own = byLabel.get(labelOf(total)) ?? [];
     const isLast = index === availability.rows.length - 1;
-    const loads = own.flatMap(({ load_p50_ms }) => load_p50_ms ?? []);
+    // One scale for each journey, so that regions can be compared.
+    const loads = rows.flatMap(({ journey, load_p50_ms }) => (journey === total.journey ? (load_p50_ms ?? []) : []));
     const top = Math.max(1, ...loads);
     const failed = own.filter((row) => row.failed > 0);
     const strip = chart(
@@ -100,10 +101,15 @@ function failure(page: FailedPage): HTMLElement {
     .join(', ');
   return h(
     'li',
-    url && image ? (surface.isLive ? link(url, image) : image) : h('div.no-image', 'No screenshot on this machine'),
+    url && image ? (surface.isLive ? link(url, image) : image) : null,
     h('h3', labelOf(page)),
     h('p', page.error ?? 'No error was recorded.'),
-    h('p.note', `${moment(page.time)} · ${where}`, page.url && h('span.line', page.url)),
+    h(
+      'p.note',
+      `${moment(page.time)} · ${where}`,
+      page.url && h('span.line', page.url),
+      !url && h('span.line', 'No screenshot on this machine.'),
+    ),
   );
 }
 

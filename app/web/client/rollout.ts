@@ -71,8 +71,8 @@ function guardrail(title: string, rail: Guardrail): HTMLElement {
     chart(
       `${title}: ${words}, against a margin of ${amount(margin)}${changeUnit}`,
       () => ({
-        height: 92,
-        marginTop: 20,
+        height: 100,
+        marginTop: 28,
         marginLeft: 14,
         marginRight: 14,
         x: {

@@ -1,19 +1,20 @@
 import type { Config } from '../../../model/config/index.ts';
+import type { Store } from '../../../model/store.ts';
 import { type Answer, askTraffic, planReading } from '../../../queries/dashboard.ts';
 import { type Distribution, distributionsOf } from '../../../queries/distribution.ts';
 import { namedQuery, readSql, withValues } from '../../../queries/named.ts';
 import { parametersOf, type Scope } from '../../../queries/scope.ts';
 import { changesBy, comparisons, type SegmentRow } from '../../query/intervals.ts';
 import { type Filters, scopeOf } from '../../query/scope.ts';
-import { evidenceSince } from '../../rollout/split-file.ts';
+import { readDecidedStage } from '../../rollout/sync.ts';
 import type { View } from './view.ts';
 
 /** With no `from`, the page covers what the verdict does. `from=all` adds earlier attempts. */
-function pageScope(config: Config, filters: Filters): Scope {
+async function pageScope(admin: Store, config: Config, filters: Filters): Promise<Scope> {
   const scope = scopeOf(config, { ...filters, from: filters.from === 'all' ? undefined : filters.from });
-  return filters.from || scope.experiment !== config.experiment.name
-    ? scope
-    : { ...scope, from: evidenceSince(config) };
+  if (filters.from || scope.experiment !== config.experiment.name) return scope;
+  const since = (await readDecidedStage(config, admin))?.evidence_since;
+  return since ? { ...scope, from: new Date(since) } : scope;
 }
 
 export interface TrafficData {
@@ -31,7 +32,7 @@ export interface TrafficData {
 
 export const traffic: View<TrafficData | null> = async ({ admin, config }, filters, signal) => {
   const rawSince = new Date(Date.now() - config.store.retention.raw);
-  const reading = await planReading(admin, pageScope(config, filters), rawSince, signal);
+  const reading = await planReading(admin, await pageScope(admin, config, filters), rawSince, signal);
   if (!reading) return null;
   const [histogram, course, outcomes] = await Promise.all([
     askTraffic(admin, 'histogram', reading, signal),
@@ -61,7 +62,7 @@ export interface SegmentsData extends Answer<SegmentRow> {
 
 function segmentsOf(query: string): View<SegmentsData> {
   return async ({ admin, config }, filters, signal) => {
-    const scope = pageScope(config, filters);
+    const scope = await pageScope(admin, config, filters);
     return {
       arm: scope.arm,
       confidence: config.verdict.confidence,
