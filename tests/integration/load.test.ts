@@ -138,6 +138,13 @@ test('an open loop counts the wait from the scheduled start', async (t) => {
   assert.deepEqual([cut.stopped_by, cut.connections + cut.unstarted], ['time', 30]);
 });
 
+test('a slow client stretches its own work', async (t) => {
+  const { load } = await serve(t, ['ECDSA-P256']);
+  const result = await load({ connections: 2, concurrency: 1, slowdown: 300 });
+  // Verifying the chain is well over a tenth of the client's CPU time.
+  assert.ok(quantileOf(result.full_handshake_us, 1)! > (30 * result.client_cpu_us) / 2);
+});
+
 test('counts errors by kind', async (t) => {
   const { load } = await serve(t, ['ECDSA-P256']);
   const kinds = async (plan: Partial<LoadPlan>) => {

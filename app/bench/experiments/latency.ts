@@ -16,7 +16,7 @@ export interface LatencyRow {
   readonly p99_us: Figure;
   /** The share of a core. */
   readonly server_busy: Figure;
-  /** A queue was left at the end of most runs, so the times grow with the run's length. */
+  /** In most runs a queue was left at the end or the server never rested, so the times grow with the run's length. */
   readonly saturated: boolean;
   readonly client_limited: boolean;
   readonly errors: number;
@@ -45,7 +45,7 @@ function rowOf(subject: Subject, workload: Workload, rate: number, runs: readonl
     // With fewer it would be the maximum under another name.
     p99_us: runs.every((run) => run.completed >= 100) ? quantile(0.99) : null,
     server_busy: estimateOf(runs.map((run) => run.server_cpu_us && run.server_cpu_us / run.elapsed_us)),
-    saturated: most((run) => run.unstarted > 0),
+    saturated: most((run) => run.unstarted > 0 || (run.server_cpu_us ?? 0) > 0.97 * run.elapsed_us),
     client_limited: most((run) => run.client_limited),
     errors: sum(runs.map((run) => run.connections - run.completed)),
     unstarted: sum(runs.map((run) => run.unstarted)),

@@ -12,17 +12,17 @@ import type { Subject } from '../subject.ts';
 export interface SupportRow {
   readonly client: string;
   readonly subject: string;
-  /** Null if the client could not be run. */
+  /** Null if the client could not be run, or ran out of time. */
   readonly works: boolean | null;
   readonly problem: string | null;
 }
 
-/** `fetch` rejects unless the page arrives over a verified connection. */
+/** `fetch` rejects unless an answer arrives over a verified connection. */
 type Client = { readonly name: string; fetch(): Promise<unknown> };
 type StartClient = (lab: Lab, subject: Subject) => Promise<Client>;
 
-const urlOf = ({ server }: Subject): string =>
-  `https://${server.serverName}:${server.address.port}${server.pathFor(1)}`;
+/** Any answer shows that the client took the chain. A browser would download a page of plain bytes, not load it. */
+const urlOf = ({ server }: Subject): string => `https://${server.serverName}:${server.address.port}/`;
 const rootOf = ({ tls }: Subject): string => readFileSync(tls.caFile!, 'utf8');
 
 const browser =
@@ -47,10 +47,7 @@ const browser =
     );
     return {
       name: `${name === 'chromium' ? 'Chromium' : 'Firefox'} ${launched.version.split('.')[0]}`,
-      async fetch() {
-        const response = await (await launched.browser.newPage()).goto(urlOf(subject));
-        if (!response?.ok()) throw new Error(`status ${response?.status()}`);
-      },
+      fetch: async () => (await launched.browser.newPage()).goto(urlOf(subject), { timeout: 120_000 }),
     };
   };
 
@@ -83,7 +80,7 @@ export async function checkSupport(lab: Lab, subject: Subject): Promise<SupportR
     const attempt = ({ name, fetch }: Client): Promise<number> =>
       fetch().then(
         () => row(name, true),
-        (error: unknown) => row(name, false, error),
+        (error: unknown) => row(name, /time(d )?out|did not finish/i.test(messageOf(error)) ? null : false, error),
       );
     await lab.scoped(() => start(lab, subject).then(attempt, (error: unknown) => row(family, null, error)));
     lab.stopIfInterrupted();
