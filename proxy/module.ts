@@ -34,11 +34,12 @@ function offer(model: EdgeModel, prefix: string, arm: string): Record<string, st
   return Object.fromEntries(Object.entries(lists).map(([key, list]) => [`${prefix}.${key}`, list.join(' ')]));
 }
 
-/** `ecdsa_capable` must not depend on a client's arm, so all arms judge it by the first that has an ECDSA key. */
+/** `ecdsa_capable` must not depend on a client's arm, so all arms judge it by one that has an ECDSA key. */
 function referenceArm(model: EdgeModel): string {
   const hasEcdsa = (arm: string): boolean =>
     certificatesOf(model, arm).some((name) => model.certificates[name]?.keyType.startsWith('ECDSA'));
-  return Object.keys(model.config.experiment.arms).sort().find(hasEcdsa) ?? controlArm;
+  const arms = Object.keys(model.config.experiment.arms).filter(hasEcdsa).sort();
+  return arms.find((arm) => armTls(model.config, arm).max_version === '1.3') ?? arms[0] ?? controlArm;
 }
 
 /** `probeArm` is the arm of a probe port, and undefined on the public one. */

@@ -79,9 +79,11 @@ async function drain(admin: Admin, timeoutMs: number): Promise<void> {
   // The first makes responses end their connection; the second stops accepting.
   await admin.call('POST', '/healthcheck/fail');
   await admin.call('POST', '/drain_listeners');
+  const underWay =
+    '^http\\.(visitor|probe)\\.downstream_rq_active$|^listener\\.(public|probe_.+)\\.downstream_pre_cx_active$';
   // Idle connections are not waited for: Envoy closes one only after its next response.
   for (let quietRounds = 0; quietRounds < 3 && Date.now() < deadline; await sleep(50)) {
-    quietRounds = (await admin.sum('^http\\.(visitor|probe)\\.downstream_rq_active$')) === 0 ? quietRounds + 1 : 0;
+    quietRounds = (await admin.sum(underWay)) === 0 ? quietRounds + 1 : 0;
   }
 }
 

@@ -70,6 +70,7 @@ async function startEdge(context: RoleContext, certificates: EdgeCertificates): 
       if (!existsSync(layout.edgeLog)) await envoy.admin.call('POST', '/reopen_logs');
     }),
     'write its heartbeat': repeat(5000, heartbeat),
+    'read its counters': repeat(10_000, async () => void (await health.sample())),
     'sample its log': repeat(1000, () => addresses.sample()),
   };
 
