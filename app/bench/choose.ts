@@ -59,15 +59,22 @@ export function clientTls(choices: Choices, keys: readonly string[], group = 'X2
   return { library: isOld ? 'openssl' : 'rustls', version, groups, cipher };
 }
 
-/** The roots in `--ca`, in whatever form they were saved, else Mozilla's. */
-function writeRoots(lab: Lab, file: string | undefined): string {
-  const read = (path: string): string[] => {
-    const { certificates } = decodeContents(readUserFile(path, 'the roots'), undefined);
-    if (certificates.length === 0) throw new InputError(`${path} (--ca) holds no certificate`);
+/** In whatever form they were saved. */
+function readRoots(file: string): string[] {
+  const bytes = readUserFile(file, 'the roots');
+  try {
+    const { certificates } = decodeContents(bytes);
+    if (certificates.length === 0) throw new Error('it holds no certificate');
     return certificates.map(({ raw }) => toPem('CERTIFICATE', raw));
-  };
+  } catch (error) {
+    throw new InputError(`cannot use ${file} (--ca): ${messageOf(error)}`);
+  }
+}
+
+/** Those in `--ca`, else Mozilla's. */
+function writeRoots(lab: Lab, file: string | undefined): string {
   const path = join(lab.makeDir(), 'roots.pem');
-  writeFileSync(path, (file ? read(file) : rootCertificates).join('\n'));
+  writeFileSync(path, (file ? readRoots(file) : rootCertificates).join('\n'));
   return path;
 }
 

@@ -148,5 +148,11 @@ export class Lab {
 export async function withLab<T>(options: LabOptions, work: (lab: Lab) => Promise<T>): Promise<T> {
   if (process.platform !== 'linux') throw new InputError('bench needs Linux');
   const lab = new Lab(options, await options.toolbox.ensure(taskset), await busyShare());
-  return lab.scoped(() => work(lab));
+  try {
+    return await lab.scoped(() => work(lab));
+  } catch (error) {
+    // Ctrl-C also reaches the load generator, whose end is then no news.
+    lab.stopIfInterrupted();
+    throw error;
+  }
 }

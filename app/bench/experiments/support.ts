@@ -1,6 +1,7 @@
 // Which of this machine's clients accept each chain.
 import { readFileSync } from 'node:fs';
 import { get } from 'node:https';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { run } from '../../../infra/process/child.ts';
 import { certutil, chromium, firefox, openssl } from '../../../infra/tools/catalog.ts';
 import { formatAddress } from '../../../model/address.ts';
@@ -39,12 +40,13 @@ const browser =
       sandbox: process.getuid?.() !== 0,
     } as const;
     const launched = await launchBrowser(spec, lab.toolbox.env.PATH);
-    lab.defer(() =>
-      launched.browser
-        .close()
-        .catch(() => {})
-        .finally(() => launched.process.kill('SIGKILL')),
-    );
+    // Its helper processes share its stderr, and write to its home until they have gone too.
+    const ended = new Promise((resolve) => launched.process.stderr!.once('close', resolve));
+    lab.defer(async () => {
+      await Promise.race([launched.browser.close().catch(() => {}), sleep(5000, null, { ref: false })]);
+      launched.process.kill('SIGKILL');
+      await Promise.race([ended, sleep(5000, null, { ref: false })]);
+    });
     return {
       name: `${name === 'chromium' ? 'Chromium' : 'Firefox'} ${launched.version.split('.')[0]}`,
       fetch: async () => (await launched.browser.newPage()).goto(urlOf(subject), { timeout: 120_000 }),

@@ -51,7 +51,8 @@ SSLOpenSSLConfCmd Groups ${(tls.groups ?? ['X25519', 'P-256']).join(':')}
 `;
   writeFileSync(join(dir, 'httpd.conf'), config);
   const line = [...lab.onServerCore, binary, '-X', '-f', join(dir, 'httpd.conf')];
-  const pid = await startListener(lab, 'apache', line, address);
+  // It listens before it reads the key, and writes the pid file after.
+  const pid = await startListener(lab, 'apache', line, address, () => existsSync(join(dir, 'httpd.pid')));
   return {
     software: `Apache ${/Apache\/(\S+)/.exec((await run(binary, ['-v'])).stdout)?.[1]}`,
     address,

@@ -2,6 +2,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { supervise } from '../../../infra/process/supervisor.ts';
 import type { Address } from '../../../model/address.ts';
+import { CheckError, messageOf } from '../../../model/errors.ts';
 import type { TlsChoices } from '../../../probes/load/runner.ts';
 import type { Lab } from '../lab.ts';
 
@@ -49,6 +50,7 @@ export async function startListener(
   name: string,
   line: readonly string[],
   address: Address,
+  isSetUp = (): boolean => true,
 ): Promise<number> {
   const [command = '', ...args] = line;
   const supervised = await supervise({
@@ -56,9 +58,12 @@ export async function startListener(
     command,
     args,
     logFile: join(lab.makeDir(), `${name}.log`),
-    ready: () => accepts(address),
+    ready: async () => isSetUp() && accepts(address),
     stopTimeoutMs: 1000,
     notify: (message) => lab.warn(message),
+  }).catch((error: unknown) => {
+    // The hint names a log that goes with the lab.
+    throw new CheckError(messageOf(error));
   });
   lab.defer(() => supervised.stop());
   return supervised.status().pid!;
