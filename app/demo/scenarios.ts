@@ -74,12 +74,12 @@ function crowd(scene: Scene, kinds: readonly VisitorKind[], visitors: number, si
 async function awaitRecords(store: Store, tallies: Tallies, signal: AbortSignal): Promise<string> {
   const made = total(tallies, 'connections');
   const deadline = Date.now() + 60_000;
-  let recorded = 0;
-  while (recorded < made && Date.now() < deadline && !signal.aborted) {
+  let recorded: number;
+  do {
     await pause(500, signal);
     const [row] = await store.rows<{ n: number }>("SELECT count() AS n FROM handshakes WHERE source = 'visitor'");
     recorded = row!.n;
-  }
+  } while (recorded < made && Date.now() < deadline && !signal.aborted);
   const [visitors, connections, stored] = [total(tallies, 'visitors'), made, recorded].map((n) =>
     n.toLocaleString('en'),
   );
@@ -113,7 +113,7 @@ async function rampUnder(
     evidence: (split, arm) => readEvidence(config, store, { split, arm, signal }),
     onEvent(event) {
       lastWord = Date.now();
-      scene.progress(eventLines(event).join('\n'));
+      scene.progress(eventLines(event).slice(0, 3).join('\n'));
     },
     say(message) {
       if (Date.now() - lastWord < 8000) return;

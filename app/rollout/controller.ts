@@ -65,7 +65,7 @@ class Controller {
         // An abort made on this machine counts with the store away too.
         return this.#overruled() ?? this.#hold([`No verdict can be had: ${messageOf(error)}`], null);
       });
-      const problem = await deliverEvents(config, env);
+      const problem = await deliverEvents(config, env).catch((error) => `The webhook failed: ${messageOf(error)}`);
       if (problem) say(problem);
       if (ending) return ending;
       await pause(config.rollout.interval, signal);
@@ -90,7 +90,7 @@ class Controller {
 
     switch (move.kind) {
       case 'wait':
-        return void say(`At ${describePercents(split.percents)}. ${move.reasons.join(' ')}`);
+        return void say(`At ${describePercents(split.percents)}. ${move.reasons.slice(0, 2).join(' ')}`);
       case 'complete':
         this.#tell('complete', verdict, []);
         return { outcome: 'complete', reasons: [] };
@@ -148,8 +148,13 @@ class Controller {
   }
 
   #announce(event: RolloutEvent): void {
-    queueEvent(this.#options.config, event);
     this.#options.onEvent(event);
+    try {
+      queueEvent(this.#options.config, event);
+    } catch (error) {
+      // A rollback has yet to reach the store, and must not fail here.
+      this.#options.say(`The webhook will not be told: ${messageOf(error)}`);
+    }
   }
 
   #sync(): Promise<void> {

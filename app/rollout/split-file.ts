@@ -77,9 +77,3 @@ export function decidedStage(config: RolloutHome): Stage | undefined {
 export function currentSplit(config: RolloutHome): Split {
   return splitOf(config.experiment, decidedStage(config));
 }
-
-/** When the current attempt began, if `--fresh` has set earlier connections aside. */
-export function evidenceSince(config: RolloutHome): Date | undefined {
-  const since = decidedStage(config)?.evidence_since;
-  return since ? new Date(since) : undefined;
-}

@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { unescape } from 'node:querystring';
 import { writeAtomically } from '../../infra/files.ts';
 import { tryLock } from '../../infra/process/lock.ts';
 import type { Config } from '../../model/config/index.ts';
@@ -32,13 +33,16 @@ const headlines: Record<RolloutEvent['event'], string> = {
 };
 
 const keptMs = 86_400_000;
+const mostReasons = 6;
 
 export function eventOf({ cause, experiment, stage, percents, time, actor, verdict, reasons }: Stage): RolloutEvent {
   return { event: cause, experiment, stage, percents, time, actor, verdict, reasons };
 }
 
 export function eventLines({ event, percents, reasons }: RolloutEvent): string[] {
-  return [`${headlines[event]} ${describePercents(percents)}.`, ...reasons.map((reason) => `• ${printable(reason)}`)];
+  const more = reasons.length > mostReasons ? [`${reasons.length - mostReasons} more reasons.`] : [];
+  const points = [...reasons.slice(0, mostReasons), ...more].map((reason) => `• ${printable(reason)}`);
+  return [`${headlines[event]} ${describePercents(percents)}.`, ...points];
 }
 
 /** Slack shows `text`. It reads `<…>` as a link or a mention, and reasons quote what clients sent. */
@@ -84,7 +88,7 @@ async function post(secret: Secret, body: string): Promise<number | string> {
   const headers: Record<string, string> = { 'content-type': 'application/json' };
   if (url.username || url.password) {
     // fetch refuses a login inside the address.
-    const login = `${decodeURIComponent(url.username)}:${decodeURIComponent(url.password)}`;
+    const login = `${unescape(url.username)}:${unescape(url.password)}`;
     headers.authorization = `Basic ${Buffer.from(login).toString('base64')}`;
     url.username = url.password = '';
   }
