@@ -1,0 +1,114 @@
+// The README in the rendered folder: the commands for this config, with its own names and paths.
+import { basename } from 'node:path';
+import type { Bundle } from '../../certs/read.ts';
+import { collectorVariables } from '../../collector/config.ts';
+import { expected, mountRoots } from '../../infra/deploy/kubernetes.ts';
+import { hosts, type Plan, shellWord } from '../../infra/deploy/plan.ts';
+import { secretsFile } from '../../infra/deploy/systemd.ts';
+import { certificateSecret, collectorSecret, collectorTlsDir } from './platforms.ts';
+import type { Request } from './workloads.ts';
+
+export function variablesOf(plan: Plan): string[] {
+  return [
+    ...new Set([...plan.workloads.flatMap(({ variables }) => variables), ...(plan.clickhouse?.variables ?? [])]),
+  ].sort();
+}
+
+/** Names only. Both Compose and `kubectl create secret --from-env-file` read the format. */
+export function environmentTemplate(plan: Plan): string {
+  const lines = variablesOf(plan).map((name) => `${name}=\n`);
+  return `# Copy this to compose/.env and fill it in. Make a new secret with: openssl rand -hex 32\n${lines.join('')}`;
+}
+
+export function guide(
+  request: Request,
+  kubernetes: Plan,
+  bundles: ReadonlyMap<string, Bundle>,
+  notes: readonly string[],
+): string {
+  const { config, image, tag } = request;
+  const tlsDir = collectorTlsDir(config.data_dir);
+  const secret = (name: string, files: (readonly [string, string])[]): string =>
+    `kubectl create secret generic ${name}${files.map(([key, path]) => ` \\\n  ${shellWord(`--from-file=${key}=${path}`)}`).join('')}`;
+  const userFiles = kubernetes.workloads.flatMap(({ files }) => files);
+  const below = (root: string): [string, string][] => [
+    ...new Map(
+      userFiles
+        .filter((file) => file.inContainer.startsWith(root))
+        .map((file) => [basename(file.inContainer), file.onHost]),
+    ),
+  ];
+  const lab = (file: string): string => `${tlsDir}/ecdsa-p256/${file}`;
+  const secrets = [
+    `kubectl create secret generic ${expected.secret} --from-env-file=compose/.env`,
+    ...[...bundles].map(([name, { chainFile, keyFile }]) => {
+      const root = request.roots.get(name);
+      return secret(certificateSecret(name), [
+        ['tls.crt', chainFile],
+        ['tls.key', keyFile],
+        ...(root ? [['ca.crt', root] as const] : []),
+      ]);
+    }),
+    secret(collectorSecret, [
+      ['tls.crt', lab('fullchain.pem')],
+      ['tls.key', lab('privkey.pem')],
+      ['ca.crt', lab('root.pem')],
+    ]),
+    ...(below(mountRoots.files).length > 0 ? [secret(expected.files, below(mountRoots.files))] : []),
+  ];
+  const networks = below(mountRoots.networks).map(([name]) => `\`${name}\``);
+  return `# firstflight for ${config.hostname}
+
+Written by \`firstflight render\` from ${config.file}. Rendering again replaces these files. They hold no secret.
+\`docker/source/docs/render.md\` describes them.
+${notes.length > 0 ? `\n## Before you start\n\n${notes.map((note) => `- ${note}\n`).join('')}` : ''}
+## Compose and Kubernetes
+
+Both need the secrets, and a certificate for the collector that probes report to:
+
+\`\`\`sh
+install -m 600 secrets.env.example compose/.env   # then fill it in
+firstflight certs issue --hostname ${hosts.collector} --key p256 --days 730 --out ${shellWord(tlsDir)}
+\`\`\`
+
+With Compose:
+
+\`\`\`sh
+docker compose -f compose/compose.yaml up --build -d
+docker compose -f compose/compose.yaml exec ${hosts.web} firstflight verdict
+\`\`\`
+
+With Kubernetes, once both images are where the cluster can pull them:
+
+\`\`\`sh
+docker build -t ${image}:${tag} docker
+docker build -t ${image}-probe:${tag} -f docker/probe.Dockerfile docker
+${secrets.join('\n')}
+kubectl apply -f kubernetes/
+kubectl apply -f kubernetes/probes/   # or each file in a cluster of its region
+kubectl exec ${hosts.web}-0 -- firstflight verdict
+\`\`\`
+${networks.length > 0 ? `\nThe web pod also needs a PersistentVolumeClaim named \`${expected.networks}\` that holds ${networks.join(', ')}.\n` : ''}
+## systemd
+
+The variables that the config names go into ${secretsFile}.
+
+\`\`\`sh
+sudo cp systemd/firstflight.service systemd/firstflight-probe@.service /etc/systemd/system/
+sudo systemctl enable --now firstflight firstflight-probe@${request.regions[0]}
+\`\`\`
+
+## Your own Envoy, collector and ClickHouse
+
+Create the users from \`clickhouse/users.xml\` or \`clickhouse/users.sql\`, and name the server under \`store\` in the config.
+The collector reads ${collectorVariables.storePassword} and ${collectorVariables.token} from its environment.
+
+\`\`\`sh
+firstflight up --only store,web --config ${shellWord(config.file)}
+otelcol-contrib --config collector/config.yaml
+envoy/run.sh
+\`\`\`
+
+After each \`firstflight rollout\` command, render again: the running Envoy takes the new split at once.
+`;
+}

@@ -1,0 +1,165 @@
+// For an Envoy and a collector that the team runs itself, on the machine that renders them.
+import { existsSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { dirname, join } from 'node:path';
+import { type Bundle, normalised } from '../../certs/read.ts';
+import { collectorConfig } from '../../collector/config.ts';
+import { type Files, ports, shellWord, yamlText } from '../../infra/deploy/plan.ts';
+import type { Config } from '../../model/config/index.ts';
+import { layoutOf } from '../../model/layout.ts';
+import type { Split } from '../../model/split.ts';
+import { readUserFile } from '../../model/text.ts';
+import { bootstrap, envoyArguments, envoyEnvironment } from '../../proxy/bootstrap.ts';
+import { type EdgeModel, typed } from '../../proxy/model.ts';
+import { stateFiles } from '../../proxy/state.ts';
+import { certificateFiles, secretFile, ticketKeyBytes, ticketSecret } from '../../proxy/tls.ts';
+import { defaultUsers } from './clickhouse.ts';
+
+const systemRoots = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];
+export const demoStandIn = 'http://127.0.0.1:3000';
+export const modulePath = 'envoy/module/libfirstflight.so';
+
+/** Keys and sockets stay out of the rendered folder, which people put under version control. */
+const runDirOf = (config: Config): string => join(config.data_dir, 'own-envoy');
+
+export function ownEdgeModel(
+  config: Config,
+  dir: string,
+  bundles: ReadonlyMap<string, Bundle>,
+  hasModule: boolean,
+): EdgeModel {
+  const { edge, experiment } = config;
+  const certificates = [...bundles].map(
+    ([name, { keyType, names, chainFile, keyFile }]) =>
+      [name, { keyType, names, chainFile, keyFile, watchedDirectory: dirname(chainFile) }] as const,
+  );
+  const probes = Object.entries(experiment.arms).flatMap(([arm, { probe_listen }]) =>
+    probe_listen ? [[arm, probe_listen] as const] : [],
+  );
+  return {
+    config,
+    edgeName: edge.name ?? hostname(),
+    listen: edge.listen,
+    probes: Object.fromEntries(probes),
+    upstream: edge.upstream === 'demo' ? demoStandIn : edge.upstream,
+    upstreamCaFile: edge.upstream_ca ?? systemRoots.find(existsSync) ?? systemRoots[0]!,
+    certificates: Object.fromEntries(certificates),
+    recorder: hasModule ? { kind: 'module', file: join(dir, modulePath) } : { kind: 'stock' },
+    dir: join(dir, 'envoy'),
+    logFile: layoutOf(config.data_dir).edgeLog,
+    // Relative, since a socket's path may not be longer than 107 bytes.
+    adminSocket: 'admin.sock',
+  };
+}
+
+/** Whether Envoy, reading the user's files itself, would send what `up` sends. */
+export function isReadyForEnvoy(bundle: Bundle): boolean {
+  const text = (file: string): string =>
+    readUserFile(file, 'the certificate').toString('latin1').replaceAll('\r\n', '\n');
+  const blocks = text(bundle.chainFile).match(/^-----BEGIN CERTIFICATE-----\n[^-]+-----END CERTIFICATE-----$/gm) ?? [];
+  const plainKey = /^-----BEGIN (RSA |EC )?PRIVATE KEY-----\n[\w+/=\n]+-----END /m;
+  return `${blocks.join('\n')}\n` === normalised(bundle).fullchainPem && plainKey.test(text(bundle.keyFile));
+}
+
+/** The heartbeat is swapped together with the split, so the two cannot disagree. */
+export function ownStateFiles(model: EdgeModel, split: Split): Files {
+  const payload = { ...split, module: model.recorder.kind === 'module' };
+  return {
+    ...stateFiles(model, split),
+    heartbeat: `"edge":${JSON.stringify(model.edgeName)},"payload":${JSON.stringify(payload)}`,
+  };
+}
+
+export function ownEnvoyFiles(config: Config, model: EdgeModel): Files {
+  const keyFileOf = (arm: string): string => join(runDirOf(config), `${arm}.ticket-key`);
+  const arms = Object.keys(config.experiment.arms);
+  const tickets = arms.map((arm) => {
+    const fields = { name: ticketSecret(arm), session_ticket_keys: { keys: [{ filename: keyFileOf(arm) }] } };
+    const resources = [typed('envoy.extensions.transport_sockets.tls.v3.Secret', fields)];
+    return [secretFile(ticketSecret(arm)), `${JSON.stringify({ resources }, null, 2)}\n`] as const;
+  });
+  const sds = [...Object.entries(certificateFiles(model)), ...tickets].map(
+    ([path, text]) => [`envoy/${path}`, text] as const,
+  );
+  return {
+    'envoy/envoy.yaml': yamlText(bootstrap(model)),
+    'envoy/run.sh': runScript(config, model, arms.map(keyFileOf)),
+    'envoy/logrotate.conf': logrotateConfig(config),
+    ...Object.fromEntries(sds),
+  };
+}
+
+function runScript(config: Config, model: EdgeModel, keyFiles: readonly string[]): string {
+  const { spool, eventLog } = layoutOf(config.data_dir);
+  const words = (list: readonly string[]): string => list.map(shellWord).join(' ');
+  const exported = Object.entries(envoyEnvironment(model)).map(
+    ([name, value]) => `export ${name}=${shellWord(value)}\n`,
+  );
+  return `#!/bin/sh
+# Runs $ENVOY, or the envoy on PATH, as firstflight's edge. Further arguments go to Envoy.
+set -eu
+umask 077
+mkdir -p ${words([spool, runDirOf(config)])}
+cd ${shellWord(runDirOf(config))}
+${exported.join('')}
+case " $* " in
+*' validate '* | *'=validate '*) ;;
+*)
+  # Arms that shared a key could resume each other's sessions.
+  for key in ${words(keyFiles)}; do
+    head -c ${ticketKeyBytes} /dev/urandom >"$key"
+  done
+  echo $$ >envoy.pid
+  # The verdict takes each stage's split, and that the edge is alive, from these. After exec, $$ is Envoy.
+  while sleep 1 && kill -0 $$ 2>/dev/null; do
+    printf '\\n{"event":"heartbeat","id":"%s","time_ms":%s000,%s}\\n' "$(cat /proc/sys/kernel/random/uuid)" \\
+      "$(date +%s)" "$(cat ${shellWord(join(model.dir, 'state/current/heartbeat'))})" >>${shellWord(eventLog)} || true
+    sleep 4
+  done >/dev/null 2>&1 &
+  ;;
+esac
+
+exec "\${ENVOY:-envoy}" --config-path ${words([join(model.dir, 'envoy.yaml'), ...envoyArguments(model)])} "$@"
+`;
+}
+
+function logrotateConfig(config: Config): string {
+  const { edgeLog, eventLog } = layoutOf(config.data_dir);
+  return `# The edge's log holds visitors' addresses. A rotated file keeps its .jsonl ending, so the collector finishes it.
+"${edgeLog}" "${eventLog}" {
+  daily
+  rotate 2
+  extension .jsonl
+  missingok
+  nocompress
+  nocreate
+  sharedscripts
+  postrotate
+    kill -USR1 "$(cat ${shellWord(join(runDirOf(config), 'envoy.pid'))})"
+  endscript
+}
+`;
+}
+
+export function ownCollectorFiles({ data_dir, collector, store }: Config): Files {
+  const layout = layoutOf(data_dir);
+  const loopback = (port: number): { host: string; port: number } => ({ host: '127.0.0.1', port });
+  const { forward } = collector;
+  const settings = {
+    spoolDir: layout.spool,
+    stateDir: join(data_dir, 'own-collector'),
+    queueBytes: collector.queue_limit,
+    otlp: collector.listen ?? loopback(ports.collector),
+    tls: collector.tls,
+    health: loopback(13133),
+    metrics: loopback(8888),
+    store: {
+      url: store.url ?? `http://127.0.0.1:${ports.clickhouse}`,
+      database: store.database,
+      user: store.url === undefined ? defaultUsers.ingest.user : ((store.ingest ?? store).user ?? 'default'),
+      ca: store.ca,
+    },
+    forward: forward && { url: forward.url, ca: forward.ca, hasToken: forward.token_env !== undefined },
+  };
+  return { 'collector/config.yaml': yamlText(collectorConfig(settings)) };
+}

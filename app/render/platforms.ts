@@ -1,0 +1,71 @@
+import { existsSync, realpathSync, statSync } from 'node:fs';
+import { basename, dirname, extname, join } from 'node:path';
+import type { Bundle } from '../../certs/read.ts';
+import { composeFiles } from '../../infra/deploy/compose.ts';
+import { kubernetesFiles, mountRoots } from '../../infra/deploy/kubernetes.ts';
+import { type Files, hosts, type Plan, ports, type Workload } from '../../infra/deploy/plan.ts';
+import { dnsLabel, planFor, type Request } from './workloads.ts';
+
+export interface Deployment {
+  readonly plan: Plan;
+  readonly files: Files;
+}
+
+export const collectorSecret = 'firstflight-collector-tls';
+export const certificateSecret = (name: string): string => `firstflight-certificate-${dnsLabel(name)}`;
+
+/** Where `certs issue` is told to put the collector's certificate. */
+export const collectorTlsDir = (dataDir: string): string => join(dataDir, 'collector-tls');
+
+/** The containers see the host's files under their own names, so a renewal on the host reaches the edge. */
+export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle>): Deployment {
+  const { config } = request;
+  const tls = (file: string): string => join(collectorTlsDir(config.data_dir), 'ecdsa-p256', file);
+  const plan = planFor(request, {
+    hostFor: () => 'host.docker.internal',
+    armsHost: hosts.edge,
+    collectorTls: { chain: tls('fullchain.pem'), key: tls('privkey.pem'), root: tls('root.pem') },
+    place: (_, path) => path,
+  });
+  const mountsOf = ({ files }: Workload): { source: string; target: string }[] => {
+    const paths = files.flatMap(({ key, onHost }) => {
+      if (!/^(certificates|networks)\./.test(key) || !existsSync(onHost)) return [onHost];
+      // A mounted file stays the old one when it is replaced, and certbot's links lead into another folder.
+      const bundle = key.endsWith('.chain')
+        ? bundles.get(key.slice('certificates.'.length, -'.chain'.length))
+        : undefined;
+      const all = [onHost, ...(bundle ? [bundle.chainFile, bundle.keyFile] : [])].flatMap((path) => [
+        path,
+        realpathSync(path),
+      ]);
+      return all.map((path) => (statSync(path).isDirectory() ? path : dirname(path)));
+    });
+    return [...new Set(paths)].map((path) => ({ source: path, target: path }));
+  };
+  const { uid, gid } = statSync([...bundles.values()][0]!.keyFile);
+  const web = config.web.listen ?? { host: '127.0.0.1', port: ports.web };
+  return { plan, files: composeFiles(plan, { edge: config.edge.listen, web, user: `${uid}:${gid}`, mountsOf }) };
+}
+
+/** Certificates are Secrets in cert-manager's layout. */
+export function forKubernetes(request: Request): Deployment {
+  const secret = (name: string, file: string): string => `${mountRoots.tls}/${name}/${file}`;
+  const pair = (name: string): { chain: string; key: string } => ({
+    chain: secret(name, 'tls.crt'),
+    key: secret(name, 'tls.key'),
+  });
+  const names = Object.keys(request.config.certificates);
+  const plan = planFor(request, {
+    hostFor: (what) => what,
+    armsHost: `${hosts.edge}-arms`,
+    certificates: Object.fromEntries(names.map((name) => [name, pair(certificateSecret(name))])),
+    collectorTls: { ...pair(collectorSecret), root: secret(collectorSecret, 'ca.crt') },
+    place(key, path) {
+      if (path.startsWith(`${mountRoots.tls}/`)) return path;
+      // GeoLite2's files do not fit into a Secret or a ConfigMap.
+      if (key.startsWith('networks.')) return `${mountRoots.networks}/${basename(path)}`;
+      return `${mountRoots.files}/${key}${extname(path)}`;
+    },
+  });
+  return { plan, files: kubernetesFiles(plan) };
+}

@@ -1,0 +1,227 @@
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+} from 'node:fs';
+import { userInfo } from 'node:os';
+import { basename, dirname, join, relative, resolve } from 'node:path';
+import { parse } from 'yaml';
+import { inspectPlan, namesInUse } from '../../certs/check-config.ts';
+import { isSelfSigned } from '../../certs/path.ts';
+import { describeProblem } from '../../certs/problem.ts';
+import type { Bundle } from '../../certs/read.ts';
+import { dockerfiles } from '../../infra/deploy/dockerfiles.ts';
+import type { Files } from '../../infra/deploy/plan.ts';
+import { systemdFiles } from '../../infra/deploy/systemd.ts';
+import { packagePath, readIfPresent, writeAtomically } from '../../infra/files.ts';
+import { edgeModule } from '../../infra/tools/catalog.ts';
+import { isLoopback } from '../../model/address.ts';
+import type { Config } from '../../model/config/index.ts';
+import { InputError, messageOf } from '../../model/errors.ts';
+import { layoutOf } from '../../model/layout.ts';
+import { readUserText } from '../../model/text.ts';
+import { stateLink } from '../../proxy/state.ts';
+import type { Cli } from '../cli/context.ts';
+import { currentSplit } from '../rollout/split-file.ts';
+import { clickhouseFiles } from './clickhouse.ts';
+import { environmentTemplate, guide, variablesOf } from './guide.ts';
+import {
+  demoStandIn,
+  isReadyForEnvoy,
+  modulePath,
+  ownCollectorFiles,
+  ownEdgeModel,
+  ownEnvoyFiles,
+  ownStateFiles,
+} from './own-envoy.ts';
+import { forCompose, forKubernetes } from './platforms.ts';
+import { dnsLabel, isLoopbackUrl, type Request, type Tree } from './workloads.ts';
+
+export interface RenderOptions {
+  readonly region?: readonly string[];
+  readonly image: string;
+  readonly upstream?: string;
+  readonly force?: boolean;
+}
+
+export interface Rendered {
+  readonly dir: string;
+  readonly files: string[];
+  /** The environment variables that the containers expect. */
+  readonly variables: string[];
+  /** What the user must still see to. */
+  readonly notes: string[];
+}
+
+/** Lists what the last run wrote, so that the next may replace that and nothing else. */
+const listFile = '.rendered';
+const sourceDir = 'docker/source';
+
+export async function render(
+  cli: Pick<Cli, 'env' | 'toolbox'>,
+  config: Config,
+  target: string,
+  options: RenderOptions,
+): Promise<Rendered> {
+  const dir = resolve(target);
+  const regions = options.region ?? [config.probes.region];
+  checkNames(dir, regions, Object.keys(config.certificates));
+  const { bundles, problems } = inspectPlan(config, namesInUse(config), cli.env, new Date());
+  const fatal = problems.filter(({ severity }) => severity === 'fatal');
+  if (fatal.length > 0) throw new InputError(fatal.map(describeProblem).join('\n'));
+
+  const manifest = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as {
+    version: string;
+    files: string[];
+  };
+  const written = parse(readUserText(config.file, 'the config'), { merge: true }) as Tree;
+  const request: Request = {
+    config,
+    written,
+    regions,
+    image: options.image,
+    tag: manifest.version,
+    upstream: options.upstream,
+    roots: rootFiles(config, bundles),
+  };
+  const notes = notesOf(request, bundles);
+  const module = config.edge.module
+    ? await cli.toolbox
+        .ensure(edgeModule)
+        .catch((error) => void notes.push(`envoy/ is without the module. ${messageOf(error)}`))
+    : undefined;
+  const model = ownEdgeModel(config, dir, bundles, module !== undefined);
+  const state = ownStateFiles(model, currentSplit(config));
+  const [compose, kubernetes] = [forCompose(request, bundles), forKubernetes(request)];
+  const { stopSeconds } = compose.plan;
+  const files: Files = {
+    'README.md': guide(request, kubernetes.plan, bundles, notes),
+    'secrets.env.example': environmentTemplate(compose.plan),
+    'compose/.gitignore': '.env\n',
+    ...ownEnvoyFiles(config, model),
+    ...ownCollectorFiles(config),
+    ...clickhouseFiles(config),
+    ...dockerfiles(),
+    ...compose.files,
+    ...kubernetes.files,
+    ...systemdFiles({
+      user: userInfo().username,
+      launcher: packagePath('firstflight'),
+      node: process.execPath,
+      configFile: config.file,
+      dir,
+      stopSeconds,
+    }),
+  };
+
+  const paths = [
+    ...Object.keys(files),
+    sourceDir,
+    dirname(`envoy/${stateLink}`),
+    ...(module ? [modulePath] : []),
+  ].sort();
+  const before = (readIfPresent(join(dir, listFile)) ?? '')
+    .split('\n')
+    .filter((path) => /^\w/.test(path) && !path.includes('..'));
+  const taken = paths.find((path) => !before.includes(path) && existsSync(join(dir, path)));
+  if (taken && !options.force) {
+    throw new InputError(`${join(dir, taken)} already exists`, 'Choose another folder, or replace it with --force.');
+  }
+  // Containers read these as other users.
+  const write = (path: string, content: string | Buffer): void => {
+    mkdirSync(dirname(path), { recursive: true });
+    writeAtomically(path, content, path.endsWith('.sh') ? 0o755 : 0o644);
+  };
+  write(join(dir, listFile), `${[...new Set([...before, ...paths])].join('\n')}\n`);
+  for (const [path, text] of Object.entries(files)) {
+    // A running Envoy would build its TLS contexts anew for an unchanged file.
+    if (readIfPresent(join(dir, path)) !== text) write(join(dir, path), text);
+  }
+  if (module) write(join(dir, modulePath), readFileSync(module));
+  swapState(join(model.dir, stateLink), state, write);
+  copySource(join(dir, sourceDir), manifest.files);
+  for (const path of before.filter((old) => !paths.includes(old))) rmSync(join(dir, path), { force: true });
+  write(join(dir, listFile), `${paths.join('\n')}\n`);
+  // Envoy opens its log even to validate a config.
+  mkdirSync(layoutOf(config.data_dir).spool, { recursive: true, mode: 0o700 });
+  return { dir, files: paths, variables: variablesOf(compose.plan), notes };
+}
+
+function checkNames(dir: string, regions: readonly string[], certificates: readonly string[]): void {
+  if (statSync(dir, { throwIfNoEntry: false })?.isDirectory() === false) throw new InputError(`${dir} is not a folder`);
+  if (/[:)%]/.test(dir))
+    throw new InputError(`${dir} has a colon, a closing bracket or a percent sign, which Envoy's config cannot hold`);
+  const [top = ''] = relative(packagePath(), dir).split('/');
+  if (
+    top === '' ||
+    ['app', 'certs', 'collector', 'docs', 'infra', 'model', 'probes', 'proxy', 'queries'].includes(top)
+  ) {
+    throw new InputError(`${dir} holds firstflight's own files`, 'Choose another folder.');
+  }
+  // A StatefulSet's name has 52 characters at most.
+  const long = regions.find((region) => region.length > 34);
+  if (long) throw new InputError(`the region ${long} is too long for Kubernetes, which leaves 34 characters for it`);
+  for (const names of [regions, certificates]) {
+    const twin = names.find((name, index) => names.findIndex((other) => dnsLabel(other) === dnsLabel(name)) < index);
+    if (twin) throw new InputError(`two names, one of them ${twin}, would both be ${dnsLabel(twin)} in Kubernetes`);
+  }
+}
+
+function rootFiles(config: Config, bundles: ReadonlyMap<string, Bundle>): Map<string, string> {
+  const found = [...bundles].flatMap(([name, { nearby }]) => {
+    const file = config.certificates[name]!.root ?? nearby.find(({ certificate }) => isSelfSigned(certificate))?.file;
+    return file ? [[name, file] as const] : [];
+  });
+  return new Map(found);
+}
+
+function notesOf({ config, upstream }: Request, bundles: ReadonlyMap<string, Bundle>): string[] {
+  const moved = (key: string, service: string): string =>
+    `${key} is a loopback address. Compose uses host.docker.internal for it, so it must listen on Docker's bridge too; Kubernetes expects a Service named ${service}.`;
+  return [
+    config.edge.upstream === 'demo' &&
+      `edge.upstream is demo, which only \`up\` serves: envoy/ forwards to ${demoStandIn}.`,
+    upstream === undefined &&
+      isLoopbackUrl(config.edge.upstream) &&
+      `${moved('edge.upstream', 'site')} Or pass --upstream.`,
+    isLoopbackUrl(config.store.url) && moved('store.url', 'clickhouse'),
+    isLoopbackUrl(config.collector.forward?.url) && moved('collector.forward.url', 'otlp'),
+    isLoopback(config.edge.listen.host) &&
+      "edge.listen is a loopback address. Compose publishes the edge there through Docker's proxy, so all clients have one address and one arm.",
+    ...[...bundles].map(
+      ([name, bundle]) =>
+        !isReadyForEnvoy(bundle) &&
+        `Certificate ${name} is not a PEM chain in order with an unencrypted PEM key. Convert it for your own Envoy and for Kubernetes; Compose and systemd take it as it is.`,
+    ),
+  ].filter((note) => typeof note === 'string');
+}
+
+/** One rename, which a running Envoy follows. It may still be reading the state before. */
+function swapState(link: string, files: Files, write: (path: string, content: string) => void): void {
+  if (Object.entries(files).every(([path, text]) => readIfPresent(join(link, path)) === text)) return;
+  const home = dirname(link);
+  mkdirSync(home, { recursive: true });
+  const old = readdirSync(home)
+    .map((name) => join(home, name))
+    .filter((path) => path !== link);
+  const fresh = join(home, `v${Date.now()}`);
+  for (const [path, text] of Object.entries(files)) write(join(fresh, path), text);
+  symlinkSync(basename(fresh), join(fresh, 'link'));
+  renameSync(join(fresh, 'link'), link);
+  for (const path of old) if (Date.now() - statSync(path).mtimeMs > 60_000) rmSync(path, { recursive: true });
+}
+
+/** What `npm pack` would take, and the lock file where there is one. */
+function copySource(to: string, listed: readonly string[]): void {
+  rmSync(to, { recursive: true, force: true });
+  for (const name of [...listed, 'package.json', 'package-lock.json', 'LICENSE']) {
+    if (!existsSync(packagePath(name))) continue;
+    cpSync(packagePath(name), join(to, name), { recursive: true, filter: (path) => basename(path) !== 'target' });
+  }
+}

@@ -1,0 +1,75 @@
+import { type Address, formatAddress } from '../../model/address.ts';
+import { type Files, hosts, images, inContainer, type Plan, ports, type Workload, yamlText } from './plan.ts';
+
+export interface ComposeSettings {
+  /** Where the host publishes the edge and the web app. */
+  readonly edge: Address;
+  readonly web: Address;
+  /** `uid:gid` of someone who may read the private keys. */
+  readonly user: string;
+  /** The host's paths that a workload needs, which it sees under the same names. */
+  mountsOf(workload: Workload): { source: string; target: string }[];
+}
+
+/** Compose expands `$` in every value. */
+const literal = (text: string): string => text.replaceAll('$', () => '$$');
+const required = (variables: readonly string[]): Record<string, string> =>
+  Object.fromEntries(variables.map((name) => [name, `\${${name}:?set it in .env}`]));
+const readOnly = (source: string, target: string): object => ({
+  type: 'bind',
+  source: literal(source),
+  target: literal(target),
+  read_only: true,
+});
+const ulimits = { nofile: { soft: 262_144, hard: 262_144 } };
+
+export function composeFiles(plan: Plan, settings: ComposeSettings): Files {
+  const published: Partial<Record<Workload['role'], string[]>> = {
+    edge: [`${formatAddress(settings.edge)}:${ports.edge}`],
+    web: [`${formatAddress(settings.web)}:${ports.web}`],
+  };
+  const service = (workload: Workload): object => ({
+    image: workload.image,
+    // Two services that build one image at once can fail each other.
+    ...(plan.workloads.find(({ image }) => image === workload.image) === workload
+      ? { build: { context: '../docker', dockerfile: workload.role === 'probe' ? 'probe.Dockerfile' : 'Dockerfile' } }
+      : { pull_policy: 'never' }),
+    // The edge's name in the records.
+    hostname: workload.name,
+    command: workload.args,
+    user: settings.user,
+    environment: required(workload.variables),
+    ports: published[workload.role],
+    volumes: [
+      `${workload.name}:${inContainer.volume}`,
+      readOnly(`./${workload.name}.yaml`, inContainer.config),
+      ...settings.mountsOf(workload).map(({ source, target }) => readOnly(source, target)),
+    ],
+    extra_hosts: ['host.docker.internal:host-gateway'],
+    cap_drop: ['ALL'],
+    security_opt: ['no-new-privileges:true'],
+    restart: 'unless-stopped',
+    stop_grace_period: `${plan.stopSeconds}s`,
+    ...(workload.role === 'edge' && { ulimits }),
+    ...(workload.role === 'probe' && { shm_size: '1gb' }),
+  });
+  const clickhouse = plan.clickhouse && {
+    [hosts.clickhouse]: {
+      image: images.clickhouse,
+      environment: required(plan.clickhouse.variables),
+      volumes: [
+        `${hosts.clickhouse}:${inContainer.clickhouseVolume}`,
+        readOnly('../clickhouse/users.xml', inContainer.usersFile),
+      ],
+      ulimits,
+      restart: 'unless-stopped',
+      stop_grace_period: '60s',
+    },
+  };
+  const services = { ...Object.fromEntries(plan.workloads.map((one) => [one.name, service(one)])), ...clickhouse };
+  const volumes = Object.fromEntries(Object.keys(services).map((name) => [name, {}]));
+  return {
+    'compose/compose.yaml': yamlText({ services, volumes }),
+    ...Object.fromEntries(plan.workloads.map(({ name, config }) => [`compose/${name}.yaml`, config])),
+  };
+}

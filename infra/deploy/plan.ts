@@ -1,0 +1,75 @@
+import { stringify } from 'yaml';
+import { collectorVersion, envoyVersion } from '../tools/catalog.ts';
+
+/** Each from its makers. ClickHouse is the release that the embedded store, and so every test, runs. */
+export const images = {
+  envoy: `envoyproxy/envoy:v${envoyVersion}`,
+  collector: `otel/opentelemetry-collector-contrib:${collectorVersion}`,
+  clickhouse: 'clickhouse/clickhouse-server:26.7',
+  node: 'node:24-bookworm-slim',
+  rust: 'rust:1-bookworm',
+};
+
+/** Names that are the same on every container platform. */
+export const inContainer = {
+  config: '/etc/firstflight/config/firstflight.yaml',
+  volume: '/var/lib/firstflight',
+  usersFile: '/etc/clickhouse-server/users.d/firstflight.xml',
+  clickhouseVolume: '/var/lib/clickhouse',
+  /** `node` in Node's image, `clickhouse` in ClickHouse's. */
+  uid: 1000,
+  clickhouseUid: 101,
+};
+
+export const hosts = {
+  edge: 'firstflight-edge',
+  collector: 'firstflight-collector',
+  web: 'firstflight-web',
+  clickhouse: 'firstflight-clickhouse',
+};
+
+export const ports = { edge: 8443, firstProbe: 9001, collector: 4318, web: 8080, clickhouse: 8123 };
+
+/** One container that runs firstflight. */
+export interface Workload {
+  readonly role: 'edge' | 'collector' | 'web' | 'probe';
+  /** A DNS label. */
+  readonly name: string;
+  readonly image: string;
+  readonly args: readonly string[];
+  /** The text of its firstflight.yaml. */
+  readonly config: string;
+  /** Environment variables that hold secrets. Only their names are ever written. */
+  readonly variables: readonly string[];
+  readonly files: readonly UserFile[];
+}
+
+/** A file or folder that a workload's config names. */
+export interface UserFile {
+  /** The config key, with dots. */
+  readonly key: string;
+  readonly onHost: string;
+  readonly inContainer: string;
+}
+
+export interface Plan {
+  readonly workloads: readonly Workload[];
+  readonly armPorts: readonly number[];
+  /** Long enough for the edge to drain and flush. */
+  readonly stopSeconds: number;
+  /** Undefined where the config names an existing ClickHouse. */
+  readonly clickhouse: { readonly usersXml: string; readonly variables: readonly string[] } | undefined;
+}
+
+/** By path below the rendered folder. */
+export type Files = Record<string, string>;
+
+/** Quoted for YAML 1.1 readers too, which take `no` for false and `443:53` for a number. */
+export function yamlText(...documents: object[]): string {
+  const options = { aliasDuplicateObjects: false, lineWidth: 0, compat: 'yaml-1.1' } as const;
+  return documents.map((document) => stringify(document, options)).join('---\n');
+}
+
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

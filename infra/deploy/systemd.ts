@@ -1,0 +1,76 @@
+import type { Files } from './plan.ts';
+
+export interface UnitSettings {
+  readonly user: string;
+  readonly launcher: string;
+  readonly node: string;
+  readonly configFile: string;
+  /** The rendered folder. */
+  readonly dir: string;
+  readonly stopSeconds: number;
+}
+
+export const secretsFile = '/etc/firstflight/secrets.env';
+
+/** systemd expands `%` everywhere, and `$` in commands. A program's own path may hold neither `$` nor a quote. */
+const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('%', '%%')}"`;
+const command = (...words: string[]): string =>
+  words.map((word) => (/^[\w./=-]+$/.test(word) ? word : quoted(word).replaceAll('$', () => '$$'))).join(' ');
+
+function unit({ user, stopSeconds }: UnitSettings, description: string, service: readonly string[]): string {
+  return `[Unit]
+Description=${description}
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+User=${user}
+${service.join('\n')}
+EnvironmentFile=-${secretsFile}
+Restart=on-failure
+RestartSec=2
+TimeoutStopSec=${stopSeconds}
+NoNewPrivileges=yes
+ProtectSystem=full
+ProtectKernelTunables=yes
+ProtectKernelModules=yes
+UMask=0077
+
+[Install]
+WantedBy=multi-user.target
+`;
+}
+
+const listening = ['AmbientCapabilities=CAP_NET_BIND_SERVICE', 'LimitNOFILE=262144'];
+
+export function systemdFiles(settings: UnitSettings): Files {
+  const { launcher, node, configFile, dir } = settings;
+  const firstflight = (...args: string[]): string => command('/bin/sh', launcher, '--config', configFile, ...args);
+  const supervising = [
+    `Environment=${quoted(`FIRSTFLIGHT_NODE=${node}`)}`,
+    '# Only firstflight gets SIGTERM: it stops its children in the order that loses no record.',
+    'KillMode=mixed',
+    '# Status 2 is a mistake in the config, which a restart would not mend.',
+    'RestartPreventExitStatus=2',
+  ];
+  return {
+    'systemd/firstflight.service': unit(settings, 'firstflight', [
+      'Environment=FIRSTFLIGHT_ROLES=edge,collector,store,web',
+      `ExecStart=${firstflight('up', '--only')} \${FIRSTFLIGHT_ROLES}`,
+      ...supervising,
+      ...listening,
+    ]),
+    'systemd/firstflight-probe@.service': unit(settings, 'firstflight probe agent in region %i', [
+      `ExecStart=${firstflight('probe', '--region')} %i`,
+      ...supervising,
+    ]),
+    'systemd/firstflight-envoy.service': unit(settings, "Your own Envoy as firstflight's edge", [
+      `ExecStart=${command('/bin/sh', `${dir}/envoy/run.sh`)}`,
+      ...listening,
+    ]),
+    'systemd/firstflight-collector.service': unit(settings, 'Your own OpenTelemetry Collector for firstflight', [
+      'Environment=GOGC=400 GOMEMLIMIT=700MiB',
+      `ExecStart=${command('/usr/bin/env', 'otelcol-contrib', `--config=file:${dir}/collector/config.yaml`)}`,
+    ]),
+  };
+}

@@ -1,0 +1,27 @@
+// What the tests check `render`'s files with. None needs a container engine or a cluster.
+import { run } from '../process/child.ts';
+import { cachedTool } from './cached.ts';
+import { debianTool } from './debian.ts';
+import { installTimeoutMs } from './toolbox.ts';
+
+export const dockerCompose = debianTool('docker-compose', ['docker-compose']);
+export const systemdAnalyze = debianTool('systemd-analyze', ['systemd']);
+export const logrotate = debianTool('logrotate', ['logrotate']);
+
+const pip = debianTool('pip', ['python3-pip'], ['pip3', 'pip']);
+const validatorVersion = '1.37.0';
+
+/** Carries Kubernetes' own schemas. Run it with its grandparent folder as PYTHONPATH. */
+export const kubernetesValidate = cachedTool({
+  name: 'kubernetes-validate',
+  setting: 'FIRSTFLIGHT_KUBERNETES_VALIDATE',
+  file: 'bin/kubernetes-validate',
+  key: () => validatorVersion,
+  obstacle: async (toolbox) => ((await toolbox.find(pip)) ? undefined : pip.obstacle(toolbox)),
+  async make(dir, toolbox) {
+    const args = ['install', '-q', '--target', dir, `kubernetes-validate==${validatorVersion}`];
+    await run(await toolbox.ensure(pip), args, { env: toolbox.env, timeoutMs: installTimeoutMs });
+  },
+});
+
+export const validators = [dockerCompose, systemdAnalyze, logrotate, kubernetesValidate];
