@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import { InputError } from '../../../model/errors.ts';
 import { blameStatement } from '../../sql/errors.ts';
-import { checkStatement, readCatalog } from '../../sql/guard.ts';
+import { type Catalog, checkStatement, readCatalog } from '../../sql/guard.ts';
 import { parseStatement } from '../../sql/parse.ts';
 import { keepAsText } from '../../sql/spreadsheet.ts';
 import { StatementError } from '../../store/client.ts';
@@ -27,11 +27,20 @@ const largestResultBytes = 64 << 20;
 const mostAtOnce = 4;
 let running = 0;
 
-async function runStatement(request: WebRequest, text: string, { reader, admin, config }: Web): Promise<Reply> {
-  const [statement, catalog] = await Promise.all([
-    parseStatement(reader, text),
-    readCatalog(admin, config.store.database),
-  ]);
+const catalogLifeMs = 10_000;
+let known: { catalog: Catalog; at: number } | undefined;
+
+/** Listing the server's functions takes longer than most statements. */
+async function catalogOf({ admin, config }: Web): Promise<Catalog> {
+  if (!known || performance.now() - known.at > catalogLifeMs) {
+    known = { catalog: await readCatalog(admin, config.store.database), at: performance.now() };
+  }
+  return known.catalog;
+}
+
+async function runStatement(request: WebRequest, text: string, web: Web): Promise<Reply> {
+  const { reader, config } = web;
+  const [statement, catalog] = await Promise.all([parseStatement(reader, text), catalogOf(web)]);
   checkStatement(statement.tree, catalog);
   const format = statement.format ?? request.url.searchParams.get('format') ?? 'JSON';
   if (!Object.hasOwn(contentTypes, format)) {
