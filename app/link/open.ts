@@ -18,7 +18,9 @@ export async function tryOpenLink(
   progress: (message: string) => void,
 ): Promise<Link | undefined> {
   try {
-    return await openLink(toolbox, profile);
+    const link = await openLink(toolbox, profile);
+    link.watch(progress);
+    return link;
   } catch (error) {
     if (!(error instanceof CheckError)) throw error;
     progress(`Measuring the real network, not ${profile.name}: ${explain(error)}`);

@@ -6,23 +6,10 @@ import { createInterface } from 'node:readline';
 import { type Address, dialable, formatAddress } from '../../model/address.ts';
 import { CheckError, InputError, messageOf } from '../../model/errors.ts';
 import { type NetworkProfile, queueBytesOf } from './profiles.ts';
+import { type LinkStats, strainOf } from './stats.ts';
 
 /** This machine does not let this user make network namespaces. */
 export class LinkUnavailableError extends CheckError {}
-
-export interface DirectionStats {
-  /** Delivered, as IP packets. */
-  readonly packets: number;
-  readonly bytes: number;
-  /** Dropped by the profile's loss, and by its full queue. */
-  readonly lost: number;
-  readonly overflowed: number;
-  /** Dropped because this machine could not keep up. Any of these spoils a measurement. */
-  readonly overruns: number;
-  /** How long after their time packets were delivered. */
-  readonly lateMeanUs: number;
-  readonly lateMaxUs: number;
-}
 
 export interface Command {
   readonly command: string;
@@ -102,6 +89,7 @@ export class Link {
   /** Whether it is in a user namespace. */
   readonly unprivileged: boolean;
   readonly #channel: Channel;
+  #review: (() => Promise<void>) | undefined;
   readonly #hosts: string[] = [];
   readonly #relays = new Map<string, Promise<Address>>();
 
@@ -146,14 +134,31 @@ export class Link {
     return this.#relay({ host: '127.0.0.1', port }, async () => ['expose', String(port)]);
   }
 
-  stats(): Promise<{ up: DirectionStats; down: DirectionStats }> {
+  stats(): Promise<LinkStats> {
     return this.#channel.ask('stats');
   }
 
+  /** Calls `warn` at most once, if this machine turns out too busy for the link to keep to its profile. */
+  watch(warn: (message: string) => void): void {
+    let hasWarned = false;
+    this.#review = async () => {
+      const strain = await this.stats().then(
+        (stats) => strainOf(this.profile, stats),
+        () => undefined,
+      );
+      if (strain === undefined || hasWarned) return;
+      hasWarned = true;
+      warn(`This machine is too busy to emulate ${this.profile.name} exactly: ${strain}.`);
+    };
+    const timer = setInterval(() => void this.#review?.(), 10_000).unref();
+    void this.#channel.ended.then(() => clearInterval(timer));
+  }
+
   /** Also kills whatever still runs on either side. */
-  close(): Promise<void> {
+  async close(): Promise<void> {
+    await this.#review?.();
     this.#channel.child.stdin.end();
-    return this.#channel.ended;
+    await this.#channel.ended;
   }
 
   #relay(address: Address, request: () => Promise<string[]>): Promise<Address> {

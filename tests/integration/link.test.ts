@@ -98,6 +98,26 @@ test('an exposed port is reached without crossing the link', async (t) => {
   assert.equal((await link.stats()).up.packets, 0);
 });
 
+test('a link that fell behind says so, once', async (t) => {
+  const link = await open(t, { rttMs: 50, downKbps: 100 });
+  const said: string[] = [];
+  link.watch((message) => said.push(message));
+  const pid = Number(link.far.wrap('true').args[1]?.split(':')[0]);
+  // At this rate the reply queues for a second, so the link holds packets while it stands still.
+  const server = await serveTcp((socket) => {
+    socket.resume().end(Buffer.alloc(12_000));
+    setTimeout(() => {
+      process.kill(pid, 'SIGSTOP');
+      setTimeout(() => process.kill(pid, 'SIGCONT'), 800);
+    }, 100);
+  });
+  await runOn(link.far, exchange, { to: await link.forward(server), bytes: 1 });
+  await link.close();
+  await link.close();
+  assert.equal(said.length, 1);
+  assert.match(said.join(), /too busy to emulate test exactly: round trips took [\d.]+ ms too long/);
+});
+
 test('a launcher enters the link, with its arguments and without our variable', async (t) => {
   const link = await open(t, { rttMs: 1 });
   const { executablePath, env } = link.far.launcher('/bin/sh');

@@ -80,10 +80,12 @@ impl<'a> Wire<'a> {
     }
 
     pub fn run(&self, mut shaper: Shaper) -> ! {
-        // Keeps time while a browser has every core busy. Only root gets the priority; both affect this thread only.
-        // SAFETY: these calls take no pointers.
+        // Keeps time while a browser has every core busy. Few users get the priority. Both affect this thread only.
+        // SAFETY: all zeroes is a valid sched_param, and the pointer is to a live one.
         unsafe {
-            libc::setpriority(libc::PRIO_PROCESS, 0, -15);
+            let mut lowest: libc::sched_param = mem::zeroed();
+            lowest.sched_priority = 1;
+            libc::sched_setscheduler(0, libc::SCHED_FIFO, &raw const lowest);
             libc::prctl(libc::PR_SET_TIMERSLACK, 1);
         }
         let mut held: VecDeque<(Instant, Vec<u8>)> = VecDeque::new();
