@@ -62,8 +62,8 @@ CREATE OR REPLACE VIEW handshakes (
     connection_id UUID COMMENT 'Unique for each TCP connection; joins page_loads',
     edge LowCardinality(String) COMMENT 'The name of the edge',
     experiment LowCardinality(String) COMMENT 'The name of the experiment',
-    stage UInt64 COMMENT 'The span with one split that the connection fell in. Compare within a stage',
-    arm LowCardinality(String) COMMENT 'The assigned arm, or excluded. Compare by this, not by cert_key',
+    stage Nullable(UInt64) COMMENT 'The span with one split that the connection fell in. Compare within a stage',
+    arm LowCardinality(Nullable(String)) COMMENT 'The assigned arm, or excluded; NULL, like stage, if the client sent nothing. Compare by this, not by cert_key',
     source LowCardinality(String) COMMENT 'visitor or probe',
     client_id String COMMENT 'Keyed hash of the IPv4 address or IPv6 /64, as 16 hex digits',
     outcome LowCardinality(String) COMMENT 'ok, failed (ClientHello seen, handshake not completed) or not_tls',
@@ -100,6 +100,11 @@ CREATE OR REPLACE VIEW handshakes (
 ) DEFINER = CURRENT_USER SQL SECURITY DEFINER
 AS (
     -- As a number, the client's hash would lose digits in JSON and in spreadsheets.
-    SELECT * REPLACE (lower(hex(reinterpretAsFixedString(client_id))) AS client_id) FROM named_connections
+    SELECT * REPLACE (
+        lower(hex(reinterpretAsFixedString(client_id))) AS client_id,
+        nullIf(stage, 0) AS stage,
+        nullIf(arm, '') AS arm
+    )
+    FROM named_connections
 )
 COMMENT 'Public. One row for each TCP connection to the edge.';

@@ -108,6 +108,10 @@ test('the network class follows the first round trip, and includes its lower bou
   assert.deepEqual((await deliver('network', partly)).flat(), ['10-40ms', null]);
 });
 
+test('a client that sent nothing has no arm and no stage', async () => {
+  assert.deepEqual(await deliver('arm, stage', [{ arm: '', stage: 0, outcome: 'not_tls' }]), [[null, null]]);
+});
+
 test('a client is an IPv4 address or an IPv6 /64', async () => {
   const addresses = ['::ffff:192.0.2.1', '::ffff:192.0.2.2', '2001:db8:0:1::1', '2001:db8:0:2::1', '2001:db8:0:2:f::9'];
   const ids = (
