@@ -4,7 +4,8 @@ import type { Verdict } from '../../model/verdict.ts';
 import { whoBreaks } from '../../queries/verdict/breakage.ts';
 import { refreshSpans } from '../../queries/verdict/build.ts';
 import { decide, judgeArms } from '../../queries/verdict/decide.ts';
-import { readEvidence, completeBreakage } from '../../queries/verdict/read.ts';
+import { completeBreakage } from '../../queries/verdict/naming.ts';
+import { readEvidence } from '../../queries/verdict/read.ts';
 import { readDecidedStage } from '../rollout/sync.ts';
 import { refreshOptions } from './rollups.ts';
 

@@ -46,29 +46,42 @@ export function stageWeights(sizes: readonly ByArm<number>[]): number[] {
 
 const residuals = new Float64Array(groupCount);
 const masses = new Float64Array(groupCount);
-const hit = new Uint8Array(groupCount);
+const hitsByGroup = new Float64Array(groupCount);
+
+function addByGroup({ groups, totals, hits }: Tally, share: number, scale: number): void {
+  for (let index = 0; index < groups.length; index++) {
+    const group = groups[index]!;
+    const total = totals[index]!;
+    const hit = hits[index]!;
+    residuals[group]! += scale * (hit - share * total);
+    masses[group]! += scale * total;
+    hitsByGroup[group]! += hit;
+  }
+}
 
 /** One arm over several stages. No tally may be empty, and the weights add up to 1. */
 export function pool(tallies: readonly Tally[], weights: readonly number[]): Pooled {
-  for (const scratch of [residuals, masses, hit]) scratch.fill(0);
-  let [share, unrelatedVariance] = [0, 0];
-  tallies.forEach(({ groups, totals, hits }, stage) => {
-    const total = sum(totals);
-    const [own, scale] = [sum(hits) / total, weights[stage]! / total];
+  residuals.fill(0);
+  masses.fill(0);
+  hitsByGroup.fill(0);
+  let share = 0;
+  let unrelatedVariance = 0;
+  for (let stage = 0; stage < tallies.length; stage++) {
+    const total = sum(tallies[stage]!.totals);
+    const own = sum(tallies[stage]!.hits) / total;
     share += weights[stage]! * own;
-    unrelatedVariance += scale * weights[stage]!;
-    for (let index = 0; index < groups.length; index++) {
-      const group = groups[index]!;
-      residuals[group]! += scale * (hits[index]! - own * totals[index]!);
-      masses[group]! += scale * totals[index]!;
-      if (hits[index]! > 0) hit[group] = 1;
-    }
-  });
-  let [variance, alikeVariance] = [0, 0];
+    unrelatedVariance += weights[stage]! ** 2 / total;
+    addByGroup(tallies[stage]!, own, weights[stage]! / total);
+  }
+  let variance = 0;
+  let alikeVariance = 0;
+  let groupsHit = 0;
   for (let group = 0; group < groupCount; group++) {
-    variance += residuals[group]! ** 2;
+    variance += residuals[group]! * residuals[group]!;
     // Clients fall into groups at random, so this spread estimates the sum of the clients' squared masses.
-    alikeVariance += (masses[group]! - 1 / groupCount) ** 2;
+    const excess = masses[group]! - 1 / groupCount;
+    alikeVariance += excess * excess;
+    groupsHit += +(hitsByGroup[group]! > 0);
   }
   const unbiased = groupCount / (groupCount - 1);
   const unrelated = 1 / unrelatedVariance;
@@ -78,6 +91,6 @@ export function pool(tallies: readonly Tally[], weights: readonly number[]): Poo
     unrelated,
     alike: Math.min(unrelated, 1 / (alikeVariance * unbiased)),
     measured: variance > 1e-24 && share < 1 ? (share * (1 - share)) / (variance * unbiased) : Infinity,
-    groupsHit: sum(hit),
+    groupsHit,
   };
 }

@@ -24,8 +24,8 @@ export interface RefreshOptions {
   readonly signal?: AbortSignal;
 }
 
-/** An insert can be counted a moment before its rows can be read. */
-export const settlingMs = 5000;
+/** An insert can be counted a moment before its rows can be read, and its fingerprints named 15 s later. */
+export const settlingMs = 20_000;
 /** A build this quick needs no rest. */
 const quickMs = 300;
 

@@ -1,9 +1,8 @@
 // Gathers a verdict's evidence from the rollups. No raw row is read.
 import { isDecided, type Percents, stageSchema } from '../../model/split.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';
-import type { Affected, Breakage } from '../../model/verdict.ts';
 import { readOutcomes, readTimings } from './cells.ts';
-import { controlArm, type EdgeSighting, type Evidence, type StageEvidence } from './evidence.ts';
+import { type EdgeSighting, type Evidence, type StageEvidence } from './evidence.ts';
 import { readSpans } from './spans.ts';
 
 export interface Scope {
@@ -98,40 +97,4 @@ export async function readEvidence(
     return { ...row, percents, clients: { ...none, ...clientsOf(row.stage) }, spans: own.length };
   });
   return { ...scope, ...clock, stages, timings, outcomes, clients: clientsOf(0), edges };
-}
-
-/** Counts each client once, though it has two fingerprints or came in several stages, and says who shares those. */
-export async function completeBreakage(store: Store, evidence: Evidence, breakage: Breakage): Promise<Breakage> {
-  const rows = await store.rows<{ arm: string; seen: number; affected: number }>(
-    `SELECT arm, uniqCombinedMerge(17)(clients) AS seen, uniqCombinedMerge(17)(${breakage.symptom}) AS affected
-     FROM verdict_clients
-     WHERE experiment = {experiment:String} AND dimension = 'fingerprint' AND value IN {fingerprints:Array(String)}
-       AND stage IN {stages:Array(UInt64)}
-     GROUP BY arm`,
-    {
-      experiment: evidence.experiment,
-      fingerprints: breakage.fingerprints,
-      stages: evidence.stages.map(({ stage }) => stage),
-    },
-  );
-  const families = await store.rows<{ family: string }>(
-    `SELECT family FROM ja4_evidence WHERE ja4 IN {fingerprints:Array(String)} AND source = 'visitor' AND family != ''
-     GROUP BY family ORDER BY uniqCombinedMerge(12)(clients) DESC, family LIMIT 3`,
-    { fingerprints: breakage.fingerprints },
-  );
-  const corrected = (arm: string, counts: Affected): Affected => {
-    const row = rows.find((own) => own.arm === arm);
-    const clients = Math.min(counts.clients, row?.seen ?? Infinity);
-    return {
-      ...counts,
-      clients,
-      affected_clients: Math.min(clients, counts.affected_clients, row?.affected ?? Infinity),
-    };
-  };
-  return {
-    ...breakage,
-    seen_as: families.length > 0 ? families.map(({ family }) => family) : breakage.seen_as,
-    control: corrected(controlArm, breakage.control),
-    treatment: corrected(breakage.arm, breakage.treatment),
-  };
 }

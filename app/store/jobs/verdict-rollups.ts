@@ -3,7 +3,8 @@ import { refreshOptions } from '../../verdict/rollups.ts';
 import type { Job } from '../job.ts';
 
 export default {
-  everyMs: 2000,
+  // A verdict works off a small backlog itself, so this only has to keep a busy store close.
+  everyMs: 10_000,
   async run({ store, config, stopping }) {
     await refreshSpans(store, refreshOptions(store, config, true, stopping));
   },

@@ -1,0 +1,226 @@
+// The rollups' cells kept in memory, one connection at a time, so that a simulation can look a hundred thousand
+// times. tests/integration/verdict-simulation.test.ts holds it to the same verdicts as the SQL.
+import { quantiles } from '../../model/verdict.ts';
+import { groupCount } from '../../queries/stats/clusters.ts';
+import { binCount, binOf } from '../../queries/stats/histogram.ts';
+import { handshakesPerClient } from '../../queries/stats/latency.ts';
+import type { OutcomesCell, TimingsCell } from '../../queries/verdict/evidence.ts';
+import { type Connection, edgeNames, families, nats, networks } from './visitors.ts';
+
+const devices = ['desktop', 'mobile'];
+const segments = [
+  ['overall', ''],
+  ...families.map(({ name }) => ['client_family', name]),
+  ...devices.map((name) => ['device', name]),
+  ...networks.map((name) => ['network', name]),
+  ...edgeNames.map((name) => ['edge', name]),
+];
+const startOf = (dimension: string) => segments.findIndex(([name]) => name === dimension);
+const [firstFamily, firstDevice, firstNetwork, firstEdge] = ['client_family', 'device', 'network', 'edge'].map(startOf);
+const deviceOf = families.map(({ device }) => devices.indexOf(device));
+const everyBin = Uint16Array.from({ length: binCount }, (_, bin) => bin);
+const everyGroup = everyBin.subarray(0, groupCount);
+const ranks = Object.values(quantiles);
+
+// A handshake in one integer: its group, whether it was full, a bit for each of its segments, and its bin.
+const [fullBit, segmentShift, binShift] = [1 << 8, 9, 21];
+const binIn = (code: number) => code >>> binShift;
+
+class Timings {
+  counts = new Float64Array(binCount);
+  totals = new Float64Array(groupCount);
+  over = ranks.map(() => new Float64Array(groupCount));
+  thresholds = new Int32Array(ranks.length);
+  total = 0;
+  clients = 0;
+
+  add(bin: number, group: number, sign: number) {
+    this.counts[bin] += sign;
+    this.totals[group] += sign;
+    this.total += sign;
+    for (let rank = 0; rank < 3 && bin > this.thresholds[rank]; rank++) this.over[rank][group] += sign;
+  }
+
+  /** Moves each threshold to its quantile, going over only the handshakes that it passes. */
+  settle(byBin: number[][], mask: number) {
+    let bin = 0;
+    let below = this.counts[0];
+    for (let rank = 0; rank < ranks.length; rank++) {
+      while (below < ranks[rank] * this.total) below += this.counts[++bin];
+      const [was, over] = [this.thresholds[rank], this.over[rank]];
+      for (let passed = Math.min(was, bin) + 1; passed <= Math.max(was, bin); passed++) {
+        for (const code of byBin[passed] ?? []) if ((code & mask) === mask) over[code & 255] += bin < was ? 1 : -1;
+      }
+      this.thresholds[rank] = bin;
+    }
+  }
+}
+
+const newOutcomes = () => ({
+  clients: 0,
+  connections: 0,
+  failed_handshakes_connections: 0,
+  no_request_connections: 0,
+  failed_handshakes_clients: 0,
+  no_request_clients: 0,
+  totals: new Float64Array(groupCount),
+  failed_handshakes: new Float64Array(groupCount),
+  no_request: new Float64Array(groupCount),
+});
+
+/** A client's connections, failed ones and silent ones, its timed ones, and the segments that those were in. */
+const [timedAt, timedInAt, accountSize] = [3, 4, 5];
+
+/** One arm of one stage. */
+export class Ledger {
+  readonly #accounts: Int32Array;
+  readonly #firstCodes: Int32Array;
+  readonly #samples = new Map<number, { codes: number[]; draws: number[] }>();
+  /** A NAT alone has different counts in different segments. */
+  readonly #natCounts = new Int32Array(3 * nats * firstNetwork);
+  readonly #timings = segments.flatMap(() => [new Timings(), new Timings()]);
+  readonly #outcomes = segments.map(newOutcomes);
+  readonly #byBin: number[][] = new Array(binCount);
+  #lowest = binCount;
+  #highest = 0;
+
+  constructor(mostClients: number) {
+    this.#accounts = new Int32Array(accountSize * mostClients);
+    this.#firstCodes = new Int32Array(2 * mostClients);
+  }
+
+  record(row: Connection) {
+    const { client, family } = row;
+    const accounts = this.#accounts;
+    const at = accountSize * client.index;
+    const inFamily = firstFamily + family;
+    const inDevice = firstDevice + deviceOf[family];
+    const whole = 1 | (1 << (firstNetwork + client.network)) | (1 << (firstEdge + client.edge));
+    const mask = whole | (1 << inFamily) | (1 << inDevice);
+    this.#count(row, accounts, at, client.family < 0 ? whole : mask);
+    if (client.family < 0) {
+      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inFamily), 1 << inFamily);
+      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inDevice), 1 << inDevice);
+    }
+    if (row.failed) return;
+
+    const code =
+      (client.hash % groupCount) | (row.resumed ? 0 : fullBit) | (mask << segmentShift) | (binOf(row.us) << binShift);
+    if (accounts[at + timedAt]++ === 0) {
+      // Most clients make one handshake, and get no list.
+      this.#firstCodes[2 * client.index] = code;
+      this.#firstCodes[2 * client.index + 1] = row.draw;
+    } else if (!this.#sample(client.index, code, row.draw)) return;
+    (this.#byBin[binIn(code)] ??= []).push(code);
+    this.#time(code, 1, mask & ~accounts[at + timedInAt]);
+    accounts[at + timedInAt] |= mask;
+  }
+
+  /** Whether the handshake is among its client's lowest draws. The one that it displaces is taken out. */
+  #sample(client: number, code: number, draw: number) {
+    let sample = this.#samples.get(client);
+    if (!sample) {
+      sample = { codes: [this.#firstCodes[2 * client]], draws: [this.#firstCodes[2 * client + 1]] };
+      this.#samples.set(client, sample);
+    }
+    const { codes, draws } = sample;
+    let slot = codes.length;
+    if (slot === handshakesPerClient) {
+      for (let other = (slot = 0); other < handshakesPerClient; other++) if (draws[other] > draws[slot]) slot = other;
+      if (draw > draws[slot]) return false;
+      const list = this.#byBin[binIn(codes[slot])];
+      list[list.lastIndexOf(codes[slot])] = list.at(-1)!;
+      list.pop();
+      this.#time(codes[slot], -1, 0);
+    }
+    codes[slot] = code;
+    draws[slot] = draw;
+    return true;
+  }
+
+  #count({ client, failed, silent }: Connection, own: Int32Array, at: number, mask: number) {
+    const before = own[at]++;
+    const failedChange = (own[at + 1] + +failed) / own[at] - (before && own[at + 1] / before);
+    const silentChange = (own[at + 2] + +silent) / own[at] - (before && own[at + 2] / before);
+    const group = client.hash % groupCount;
+    for (; mask; mask &= mask - 1) {
+      const cell = this.#outcomes[31 - Math.clz32(mask & -mask)];
+      cell.connections++;
+      if (before === 0) {
+        cell.clients++;
+        cell.totals[group]++;
+      }
+      if (failed) {
+        cell.failed_handshakes_connections++;
+        cell.failed_handshakes_clients += +(own[at + 1] === 0);
+      }
+      if (silent) {
+        cell.no_request_connections++;
+        cell.no_request_clients += +(own[at + 2] === 0);
+      }
+      cell.failed_handshakes[group] += failedChange;
+      cell.no_request[group] += silentChange;
+    }
+    own[at + 1] += +failed;
+    own[at + 2] += +silent;
+  }
+
+  #time(code: number, sign: number, newTo: number) {
+    const bin = binIn(code);
+    this.#lowest = Math.min(this.#lowest, bin);
+    this.#highest = Math.max(this.#highest, bin);
+    for (let mask = (code >> segmentShift) & ((1 << segments.length) - 1); mask; mask &= mask - 1) {
+      const segment = 31 - Math.clz32(mask & -mask);
+      this.#timings[2 * segment].add(bin, code & 255, sign);
+      if (code & fullBit) this.#timings[2 * segment + 1].add(bin, code & 255, sign);
+      this.#timings[2 * segment].clients += (newTo >> segment) & 1;
+    }
+  }
+
+  cells(stage: number, arm: string): { timings: TimingsCell[]; outcomes: OutcomesCell[] } {
+    const used = <T extends Float64Array | Uint16Array>(array: T) => array.subarray(this.#lowest, this.#highest + 1);
+    const timings = this.#timings.flatMap((own, index): TimingsCell[] => {
+      if (own.total === 0) return [];
+      const [segment, full] = [index >> 1, index & 1];
+      own.settle(this.#byBin, (1 << (segmentShift + segment)) | (full * fullBit));
+      const [[dimension, value], [over_p50, over_p95, over_p99]] = [segments[segment], own.over];
+      const [bins, counts, handshakes] = [used(everyBin), used(own.counts), full ? 'full' : 'all'] as const;
+      const { clients, totals } = own;
+      return [
+        {
+          stage,
+          arm,
+          dimension,
+          value,
+          handshakes,
+          clients,
+          bins,
+          counts,
+          groups: everyGroup,
+          totals,
+          over_p50,
+          over_p95,
+          over_p99,
+        },
+      ];
+    });
+    const outcomes = this.#outcomes.flatMap((own, index) => {
+      if (own.clients === 0) return [];
+      const [dimension, value] = segments[index];
+      const cell = {
+        stage,
+        arm,
+        dimension,
+        value,
+        ...own,
+        groups: everyGroup,
+        unknown_resumption: 0,
+        family: '',
+        failure_reason: '',
+      };
+      if (dimension !== 'client_family') return [cell];
+      return [cell, { ...cell, dimension: 'fingerprint', value: families[index - firstFamily].ja4, family: value }];
+    });
+    return { timings, outcomes };
+  }
+}

@@ -1,0 +1,90 @@
+// Runs simulated visitors through the verdict, and scores what it said.
+import { verdictSchema, type VerdictSettings } from '../../model/config/verdict.ts';
+import type { MeasuredChange, Segment, Verdict } from '../../model/verdict.ts';
+import { whoBreaks } from '../../queries/verdict/breakage.ts';
+import { decide, judgeArms } from '../../queries/verdict/decide.ts';
+import type { Evidence, StageEvidence } from '../../queries/verdict/evidence.ts';
+import { Ledger } from './ledger.ts';
+import { type Connection, rareFamily, type Scenario, type Step, visitors } from './visitors.ts';
+
+export const defaults = verdictSchema.parse({});
+
+/** An hour on the default ramp. The first stage is busy enough to fill treatment's tail at 1%. */
+export const defaultRamp: Step[] = [
+  { percent: 1, minutes: 22, visitsPerMinute: 3000 },
+  { percent: 5, minutes: 14, visitsPerMinute: 1200 },
+  { percent: 25, minutes: 8, visitsPerMinute: 900 },
+  { percent: 50, minutes: 8, visitsPerMinute: 900 },
+  { percent: 95, minutes: 6, visitsPerMinute: 900 },
+  { percent: 100, minutes: 2, visitsPerMinute: 300 },
+];
+
+export function verdictOn(evidence: Evidence, settings: VerdictSettings = defaults): Verdict {
+  const arms = judgeArms(evidence, settings);
+  return decide(evidence, arms, whoBreaks(arms), settings);
+}
+
+/** The evidence after each minute; it holds only until the next. `hurt` counts the rare family's clients in treatment. */
+export function* looks(scenario: Scenario, seed: number): Generator<{ evidence: Evidence; hurt: number }> {
+  const mostClients = Math.ceil(
+    scenario.steps.reduce((sum, step) => sum + 1.4 * step.minutes * (step.visitsPerMinute + 1), 100),
+  );
+  const ledgers: Ledger[] = [];
+  const hurt = new Set<number>();
+  const record = (row: Connection, stage: number) => {
+    while (ledgers.length < 2 * stage) ledgers.push(new Ledger(mostClients));
+    ledgers[2 * stage - 2 + +row.treated].record(row);
+    if (row.treated && row.family === rareFamily) hurt.add(row.client.index);
+  };
+  const parts: (Pick<Evidence, 'timings' | 'outcomes'> & { stage: StageEvidence })[] = [];
+  for (const { stage, percents } of visitors(scenario, seed, record)) {
+    const arms = ['control', 'treatment'].map((arm, treated) => ledgers[2 * stage - 2 + treated].cells(stage, arm));
+    const [control, treatment] = arms.map(({ outcomes }) => outcomes[0]?.clients ?? 0);
+    parts[stage - 1] = {
+      stage: { stage, fromMs: stage, toMs: stage, percents, clients: { control, treatment }, spans: 1 },
+      timings: arms.flatMap(({ timings }) => timings),
+      outcomes: arms.flatMap(({ outcomes }) => outcomes),
+    };
+    const total = (arm: string) => parts.reduce((sum, { stage: own }) => sum + own.clients[arm], 0);
+    const evidence: Evidence = {
+      experiment: 'simulation',
+      nowMs: 0,
+      sinceMs: undefined,
+      stages: parts.map((part) => part.stage),
+      timings: parts.flatMap(({ timings }) => timings),
+      outcomes: parts.flatMap(({ outcomes }) => outcomes),
+      clients: { control: total('control'), treatment: total('treatment') },
+      edges: [{ edge: 'edge-1', lastSeenMs: 0, stopped: false }],
+      rollupLagMs: 0,
+    };
+    yield { evidence, hurt: hurt.size };
+  }
+}
+
+/** The evidence at the end of a run. */
+export function evidenceOf(scenario: Scenario, seed = 1): Evidence {
+  return [...looks(scenario, seed)].at(-1)!.evidence;
+}
+
+export function changesIn({ latency }: Segment): MeasuredChange[] {
+  return [...Object.values(latency.full), ...Object.values(latency.all)].filter((change) => change.kind === 'measured');
+}
+
+/** Any claim at all that the arms differ: a rollback, or a latency interval without zero in any segment. */
+export function claimsDifference({ decision, comparisons }: Verdict): boolean {
+  const changes = comparisons.flatMap(({ overall, segments }) => [overall, ...segments].flatMap(changesIn));
+  return decision === 'rollback' || changes.some(({ change_ms: ms }) => ms.low > 0 || ms.high < 0);
+}
+
+/** Whether every latency interval, overall and in each segment, holds the scenario's true effect. */
+export function coversLatency({ comparisons }: Verdict, { factor = 1, shiftUs }: Scenario): boolean {
+  const truth = shiftUs === undefined ? 100 * (factor - 1) : shiftUs / 1000;
+  return comparisons
+    .flatMap(({ overall, segments }) => [overall, ...segments].flatMap(changesIn))
+    .map((change) => (shiftUs === undefined ? change.change_percent : change.change_ms))
+    .every(({ low, high }) => low <= truth && truth <= high);
+}
+
+export function namesRareFamily({ decision, who_breaks: [first], reasons }: Verdict): boolean {
+  return decision === 'rollback' && first?.confirmed && first.client_family === 'Opera' && reasons[0].includes('Opera');
+}

@@ -1,0 +1,67 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { isDue } from '../../queries/verdict/pacing.ts';
+import { type BuiltSpan, forever, type PlannedSpan, planStage } from '../../queries/verdict/spans.ts';
+
+const day = 86_400;
+const now = 100 * day;
+const stage = { experiment: 'e', stage: 1 };
+const limits = { nowMs: now * 1000, rawRetentionMs: 30 * day * 1000, recordsPerSpan: 100 };
+const minute = (ago: number, records: number, arrivedMs = 0) => ({ minute: now - ago, records, arrivedMs });
+const cuts = (plan: PlannedSpan[]) => plan.map(({ span, delivered }) => [span.starts, span.ends, delivered.records]);
+const built = (plan: PlannedSpan[]): BuiltSpan[] =>
+  plan.map(({ span, delivered }) => ({ ...span, records: delivered.records, build: 10, took_ms: 1 }));
+
+test('a stage is cut when a span is full, and late rows do not move the cut', () => {
+  const first = planStage(stage, [minute(240, 60), minute(180, 60), minute(60, 5)], [], limits);
+  assert.deepEqual(cuts(first), [
+    [0, now - 60, 120],
+    [now - 60, forever, 5],
+  ]);
+  const late = planStage(
+    stage,
+    [minute(300, 500, 20), minute(240, 60), minute(180, 60), minute(60, 5)],
+    built(first),
+    limits,
+  );
+  assert.deepEqual(cuts(late), [
+    [0, now - 60, 620],
+    [now - 60, forever, 5],
+  ]);
+  assert.deepEqual(
+    late.map(({ waitingSinceMs }) => waitingSinceMs),
+    [20, undefined],
+  );
+});
+
+test('a quiet stage is cut long before its first rows expire', () => {
+  assert.equal(planStage(stage, [minute(20 * day, 1), minute(14 * day, 1), minute(12 * day, 1)], [], limits).length, 2);
+});
+
+test('a span whose rows may have expired keeps its last build, and new rows start another', () => {
+  const old = built(planStage(stage, [minute(40 * day, 7)], [], limits));
+  const plan = planStage(stage, [minute(60, 3)], old, limits);
+  assert.deepEqual(cuts(plan), [
+    [0, now - 40 * day + 60, 7],
+    [now - 40 * day + 60, forever, 3],
+  ]);
+  assert.deepEqual(
+    plan.map(({ frozen }) => frozen),
+    [true, false],
+  );
+});
+
+test('a build that ran just after a delivery is repeated once, since it may have missed the rows', () => {
+  const delivered = { records: 5, arrivedMs: 1000 };
+  const dueAt = (build: number, nowMs: number) =>
+    isDue(delivered, { records: 5, build, took_ms: 1 }, nowMs, true, true);
+  assert.deepEqual([dueAt(1001, 2000), dueAt(1001, 30_000), dueAt(30_000, 9e9)], [false, true, false]);
+});
+
+test('a slow build rests, and far longer for a trickle into a closed span', () => {
+  const last = { records: 1e6, build: 0, took_ms: 2000 };
+  const dueAt = (more: number, nowMs: number, open: boolean, paced = true) =>
+    isDue({ records: 1e6 + more, arrivedMs: 1 }, last, nowMs, paced, open);
+  assert.deepEqual([dueAt(1, 3000, true), dueAt(1, 3000, true, false), dueAt(1, 9000, true)], [false, true, true]);
+  assert.deepEqual([dueAt(1, 9000, false), dueAt(5000, 9000, false), dueAt(1, 3e6, false)], [false, true, true]);
+});
