@@ -29,7 +29,9 @@ export const stageSchema = z.object({
   /** The newest abort or rollback that was known when this stage was decided, itself included; 0 if none. */
   last_abort: z.int().nonnegative(),
   time: z.iso.datetime(),
-  percents: z.record(z.string(), z.number().min(0).max(100)),
+  percents: z
+    .record(z.string(), z.number().min(0).max(100))
+    .refine((percents) => Object.values(percents).reduce((sum, each) => sum + Math.round(each * 100), 0) === 10_000),
   cause: z.enum(stageCauses),
   actor: z.string(),
   /** The verdict's decision at that moment, if one could be had. */

@@ -12,7 +12,8 @@ async function storedStages(config: RolloutHome, store: Store, signal?: AbortSig
     { experiment: config.experiment.name },
     { signal },
   );
-  return rows.map((row) => stageSchema.parse(row));
+  // A row that this version cannot read must not keep the next abort from the edges.
+  return rows.flatMap((row) => stageSchema.safeParse(row).data ?? []);
 }
 
 async function publish(store: Store, stage: Stage, signal: AbortSignal): Promise<void> {

@@ -77,6 +77,14 @@ test('stages pass through the store unchanged, and rollout_history agrees on the
   assert.equal(currentSplit(b).stage, aborted.stage);
 });
 
+test('a nonsensical row in the store is passed over', async () => {
+  const [a, b] = [machine('junk'), machine('junk')];
+  const good = set(a, 5);
+  await store.insert('stages', [{ ...good, stage: good.stage + 1, percents: { control: 100, treatment: 100 } }]);
+  for (const config of [a, b]) await syncStages(config, store, 60_000);
+  assert.deepEqual(localStages(b), [good]);
+});
+
 test('it walks the stages, holds once through invalid, stale and missing verdicts, and posts each change', async () => {
   const config = machine('walk', { webhook: { url: hook.url } });
   const trouble = [verdict('invalid'), verdict('advance', { isFresh: false }), undefined, verdict('wait')];
