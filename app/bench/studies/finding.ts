@@ -20,7 +20,8 @@ export interface Substitute {
 }
 
 /** Whether the whole interval lies in the range. */
-export function judge(figure: Figure | undefined, { above = -Infinity, below = Infinity }): Status {
+export function judge(figure: Figure | undefined, range: { above?: number; below?: number }): Status {
+  const { above = -Infinity, below = Infinity } = range;
   if (!figure) return 'not_repeated';
   if (figure.low === null || figure.high === null) return 'unclear';
   if (figure.low > above && figure.high < below) return 'holds';

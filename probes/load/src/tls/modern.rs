@@ -93,7 +93,7 @@ fn named<T: Copy>(what: &str, wanted: &str, all: &[T], name: fn(T) -> String) ->
 
 fn provider(plan: &Plan) -> Result<CryptoProvider, String> {
     let mut provider = aws_lc_rs::default_provider();
-    let group = |wanted: &String| named("group", wanted, aws_lc_rs::ALL_KX_GROUPS, |group| group_name(group));
+    let group = |wanted: &String| named("group", wanted, aws_lc_rs::ALL_KX_GROUPS, group_name);
     provider.kx_groups = plan.groups.iter().map(group).collect::<Result<_, _>>()?;
     if let Some(wanted) = &plan.cipher {
         provider.cipher_suites = vec![named("cipher", wanted, aws_lc_rs::ALL_CIPHER_SUITES, cipher_name)?];
