@@ -18,13 +18,7 @@ export interface Site {
   stop(): Promise<void>;
 }
 
-// Cross-origin isolation takes Chromium's timers from 100 µs to 5.
-const pageHeaders = {
-  'content-type': 'text/html; charset=utf-8',
-  'cache-control': 'no-store',
-  'cross-origin-opener-policy': 'same-origin',
-  'cross-origin-embedder-policy': 'require-corp',
-};
+const pageHeaders = { 'content-type': 'text/html; charset=utf-8', 'cache-control': 'no-store' };
 
 let filler: Buffer = Buffer.alloc(0);
 
