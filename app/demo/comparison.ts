@@ -20,8 +20,8 @@ SELECT
     if(h.source = 'probe', p.link, 'loopback') AS network,
     h.arm AS arm,
     countIf(h.resumed IS DISTINCT FROM true) AS full,
-    quantileExactOrNullIf(0.5)(h.handshake_us, h.resumed IS DISTINCT FROM true) AS p50_us,
-    quantileExactOrNullIf(0.95)(h.handshake_us, h.resumed IS DISTINCT FROM true) AS p95_us,
+    quantileExactInclusiveOrNullIf(0.5)(h.handshake_us, h.resumed IS DISTINCT FROM true) AS p50_us,
+    quantileExactInclusiveOrNullIf(0.95)(h.handshake_us, h.resumed IS DISTINCT FROM true) AS p95_us,
     countIf(h.resumed) AS resumed
 FROM handshakes AS h
 LEFT JOIN (
@@ -30,8 +30,7 @@ LEFT JOIN (
 ) AS p ON p.connection_id = h.connection_id
 WHERE h.outcome = 'ok' AND (h.source = 'visitor' OR p.link != '')
 GROUP BY source, client, network, arm
-ORDER BY source, client, network, arm
-SETTINGS prefer_column_name_to_alias = 0`;
+ORDER BY source, client, network, arm`;
 
 export function readComparison(store: Store): Promise<ComparisonRow[]> {
   return store.rows<ComparisonRow>(query);
@@ -56,5 +55,6 @@ export function formatComparison(rows: readonly ComparisonRow[]): string {
   return [
     'Time of full handshakes at the edge, from ClickHouse. Control serves RSA; treatment prefers ECDSA.',
     ...tables,
+    'These are plain quantiles, and with few handshakes p95 is close to the slowest. The verdict has intervals.',
   ].join('\n\n');
 }

@@ -10,7 +10,7 @@ import { roleNames } from '../stack/role.ts';
 import { installRoles, startStack } from '../stack/stack.ts';
 import { connectStore } from '../store/connect.ts';
 import { computeVerdict } from '../verdict/compute.ts';
-import { formatVerdict } from '../verdict/format.ts';
+import { formatDecision } from '../verdict/format.ts';
 import { browse, demoTools } from './browse.ts';
 import { formatComparison, readComparison } from './comparison.ts';
 import { type DemoLab, prepareLab } from './lab.ts';
@@ -86,7 +86,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
       : []),
     ...played.summary,
   ];
-  const next = ['query', 'sql "SELECT arm, cert_key, count() FROM handshakes GROUP BY ALL"', 'up'];
+  const next = ['verdict', 'query', 'sql "SELECT arm, cert_key, count() FROM handshakes GROUP BY ALL"', 'up'];
   const result = {
     ok,
     scenario: options.scenario ?? null,
@@ -102,7 +102,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
       '',
       formatComparison(handshakes),
       '',
-      formatVerdict(verdict, { segments: false }),
+      formatDecision(verdict),
       '',
       ...summary,
       `Wrote ${report}. Try next:`,

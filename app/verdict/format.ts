@@ -112,16 +112,20 @@ function stageTable({ stages, freshness }: Verdict): string[] {
   ];
 }
 
-export function formatVerdict(verdict: Verdict, { segments = false }: { segments?: boolean } = {}): string {
+/** The decision, its reasons and who breaks. */
+export function formatDecision(verdict: Verdict): string {
   const lines = [
     `Verdict on ${verdict.experiment}: ${verdict.decision}`,
     ...verdict.reasons.map((reason) => `  ${reason}`),
     ...verdict.notes.map((note) => `  Note: ${note}`),
   ];
+  return [lines.map(printable).join('\n'), ...breakageTable(verdict)].join('\n\n');
+}
+
+export function formatVerdict(verdict: Verdict, { segments = false }: { segments?: boolean } = {}): string {
   const compared = verdict.comparisons.filter(({ overall }) => overall.clients.treatment > 0);
   return [
-    lines.map(printable).join('\n'),
-    ...breakageTable(verdict),
+    formatDecision(verdict),
     ...compared.flatMap((one) => [latencyTable(one), guardrailTable(one), ...segmentTable(one, segments)]),
     ...stageTable(verdict),
   ].join('\n\n');

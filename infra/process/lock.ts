@@ -23,11 +23,23 @@ export async function tryLock(path: string, waitMs = 0): Promise<Lock | undefine
       spawn('flock', [...wait, '3'], { stdio: ['ignore', 'ignore', 'ignore', descriptor] }),
       'exit',
     );
-    if (code === 0) return { descriptor, release: () => closeSync(descriptor) };
+    if (code === 0) return held(descriptor);
   } catch (error) {
     closeSync(descriptor);
     throw new CheckError(`cannot lock ${path}: ${messageOf(error)}`, 'firstflight needs flock, from util-linux.');
   }
   closeSync(descriptor);
   return undefined;
+}
+
+function held(descriptor: number): Lock {
+  let released = false;
+  return {
+    descriptor,
+    release() {
+      // By a second call, the number may be another file's.
+      if (!released) closeSync(descriptor);
+      released = true;
+    },
+  };
 }

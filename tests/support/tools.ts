@@ -1,11 +1,17 @@
-import { certutil, chromium, clickhouse, collector, envoy, firefox, ip, openssl } from '../../infra/tools/catalog.ts';
+import { apache, boringssl, loadGenerator } from '../../infra/tools/bench.ts';
+import * as catalog from '../../infra/tools/catalog.ts';
+import { gnutls, python } from '../../infra/tools/edge.ts';
+import { linkTool, promtool } from '../../infra/tools/links.ts';
 import { Toolbox } from '../../infra/tools/toolbox.ts';
+import { validators } from '../../infra/tools/validators.ts';
 
 /** Tests get every program through `toolbox.ensure`, which installs it or fails. */
 export const toolbox = new Toolbox(process.env, (message) => console.error(message));
 
 /** Installs the slow ones before any test's clock runs. */
 export async function installTestTools() {
-  const tools = [envoy, collector, clickhouse, chromium, firefox, certutil, openssl, ip];
-  await Promise.all(tools.map((tool) => toolbox.ensure(tool)));
+  const { envoy, edgeModule, collector, clickhouse, chromium, firefox, certutil, openssl, ip } = catalog;
+  const product = [envoy, edgeModule, collector, clickhouse, chromium, firefox, certutil, linkTool, loadGenerator];
+  const peers = [openssl, ip, gnutls, python, promtool, apache, boringssl, ...validators];
+  await Promise.all([...product, ...peers].map((tool) => toolbox.ensure(tool)));
 }

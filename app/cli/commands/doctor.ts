@@ -13,6 +13,7 @@ import {
 import { linkTool } from '../../../infra/tools/links.ts';
 import type { Tool } from '../../../infra/tools/toolbox.ts';
 import { messageOf, UserError } from '../../../model/errors.ts';
+import { linkObstacle } from '../../link/open.ts';
 import { type Cli, defaultConfigFile, type RegisterCommand } from '../context.ts';
 import { formatTable } from '../table.ts';
 
@@ -54,6 +55,11 @@ async function examine(cli: Cli, tool: Tool, needed_for: string, install: boolea
   }
 }
 
+async function examineNamespaces(cli: Cli): Promise<Finding> {
+  const fix = (await linkObstacle(cli.toolbox)) ?? null;
+  return { name: 'namespaces', needed_for: 'emulated networks', state: fix ? 'missing' : 'ok', path: null, fix };
+}
+
 function examineConfig(cli: Cli): Finding[] {
   if (cli.configFile === defaultConfigFile && !existsSync(defaultConfigFile)) return [];
   const finding = { name: 'config', needed_for: 'up', path: cli.configFile };
@@ -78,6 +84,8 @@ export default ((program, cli) => {
         ...(await Promise.all(tools.map(([tool, purpose]) => examine(cli, tool, purpose, options.install ?? false)))),
         ...examineConfig(cli),
       ];
+      if (findings.some(({ name, state }) => name === linkTool.name && state === 'ok'))
+        findings.push(await examineNamespaces(cli));
       const ok = findings.every(({ state }) => state === 'ok' || state === 'installable');
       const fixes = Map.groupBy(
         findings.filter(({ fix }) => fix),
