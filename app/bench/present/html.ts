@@ -53,7 +53,7 @@ function layoutOf(chart: Chart): Plot.PlotOptions {
     chart.kind === 'dots' ? Plot.dot(points, { ...across, r: 4, fillOpacity: 0.8 }) : Plot.barX(points, across),
     chart.kind === 'stack' ? null : Plot.ruleY(ranges, { y: 'x', x1: 'low', x2: 'high' }),
   ];
-  const marginLeft = 20 + 6.5 * Math.max(...names.map((name) => name.length));
+  const marginLeft = 20 + 7.5 * Math.max(...names.map((name) => name.length));
   return {
     height: 60 + 24 * names.length,
     marginLeft,
