@@ -17,7 +17,7 @@ export const dashboardRollups: PeriodRollup[] = [
           outcome, ifNull(failure_reason, '') AS failure_reason, ifNull(toInt8(resumed), -1) AS resumed,
           handshake_us IS NOT NULL AS is_timed, toUInt16(25 * log(greatest(ifNull(handshake_us, 1), 1))) AS bin,
           count() AS n
-        FROM handshakes
+        FROM named_connections
         WHERE time >= toDateTime({from:UInt32}) AND time < toDateTime({to:UInt32})
         GROUP BY period, ${dimensions}, is_timed, bin
       )

@@ -24,8 +24,8 @@ COMMENT 'Connections and their handshake times for each hour. Retention: rollups
 CREATE OR REPLACE VIEW handshakes_hourly (
     period DateTime('UTC') COMMENT 'The start of the hour, in UTC',
     experiment LowCardinality(String) COMMENT 'As in handshakes',
-    stage UInt64 COMMENT 'As in handshakes',
-    arm LowCardinality(String) COMMENT 'As in handshakes',
+    stage Nullable(UInt64) COMMENT 'As in handshakes',
+    arm LowCardinality(Nullable(String)) COMMENT 'As in handshakes',
     source LowCardinality(String) COMMENT 'As in handshakes',
     client_family LowCardinality(Nullable(String)) COMMENT 'As in handshakes when the period was last built',
     network LowCardinality(Nullable(String)) COMMENT 'As in handshakes',
@@ -39,7 +39,7 @@ CREATE OR REPLACE VIEW handshakes_hourly (
 ) DEFINER = CURRENT_USER SQL SECURITY DEFINER
 AS (
     SELECT
-        period, experiment, stage, arm, source,
+        period, experiment, nullIf(stage, 0) AS stage, nullIf(arm, '') AS arm, source,
         nullIf(client_family, '') AS client_family, nullIf(network, '') AS network, nullIf(country, '') AS country,
         outcome, nullIf(failure_reason, '') AS failure_reason, toBool(nullIf(resumed, -1)) AS resumed,
         connections, time_bins, time_counts
@@ -72,8 +72,8 @@ COMMENT 'Connections and their handshake times for each day. Retention: rollups 
 CREATE OR REPLACE VIEW handshakes_daily (
     period DateTime('UTC') COMMENT 'The start of the day, in UTC',
     experiment LowCardinality(String) COMMENT 'As in handshakes',
-    stage UInt64 COMMENT 'As in handshakes',
-    arm LowCardinality(String) COMMENT 'As in handshakes',
+    stage Nullable(UInt64) COMMENT 'As in handshakes',
+    arm LowCardinality(Nullable(String)) COMMENT 'As in handshakes',
     source LowCardinality(String) COMMENT 'As in handshakes',
     client_family LowCardinality(Nullable(String)) COMMENT 'As in handshakes when the period was last built',
     network LowCardinality(Nullable(String)) COMMENT 'As in handshakes',
@@ -87,7 +87,7 @@ CREATE OR REPLACE VIEW handshakes_daily (
 ) DEFINER = CURRENT_USER SQL SECURITY DEFINER
 AS (
     SELECT
-        period, experiment, stage, arm, source,
+        period, experiment, nullIf(stage, 0) AS stage, nullIf(arm, '') AS arm, source,
         nullIf(client_family, '') AS client_family, nullIf(network, '') AS network, nullIf(country, '') AS country,
         outcome, nullIf(failure_reason, '') AS failure_reason, toBool(nullIf(resumed, -1)) AS resumed,
         connections, time_bins, time_counts

@@ -13,7 +13,8 @@ import { startUp } from '../support/stack.ts';
 import { connectionRow, startStore } from '../support/store.ts';
 
 const store = await startStore();
-after(() => store.stop());
+let stopped: Promise<void> | undefined;
+after(() => stopped ?? store.stop());
 await store.admin.insert('connections_in', [connectionRow({ user_agent: '=1+1' })]);
 
 const token = 'a-token-for-this-test';
@@ -164,6 +165,14 @@ test('with a token, only /healthz answers without it', async () => {
   } finally {
     await guarded.stop();
   }
+});
+
+test('without its store, the Health page still answers and SQL says why it cannot', async () => {
+  await (stopped = store.stop());
+  assert.equal(JSON.parse((await ask(open, '/api/views/health')).body).stored, null);
+  const { status, body } = await sql('SELECT 1');
+  assert.equal(status, 503);
+  assert.match(body, /the store at .* does not answer/);
 });
 
 test('an address that is not loopback needs a token', async () => {

@@ -15,7 +15,7 @@ function lag({ stored, stale_after_ms }: HealthData): HTMLElement {
   if (!oldest) return tile('Lag', 'plain', 'Unknown', 'No running edge was heard from in the last day.');
   return tile(
     'Lag',
-    oldest.age_ms > stale_after_ms ? 'bad' : 'good',
+    oldest.age_ms > stale_after_ms ? 'bad' : oldest.age_ms > 30_000 ? 'warn' : 'good',
     span(oldest.age_ms),
     `The age of the last stored heartbeat from ${oldest.edge}. Edges send one every 5 s.`,
   );
@@ -61,14 +61,15 @@ function resumption({ local }: HealthData): HTMLElement {
   );
 }
 
-function deliveries({ rows, sql }: Stored['deliveries']): Child {
+function deliveries({ rows, sql }: Stored['deliveries'], now: string): Child {
   if (rows.length === 0) return card({ title: 'Deliveries' }, empty('No connection was delivered in the last hour.'));
   const minutes = rows.map((row) => ({
     ...row,
     from: new Date(row.start),
     to: new Date(Date.parse(row.start) + 60_000),
   }));
-  const end = minutes.at(-1)!.to;
+  // The axis runs to the present, so that a stall shows as a gap.
+  const end = new Date(Math.max(minutes.at(-1)!.to.getTime(), Date.parse(now)));
   const bars = (y: string, label: string): HTMLElement =>
     chart(
       `${label}, minute by minute`,
@@ -154,7 +155,7 @@ function healthCards(data: HealthData): Child {
         { title: 'Drops in the last day', sql: stored?.drops.sql, isPrivate: true },
         table('Drops', ['Where', 'Cause', '#Times', '#Records, at most', 'Last'], losses),
       ),
-    stored && deliveries(stored.deliveries),
+    stored && deliveries(stored.deliveries, data.now),
     card(
       { title: 'Edges', half: true, sql: stored?.edges.sql },
       edges.length > 0

@@ -1,13 +1,12 @@
 import { readStatus, type StackStatus } from '../../stack/status.ts';
 import { type Route, text } from '../route.ts';
 
-/** This route is open, so it names processes and leaves out the warnings, which hold paths and host names. */
-function reasonOf(status: StackStatus | undefined): string {
+/** Problems may hold paths and host names, which only those with the token should see. */
+function reasonOf(status: StackStatus | undefined, needsToken: boolean): string {
   if (!status) return 'up is still starting, or does not answer';
   const down = status.processes.filter(({ state }) => state !== 'running');
-  return (
-    down.map(({ name, state }) => `${name} is ${state}`).join('; ') || 'a role is not ready; see firstflight status'
-  );
+  const reasons = needsToken ? down.map(({ name, state }) => `${name} is ${state}`) : status.problems;
+  return reasons.join('\n') || 'a role is not ready; see firstflight status';
 }
 
 export default [
@@ -18,7 +17,7 @@ export default [
     open: true,
     async handle(_request, { config }) {
       const status = await readStatus(config);
-      return status?.healthy ? text('ok\n') : text(`${reasonOf(status)}\n`, 503);
+      return status?.healthy ? text('ok\n') : text(`${reasonOf(status, config.web.token_env !== undefined)}\n`, 503);
     },
   },
 ] satisfies Route[];

@@ -19,6 +19,7 @@ export interface EdgeRow {
 }
 
 export interface HealthData {
+  readonly now: string;
   readonly local: LocalStatus | null;
   readonly stale_after_ms: number;
   /** Null while the store is away, when this page matters most. */
@@ -50,5 +51,10 @@ export const health: View<HealthData> = async ({ admin, config }, _filters, sign
     collector,
     edge: { resumption_check: edge?.resumption_check },
   };
-  return { local: status ? local : null, stale_after_ms: config.verdict.stale_after, stored };
+  return {
+    now: new Date().toISOString(),
+    local: status ? local : null,
+    stale_after_ms: config.verdict.stale_after,
+    stored,
+  };
 };
