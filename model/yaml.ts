@@ -8,10 +8,13 @@ type Path = readonly PropertyKey[];
 /** Parses and validates a user's YAML. Each mistake is reported with its file, line and key. */
 export function parseYaml<Schema extends z.ZodType>(file: string, text: string, schema: Schema): z.output<Schema> {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  const document = parseDocument(unpasted(text), { lineCounter, prettyErrors: false, merge: true });
   const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}`;
   const [syntax] = document.errors;
-  if (syntax) throw new InputError(`${at(syntax.pos[0])}: ${syntax.message}`);
+  if (syntax) {
+    const line = text.split('\n')[lineCounter.linePos(syntax.pos[0]).line - 1] ?? '';
+    throw new InputError(printable(`${at(syntax.pos[0])}: ${syntax.message}: ${line.trim().slice(0, 80)}`));
+  }
 
   let value: unknown;
   try {
@@ -31,6 +34,13 @@ export function parseYaml<Schema extends z.ZodType>(file: string, text: string, 
     });
   });
   throw new InputError(lines.join('\n'));
+}
+
+/** What copying from a web page adds: a code fence around the text, and no-break spaces in place of YAML's own. */
+function unpasted(text: string): string {
+  return text
+    .replace(/^(\s*)```\w*\n([^]*)\n```\s*$/, '$1\n$2')
+    .replace(/^[ \u00a0-]*(?:[\w.-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
 }
 
 /** A section whose lines are all commented out reads as null, and means the same as a section left out. */

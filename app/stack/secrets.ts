@@ -47,9 +47,12 @@ export function secretsOf(config: PartialConfig, env: Environment): Secrets {
       Buffer.from(hkdfSync('sha256', deploymentSecret().reveal().trim(), 'firstflight', purpose, bytes)),
     get collectorToken() {
       const variable = config.collector.token_env;
-      return variable === undefined
-        ? localSecret(config.data_dir, 'collector-token')
-        : secretFromEnvironment(env, variable, 'collector.token_env');
+      if (variable === undefined) return localSecret(config.data_dir, 'collector-token');
+      const token = secretFromEnvironment(env, variable, 'collector.token_env').reveal().trim();
+      // The collector would take the first word alone as the token.
+      if (!/^[!-~]+$/.test(token))
+        throw new InputError(`${variable} must be one word of ASCII characters, with no spaces`);
+      return new Secret(token);
     },
   };
 }

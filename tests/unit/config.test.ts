@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { secretsOf } from '../../app/stack/secrets.ts';
 import { parseDuration, parsePercent, parseSize } from '../../model/config/fields.ts';
 import { parseConfig } from '../../model/config/index.ts';
 import { InputError } from '../../model/errors.ts';
@@ -34,6 +35,8 @@ for (const [name, saved] of Object.entries({
   'CRLF and a BOM': `\uFEFF${clean.replaceAll('\n', '\r\n')}`,
   'UTF-16': Buffer.from(`\uFEFF${clean}`, 'utf16le'),
   'Windows-1252': Buffer.from(`# caf\xe9\n${clean}`, 'latin1'),
+  'no-break spaces': clean.replaceAll('\n  ', '\n\u00a0\u00a0').replace('hostname: ', 'hostname:\u00a0'),
+  'a code fence': '```yaml\n' + clean + '```\n',
   'a percent sign': clean.replace('percent: 5', 'percent: "5%"'),
   'an empty section': `${clean}store:\n  # url: https://clickhouse.example.com\n`,
   'a capitalised host name': clean.replace('shop.example.com', 'Shop.Example.com.'),
@@ -82,4 +85,10 @@ test('quantities carry their units', () => {
     undefined,
     undefined,
   ]);
+});
+
+test('a token that the collector would cut at its first space is refused', () => {
+  const config = parse(`${clean}collector: { token_env: TOKEN }`);
+  assert.equal(secretsOf(config, { TOKEN: 'abc123\n' }).collectorToken.reveal(), 'abc123');
+  assert.throws(() => secretsOf(config, { TOKEN: 'two words' }).collectorToken, /TOKEN must be one word/);
 });
