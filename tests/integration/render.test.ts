@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import { validate } from 'dockerfile-utils';
 import { parseAllDocuments } from 'yaml';
 import { render } from '../../app/render/render.ts';
 import { run } from '../../infra/process/child.ts';
@@ -134,7 +135,8 @@ test("a pod on the internet has neither the admin's password nor another role's 
   assert.match(specOf('probe-eu-west'), /"items":\[\{"key":"ca.crt","path":"ca.crt"\}\]/);
 });
 
-test('the build context has what the Dockerfiles copy', () => {
+test('the Dockerfiles pass their linter, and the build context has what they copy', () => {
+  for (const file of ['Dockerfile', 'probe.Dockerfile']) assert.deepEqual(validate(plain.read(`docker/${file}`)), []);
   const copied = (plain.read('docker/Dockerfile') + plain.read('docker/probe.Dockerfile')).match(
     /(?<=^COPY )source\S*/gm,
   )!;
