@@ -18,6 +18,9 @@ interface StageRow {
   readonly percents: string;
 }
 
+/** Several heartbeats. */
+const runningWithinMs = 30_000;
+
 function parsePercents(json: string): Percents | undefined {
   try {
     return stageSchema.shape.percents.parse(JSON.parse(json));
@@ -35,7 +38,10 @@ async function readStages(store: Store, { experiment, sinceMs = 0 }: Scope): Pro
   );
   // A decided stage's id is the time of the decision. Unlike an edge's clock, that is comparable with `--fresh`'s own.
   const began = ({ stage, fromMs }: StageRow): number => (isDecided({ stage, last_abort: 0 }) ? stage / 1000 : fromMs);
-  return stages.filter((stage) => began(stage) >= sinceMs);
+  // Undoing an edit of the config's percents brings the old stage back, so the last to begin need not be the current one.
+  const newestMs = Math.max(...stages.map(({ toMs }) => toMs));
+  const isRunning = ({ toMs }: StageRow): number => +(toMs > newestMs - runningWithinMs);
+  return stages.filter((stage) => began(stage) >= sinceMs).sort((a, b) => isRunning(a) - isRunning(b));
 }
 
 async function readEdges(store: Store, experiment: string): Promise<EdgeSighting[]> {

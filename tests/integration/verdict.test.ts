@@ -123,7 +123,7 @@ test('stages are compared within themselves, and a client that moves is counted 
   const slower = (count: number) => (index: number) => ({
     handshake_us: Math.round(200_000 + (100_000 * index) / count),
   });
-  await announce(9, { control: 90, treatment: 10 });
+  await heartbeat(admin, 9, { control: 90, treatment: 10 }, { name: 'stages', time: new Date(minutesAgo(9)) });
   await announce(3, { control: 10, treatment: 90 });
   await insert([
     ...crowd('movers', 2700, { arm: 'control', stage: 9, time: minutesAgo(9) }),
@@ -217,6 +217,14 @@ test('an edge that stops cleanly is not waited for, and one that falls silent is
     { time: minutesAgo(59), edge: 'edge-2', type: 'edge_stopped', id: randomUUID(), payload },
   ]);
   assert.equal((await verdict()).decision, 'advance');
+});
+
+test('a stage that comes back is the current one', async () => {
+  const { announce, verdict } = experimentNamed('back');
+  await heartbeat(admin, 1, { control: 95, treatment: 5 }, { name: 'back', time: new Date(minutesAgo(20)) });
+  await heartbeat(admin, 2, { control: 0, treatment: 100 }, { name: 'back', time: new Date(minutesAgo(10)) });
+  await announce(1, { control: 95, treatment: 5 });
+  assert.equal((await verdict()).stages.at(-1)!.stage, 1);
 });
 
 test('the same clients in several spans are no more evidence, and the rollups outlive the raw rows', async () => {

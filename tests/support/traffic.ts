@@ -80,7 +80,7 @@ const rowsSql = `
     reinterpretAsUUID(concat(reinterpretAsFixedString(intHash64(number + 1)), reinterpretAsFixedString(intHash64(bitNot(number))))),
     ${text(edges, `${edges.length} * ${chance('client', 9)} + 1`)}, ${always(experiment)}, step,
     ${text(['control', 'treatment'], '1 + treated')}, ${always('visitor')}, client, ${text(['ok', 'failed'], '1 + fails')},
-    ${text(['timeout', 'hung up'], 'fails * (1 + (number % 3 > 0))')}, ${text(['network'], 'fails')}, asks,
+    ${text(['timeout', 'hung up'], 'fails * (1 + (number % 3 > 0))')}, ${text(['timeout', 'other'], 'fails * (1 + (number % 3 > 0))')}, asks,
     if(fails, NULL, toUInt32(least(6e7, load * (rtt + multiIf(resumes, 900, ecdsa, 2500, 4500)) / sqrt(sqrt(${chance('number', 10)}))))),
     if(fails, NULL, resumes), false, ${text(['RSA-2048', 'ECDSA-P256'], '(NOT (fails OR resumes)) * (1 + ecdsa)')}, capable,
     ${text(['1.2', '1.3'], '1 + capable')},
