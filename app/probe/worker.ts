@@ -8,7 +8,7 @@ import { nodeCommand, signalGroup, spawnKept, stopChild } from '../../infra/proc
 import { CheckError, codeOf, InputError } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
 import type { BrowserSpec } from '../../probes/browser/engine.ts';
-import type { VisitOptions, VisitOutcome } from '../../probes/browser/visit.ts';
+import { overheadMs, type VisitOptions, type VisitOutcome } from '../../probes/browser/visit.ts';
 import type { Journey } from '../../probes/journeys/journey.ts';
 import type { WorkerReply, WorkerRequest } from './worker-main.ts';
 
@@ -31,8 +31,7 @@ export interface BrowserWorker {
 }
 
 const startTimeoutMs = 180_000;
-/** Beyond a visit's deadline: enough for its screenshot and for closing its window. */
-const graceMs = 25_000;
+const graceMs = overheadMs + 5000;
 const homePrefix = 'firstflight-browser-';
 const removeHome = (home: string): Promise<void> => rm(home, { recursive: true, force: true, maxRetries: 5 });
 

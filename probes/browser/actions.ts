@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ElementHandle, type Page, TimeoutError } from 'puppeteer-core';
+import type { ElementHandle, Page } from 'puppeteer-core';
 import type { Expectation, Visit } from '../journeys/journey.ts';
 import type { Engine } from './engine.ts';
 import type { Recorder } from './recorder.ts';
@@ -39,7 +39,9 @@ export function actionsOn(page: Page, engine: Engine, recorder: Recorder, option
   async function find(selector: string): Promise<ElementHandle> {
     await recorder.settle();
     const element = await page.waitForSelector(selector, { visible: true }).catch((error: unknown) => {
-      throw error instanceof TimeoutError ? new Error(`nothing visible matched ${selector} ${waited}`) : error;
+      throw error instanceof Error && error.name === 'TimeoutError'
+        ? new Error(`nothing visible matched ${selector} ${waited}`)
+        : error;
     });
     // The site may have gone to another page meanwhile.
     await recorder.settle();

@@ -1,4 +1,4 @@
-import type { BrowserContext, Page } from 'puppeteer-core';
+import type { Page } from 'puppeteer-core';
 import { messageOf } from '../../model/errors.ts';
 import type { JourneySecrets } from '../journeys/secrets.ts';
 import type { Walk } from '../journeys/walk.ts';
@@ -22,15 +22,20 @@ export interface VisitOutcome {
   readonly needsNewBrowser: boolean;
 }
 
+/** Opening a tab is no part of the visit's deadline: a slow agent is not a failing site. */
+const openingMs = 45_000;
 /** How long a browser gets for a screenshot, and again for closing a visit's window. */
 const tidyUpMs = 10_000;
 
-class Overdue extends Error {}
+/** The most that `runVisit` takes beyond the visit's deadline. */
+export const overheadMs = openingMs + 2 * tidyUpMs;
+
+class Stuck extends Error {}
 
 async function within<T>(ms: number, work: Promise<T>, ...failures: Promise<never>[]): Promise<T> {
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<never>((_resolve, reject) => {
-    timer = setTimeout(() => reject(new Overdue(`the visit did not end within ${ms / 1000} s`)), ms);
+    timer = setTimeout(() => reject(new Stuck(`the visit did not end within ${ms / 1000} s`)), ms);
   });
   return Promise.race([work, late, ...failures]).finally(() => clearTimeout(timer));
 }
@@ -57,26 +62,41 @@ async function screenshotOf(page: Page, hideFields: boolean): Promise<Uint8Array
   return page.screenshot({ type: 'jpeg', quality: 70 });
 }
 
-/** Walks a journey as a new visitor: a fresh context has no cookies, cache or TLS sessions. */
+/** A new visitor's tab: a fresh context has no cookies, cache or TLS sessions. */
+async function openTab({ browser }: Engine, { stepTimeoutMs }: VisitOptions): Promise<Page> {
+  const page = await (await browser.createBrowserContext()).newPage();
+  page.on('dialog', (dialog) => void dialog.accept().catch(() => {}));
+  page.setDefaultTimeout(stepTimeoutMs);
+  page.setDefaultNavigationTimeout(0);
+  return page;
+}
+
+/** A query may hold a token, or what was typed into a form. */
+function withoutSecrets(page: RecordedPage, secrets: JourneySecrets): RecordedPage {
+  const clean = (text: string | null): string | null =>
+    text &&
+    secrets
+      .redact(text)
+      .replace(/(https?:\/\/[^\s?#]*)[?#]\S*/g, '$1')
+      .slice(0, 500);
+  return { ...page, url: clean(page.url), error: clean(page.error) };
+}
+
 export async function runVisit(
   engine: Engine,
   walk: Walk,
   secrets: JourneySecrets,
   options: VisitOptions,
 ): Promise<VisitOutcome> {
-  const state: { context?: BrowserContext; page?: Page; recorder?: Recorder; doing?: string } = {};
   const crash = Promise.withResolvers<never>();
-  const onCrash = (): void => crash.reject(new Overdue('the browser crashed'));
+  const onCrash = (): void => crash.reject(new Stuck('the browser crashed'));
   crash.promise.catch(() => {});
-  engine.browser.on('disconnected', onCrash);
+  const attempt = <T>(ms: number, work: Promise<T>): Promise<T | undefined> =>
+    within(ms, work, crash.promise).catch(() => undefined);
+  const state: { recorder?: Recorder; doing?: string } = {};
 
-  async function visit(): Promise<void> {
-    state.context = await engine.browser.createBrowserContext();
-    const page = (state.page = await state.context.newPage());
+  async function visit(page: Page): Promise<void> {
     page.on('error', onCrash);
-    page.on('dialog', (dialog) => void dialog.accept().catch(() => {}));
-    page.setDefaultTimeout(options.stepTimeoutMs);
-    page.setDefaultNavigationTimeout(0);
     if (options.warm) await warmUp(page, engine, options.target);
     const recorder = (state.recorder = new Recorder(page));
     const actions = actionsOn(page, engine, recorder, { ...options, secret: (variable) => secrets.reveal(variable) });
@@ -85,33 +105,29 @@ export async function runVisit(
     if (recorder.requested === 0) throw new Error('the journey loaded no page');
   }
 
-  const failure = await within(options.timeoutMs, visit(), crash.promise).then(
-    () => undefined,
-    (error: unknown) => ({ error }),
-  );
-  const pages = state.recorder?.pages() ?? [];
-  const tidily = <T>(work: Promise<T> | undefined): Promise<T | undefined> =>
-    within(tidyUpMs, Promise.resolve(work), crash.promise).catch(() => undefined);
-  let screenshot: Uint8Array | undefined;
-  if (failure && state.recorder && state.page) {
-    screenshot = await tidily(screenshotOf(state.page, secrets.used));
-    const cause = engine.browser.connected ? messageOf(failure.error) : 'the browser crashed';
-    const error = state.doing ? `${state.doing}: ${cause}` : cause;
-    pages.push({ ...(pages.pop() ?? failedPage(error)), error });
+  engine.browser.on('disconnected', onCrash);
+  try {
+    const page = await attempt(openingMs, openTab(engine, options));
+    if (!page) return { pages: [], needsNewBrowser: true };
+    const failure = await within(options.timeoutMs, visit(page), crash.promise).then(
+      () => undefined,
+      (error: unknown) => ({ error }),
+    );
+    const pages = state.recorder?.pages() ?? [];
+    const screenshot = failure && (await attempt(tidyUpMs, screenshotOf(page, secrets.used)));
+    if (failure) {
+      const cause = engine.browser.connected ? messageOf(failure.error) : 'the browser crashed';
+      const error = state.doing ? `${state.doing}: ${cause}` : cause;
+      pages.push({ ...(pages.pop() ?? failedPage(error)), error });
+    }
+    const close = (): Promise<boolean> =>
+      page
+        .browserContext()
+        .close()
+        .then(() => true);
+    const needsNewBrowser = failure?.error instanceof Stuck || !(await attempt(tidyUpMs, close()));
+    return { pages: pages.map((seen) => withoutSecrets(seen, secrets)), screenshot, needsNewBrowser };
+  } finally {
+    engine.browser.off('disconnected', onCrash);
   }
-  const isClosed = await tidily(state.context?.close().then(() => true));
-  engine.browser.off('disconnected', onCrash);
-
-  // A query may hold a token or what was typed into a form.
-  const clean = (text: string | null): string | null =>
-    text &&
-    secrets
-      .redact(text)
-      .replace(/(https?:\/\/[^\s?#]*)[?#]\S*/g, '$1')
-      .slice(0, 500);
-  return {
-    pages: pages.map((page) => ({ ...page, url: clean(page.url), error: clean(page.error) })),
-    screenshot,
-    needsNewBrowser: !isClosed || !state.recorder || failure?.error instanceof Overdue,
-  };
 }

@@ -46,6 +46,22 @@ test('a visit ends at its deadline', async () => {
   assert.match(stdout, /the visit did not end within 2 s/);
 });
 
+test('a browser that hangs is replaced', async () => {
+  site.write(
+    'freeze.mjs',
+    `import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+    export default async ({ goto }) => {
+      if (existsSync('frozen')) throw new Error('a new browser');
+      writeFileSync('frozen', '');
+      process.kill(parseInt(readFileSync('/proc/thread-self/children', 'utf8')), 'SIGSTOP');
+      await goto('/');
+    };`,
+  );
+  const { stdout } = await probe(...target, '--journey', 'freeze.mjs', '--visits', '2', '--timeout', '1s', '--json');
+  const errors = JSON.parse(stdout).failures.map(({ error }) => error);
+  assert.deepEqual(errors, ['the visit did not end within 1 s', 'a new browser']);
+});
+
 test('bad input exits 2 and names the cause', async () => {
   site.write('empty.mjs', 'export const nothing = 1;');
   const cases: [string[], RegExp][] = [
