@@ -43,7 +43,8 @@ export async function planReading(
   type Extent = { total: number; first: string; last: string };
   const [hours] = await store.rows<Extent>(
     `SELECT sum(connections) AS total, min(period) AS first, max(period) + 3600 AS last FROM handshakes_hourly
-     WHERE period >= {from:DateTime64(3, 'UTC')} AND period < {to:DateTime64(3, 'UTC')} AND experiment = {experiment:String}`,
+     WHERE period >= {from:DateTime64(3, 'UTC')} AND period < {to:DateTime64(3, 'UTC')}
+       AND experiment = {experiment:String} AND source = {source:String}`,
     parametersOf({ ...scope, from: scope.from && down(scope.from, hourMs) }),
     { signal },
   );
@@ -60,7 +61,8 @@ export async function planReading(
   }
   const [rows] = await store.rows<Extent>(
     `SELECT count() AS total, min(time) AS first, max(time) AS last FROM handshakes
-     WHERE time >= {from:DateTime64(3, 'UTC')} AND time < {to:DateTime64(3, 'UTC')} AND experiment = {experiment:String}`,
+     WHERE time >= {from:DateTime64(3, 'UTC')} AND time < {to:DateTime64(3, 'UTC')}
+       AND experiment = {experiment:String} AND source = {source:String}`,
     parametersOf(scope),
     { signal },
   );

@@ -6,7 +6,9 @@ const notTheStatement = /^(AUTHENTICATION_FAILED|REQUIRED_PASSWORD|TOO_MANY_SIMU
 /** ClickHouse's refusal of a user's statement is bad input. Other errors pass unchanged. */
 export function blameStatement(error: unknown): unknown {
   if (!(error instanceof StatementError) || notTheStatement.test(error.type)) return error;
-  const message = error.message.replace(/:? In scope SELECT formatQuery.*$/s, '').replace(/ Expected one of: .*$/s, '');
+  const message = error.message
+    .replace(/:? In scope SELECT formatQuery.*$/s, '')
+    .replace(/ Expected one of: .*$|\. \.\s*$/s, '');
   const isForbidden = error.type === 'ACCESS_DENIED' || error.type === 'READONLY';
   return new InputError(message, isForbidden ? 'SQL is read-only, and reaches only the public views.' : undefined);
 }

@@ -2,7 +2,7 @@
 import type { Breakage, Comparison, HandshakeKind, Verdict } from '../../../model/verdict.ts';
 import { type Effect, sizeOf } from './charts.ts';
 import { h } from './dom.ts';
-import { amount, count, counted, ms, named, range, sentence, signed } from './format.ts';
+import { count, counted, ms, named, range, sentence, signed } from './format.ts';
 import { tile } from './parts.ts';
 
 export const kindNames: Readonly<Record<HandshakeKind, string>> = { full: 'full handshake', all: 'handshake' };
@@ -47,43 +47,36 @@ function isItFaster(comparison: Comparison, subject: string, confidence: number)
 function forWhom(comparison: Comparison): HTMLElement {
   const families = effectsBy(comparison, 'client_family');
   const networks = effectsBy(comparison, 'network').map((effect) => ({ ...effect, label: `RTT ${effect.label}` }));
-  const found = (effects: Effect[], finding: string): { label: string; gain: number }[] =>
-    effects
-      .toSorted((a, b) => sizeOf(b) - sizeOf(a))
-      .flatMap(({ label, change }) =>
-        change.kind === 'measured' && change.finding === finding ? [{ label, gain: -change.change_ms.estimate }] : [],
-      );
-  const all = [...families, ...networks];
-  const judged = families.filter(({ change }) => change.kind === 'measured').length;
-  if (!all.some(({ change }) => change.kind === 'measured')) {
+  // A single network class is everyone, and says nothing of whom.
+  const all = [...families, ...(networks.length > 1 ? networks : [])];
+  const measured = all.flatMap(({ label, clients, change }) =>
+    change.kind === 'measured' ? [{ label, clients, ...change }] : [],
+  );
+  if (measured.length === 0) {
     return tile('For whom?', 'plain', 'No answer yet', 'No client type or network has enough clients in both arms.');
   }
-  const [faster, slower] = [found(all, 'faster'), found(all, 'slower')];
-  const fasterFamilies = found(families, 'faster').map(({ label }) => label);
-  const others = fasterFamilies.length > 2 ? ` +${fasterFamilies.length - 2}` : '';
-  const best = faster.toSorted((a, b) => b.gain - a.gain).slice(0, 2);
-  const list = (items: typeof best): string =>
-    items.map(({ label, gain }) => `${label} (${amount(Math.abs(gain))} ms)`).join(', ');
-  const answer =
-    fasterFamilies.length > 0
-      ? `${fasterFamilies.slice(0, 2).join(', ')}${others}`
-      : faster.length > 0
-        ? 'On some networks'
-        : slower.length > 0
-          ? 'Faster for none'
-          : 'No clear gain yet';
+  const faster = measured.filter(({ finding }) => finding === 'faster');
+  const slower = measured.filter(({ finding }) => finding === 'slower');
+  const largest = (segments: typeof measured): string =>
+    segments
+      .map(({ label, change_ms }) => ({ label, size: Math.abs(change_ms.estimate) }))
+      .sort((a, b) => b.size - a.size)
+      .slice(0, 2)
+      .map(({ label, size }) => `${label} (${ms(size)})`)
+      .join(', ');
+  const [first, second] = faster
+    .filter(({ label }) => families.some((family) => family.label === label))
+    .sort((a, b) => sizeOf(b) - sizeOf(a));
+  const names = (first ? [first, second] : [faster[0]]).flatMap((segment) => segment?.label ?? []);
+  const others = faster.length > names.length ? ` +${faster.length - names.length}` : '';
+  const undecided = all.length - faster.length - slower.length;
   return tile(
     'For whom?',
     slower.length > 0 ? 'warn' : faster.length > 0 ? 'good' : 'plain',
-    answer,
-    best.length > 0 &&
-      `Shown to be faster for ${fasterFamilies.length} of ${counted(families.length, 'client type')} and ${faster.length - fasterFamilies.length} of ${counted(networks.length, 'network')}. Largest gains: ${list(best)}.`,
-    [
-      slower.length > 0
-        ? h('b', `Slower: ${list(slower.slice(0, 3))}${slower.length > 3 ? ' and more' : ''}.`)
-        : 'None is shown to be slower.',
-      families.length > judged && ` ${counted(families.length - judged, 'client type')} too small to judge.`,
-    ],
+    names.length > 0 ? `${names.join(', ')}${others}` : slower.length > 0 ? 'Faster for none' : 'Not clear yet',
+    faster.length > 0 && `Largest gains: ${largest(faster)}.`,
+    slower.length > 0 && h('b', `Slower for ${counted(slower.length, 'group')}, most of all ${largest(slower)}.`),
+    `Client types and networks: ${faster.length} faster, ${slower.length} slower, ${undecided} undecided.`,
   );
 }
 

@@ -35,8 +35,26 @@ export function armLegend(arms: readonly string[], about: (arm: string) => strin
   );
 }
 
+/** A 24-hour clock, as fine as the ticks are, with the date wherever it changes. */
+function timeTick(time: Date, index: number, ticks: readonly Date[]): string {
+  const all = (unitMs: number): boolean => ticks.every((tick) => tick.getTime() % unitMs === 0);
+  const dayOf = (tick: Date | undefined): string => tick?.toUTCString().slice(5, 11) ?? '';
+  if (all(86_400_000)) return dayOf(time);
+  const clock = time.toISOString().slice(11, all(60_000) ? 16 : 19);
+  return dayOf(time) === dayOf(ticks[index - 1]) ? clock : `${clock}\n${dayOf(time)}`;
+}
+
 export function timeAxis(width: number): Plot.ScaleOptions {
-  return { type: 'utc', label: 'Time (UTC)', labelAnchor: 'right', labelArrow: false, ticks: Math.max(3, width / 130) };
+  // Plot passes the ticks too, which its types leave out.
+  const tickFormat = timeTick as (time: Date, index: number) => string;
+  return {
+    type: 'utc',
+    label: 'Time (UTC)',
+    labelAnchor: 'right',
+    labelArrow: false,
+    ticks: Math.max(2.5, width / 140),
+    tickFormat,
+  };
 }
 
 export const timeMargin = { marginBottom: 52 };

@@ -27,7 +27,7 @@ function queue({ local }: HealthData): HTMLElement {
   return tile(
     'Queue',
     bytes > limit / 2 ? 'warn' : 'good',
-    bytes === 0 ? 'Empty' : `${amount(bytes / 1e6)} MB`,
+    bytes === 0 ? 'Empty' : bytes < 1e6 ? `${amount(bytes / 1e3)} kB` : `${amount(bytes / 1e6)} MB`,
     `${share(bytes, limit)} of the collector’s ${amount(limit / 1e6)} MB on disk.`,
   );
 }

@@ -67,7 +67,7 @@ function guardrail(title: string, rail: Guardrail): HTMLElement {
   return h(
     'div.guardrail',
     h('h3', title, badge(tone, standing)),
-    h('p.note', `From ${amount(rail.control)}${unit} to ${amount(rail.treatment)}${unit}: ${words}`),
+    h('p.note', `From ${amount(rail.control)}${unit} to ${amount(rail.treatment)}${unit}`, h('span.line', words)),
     chart(
       `${title}: ${words}, against a margin of ${amount(margin)}${changeUnit}`,
       () => ({
@@ -192,15 +192,12 @@ function stagesCard({ arm, planned, history, now }: StagesData): Child {
   const steps = [...new Set([...planned, current.percent])]
     .sort((a, b) => a - b)
     .map((percent) => {
-      const state = percent < current.percent ? 'done' : percent === current.percent ? 'current' : 'ahead';
-      const said = { done: 'below', current: `now, ${span(Date.parse(now) - current.at.getTime())}`, ahead: 'planned' }[
-        state
-      ];
-      const isPassed = state === 'done' && stages.some((stage) => stage.percent === percent);
-      return set(
-        h(`li.${state}`, h('b', `${percent}%`), h('span', state !== 'done' ? said : isPassed ? 'done' : 'skipped')),
-        { 'aria-current': state === 'current' && 'step' },
-      );
+      const passed = stages.some((stage) => stage.percent === percent) ? 'done' : 'skipped';
+      const state = percent < current.percent ? passed : percent === current.percent ? 'current' : 'planned';
+      const words = state === 'current' ? `now, ${span(Date.parse(now) - current.at.getTime())}` : state;
+      return set(h(`li.${state}`, h('b', `${percent}%`), h('span', words)), {
+        'aria-current': state === 'current' && 'step',
+      });
     });
   const line = [...stages, { at: new Date(now), percent: current.percent }];
   const stops = stages.filter(({ cause }) => cause === 'rollback' || cause === 'abort');
