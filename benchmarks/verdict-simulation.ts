@@ -110,7 +110,7 @@ function broken() {
     hurt.sort((a, b) => a - b);
     const caught = hurt.filter((clients) => clients < 50).length;
     report(`A 1% family ${name}: rolled back and named before 50 are hurt`, caught, hurt.length, 'at least 95%');
-    console.log(`  clients hurt: median ${hurt[hurt.length >> 1]}, most ${hurt.at(-1)}`);
+    console.log(`  clients hurt: median ${hurt[hurt.length >> 1]}, most ${hurt.findLast(Number.isFinite)} where named`);
   }
 }
 
