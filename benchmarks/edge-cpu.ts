@@ -1,4 +1,5 @@
 // What the split and the records add to Envoy's CPU time for a P-256 connection with one request.
+// Arguments: connections at a time, and rounds.
 import assert from 'node:assert/strict';
 import { loadGenerator } from '../infra/tools/bench.ts';
 import { runLoad } from '../probes/load/runner.ts';
@@ -6,7 +7,7 @@ import { serve } from '../tests/support/edge.ts';
 import { startLabEnvoy } from '../tests/support/envoy.ts';
 import { toolbox } from '../tests/support/tools.ts';
 
-const rounds = Number(process.env.ROUNDS ?? 31);
+const [concurrency = 8, rounds = 25] = process.argv.slice(2).map(Number);
 const connections = 1000;
 const target = 0.1;
 
@@ -29,7 +30,7 @@ async function cpuUs(edge): Promise<number> {
     address: `127.0.0.1:${edge.port}`,
     serverName: 'localhost',
     connections,
-    concurrency: 8,
+    concurrency,
     version: '1.3',
     groups: ['X25519'],
     keyType: 'ecdsa',
@@ -61,7 +62,9 @@ const added = (name: string, q: number) =>
     q,
   );
 const percent = (share: number) => `${share < 0 ? '' : '+'}${(share * 100).toFixed(1)}%`;
-console.log(`Envoy CPU for a connection; medians and quartiles of ${rounds} rounds of ${connections}`);
+console.log(
+  `Envoy CPU for a connection; medians and quartiles of ${rounds} rounds of ${connections}, ${concurrency} at a time`,
+);
 for (const name of names) {
   const us = quantile(
     samples.map((sample) => sample[name]),

@@ -128,7 +128,6 @@ for (const [name, tool] of [['chromium', chromium] as const, ['firefox', firefox
         // Envoy hashes the random value that Chromium puts among its signature algorithms; JA4 leaves it out.
         const comparable = name === 'chromium' ? 23 : 36;
         const [{ ja4 }] = await stock.rows(where, tap.seen().length);
-        console.log('JA4', ja4, treatment.ja4);
         assert.equal(ja4.slice(0, comparable), treatment.ja4.slice(0, comparable));
         assert.equal(small.ja4, treatment.ja4);
       }

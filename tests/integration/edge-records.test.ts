@@ -125,9 +125,10 @@ for (const [mode, each] of Object.entries({ 'with the module': edge, 'without th
 
   test(`${mode}, scans and plain HTTP are not_tls`, async () => {
     const hello = await clientHello({});
-    for (const bytes of ['', 'GET / HTTP/1.1\r\n\r\n', 'SSH-2.0-OpenSSH_9.2\r\n', hello.subarray(0, 100)]) {
-      const socket = await rawConnection(each.at());
-      await new Promise((resolve) => socket.end(bytes).resume().on('close', resolve));
+    for (const bytes of ['', hello.subarray(0, 100)]) (await rawConnection(each.at())).end(bytes).resume();
+    // These stay, since Envoy does not read what a client that has already left has sent.
+    for (const bytes of ['GET / HTTP/1.1\r\n\r\n', 'SSH-2.0-OpenSSH_9.2\r\n']) {
+      (await rawConnection(each.at())).resume().write(bytes);
     }
     const reasons = (await each.rows(`outcome = 'not_tls'`, 4)).map((row) => row.failure_reason);
     assert.deepEqual(reasons.sort(), ['no ClientHello', 'no ClientHello', 'not TLS', 'plain HTTP']);

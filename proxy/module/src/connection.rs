@@ -52,7 +52,7 @@ impl Handshake {
         let resumed = terms.resumed(hello, tcp.bytes_sent)?;
         fields.flag("resumed", Some(resumed));
         if !resumed {
-            fields.text("cert_key", self.chosen_key(hello, chain));
+            fields.word("cert_key", self.chosen_key(hello, chain));
         }
         Some(resumed)
     }
@@ -67,7 +67,7 @@ impl Handshake {
             fields.flag("hello_retry", terms.needs_retry(hello));
         }
         if terms.had_certificate(hello, bytes_sent) == Some(true) {
-            fields.text("cert_key", self.chosen_key(hello, chain));
+            fields.word("cert_key", self.chosen_key(hello, chain));
         }
     }
 
@@ -79,12 +79,12 @@ impl Handshake {
     fn describe(&self, chain: &Chain, fields: &mut Fields) -> TcpInfo {
         let tcp = self.socket.as_ref().map(Socket::info).unwrap_or_default();
         let stamp = Stamp(&self.stamp);
-        fields.text("id", Some(&self.greeting.id));
+        fields.word("id", Some(&self.greeting.id));
         fields.number("time_us", microseconds(self.greeting.accepted));
-        fields.text("stage", stamp.stage());
-        fields.text("arm", Some(&chain.arm));
+        fields.word("stage", stamp.stage());
+        fields.word("arm", Some(&chain.arm));
         if let Some((hello, _)) = &self.greeting.hello {
-            fields.text("ja4", Some(ja4::fingerprint(hello)));
+            fields.word("ja4", Some(&ja4::fingerprint(hello)));
             fields.text("sni", Some(hello.server_name.to_ascii_lowercase()));
             let certificates = stamp.certificates(&chain.reference);
             let capable = certificates.map(|known| selection::ecdsa_capable(hello, &chain.reference, &known));

@@ -4,7 +4,7 @@
 //! the first request or, failing that, at the close. All three run on the connection's worker, so nothing is locked.
 
 // It links only inside Envoy.
-#[cfg(not(any(test, fuzzing)))]
+#[cfg(not(test))]
 #[allow(unsafe_code)]
 mod abi;
 pub mod config;

@@ -2,7 +2,9 @@
 
 pub fn push_hex(text: &mut String, bytes: &[u8]) {
     for byte in bytes {
-        text.extend([byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
+        for digit in [byte >> 4, byte & 15] {
+            text.push(char::from(b"0123456789abcdef"[usize::from(digit)] & 0x7f));
+        }
     }
 }
 
@@ -15,12 +17,22 @@ impl Fields<'_> {
         self.0.push_str("\":");
     }
 
+    /// For a value of our own or of Envoy's that never needs escaping.
+    pub fn word(&mut self, key: &str, value: Option<&str>) {
+        let Some(value) = value else { return };
+        self.key(key);
+        self.0.push('"');
+        self.0.push_str(value);
+        self.0.push('"');
+    }
+
     /// The value may be any bytes that a client chose.
     pub fn text(&mut self, key: &str, value: Option<impl AsRef<[u8]>>) {
         let Some(value) = value.as_ref().map(AsRef::as_ref).filter(|value| !value.is_empty()) else { return };
         self.key(key);
         self.0.push('"');
-        let text = String::from_utf8_lossy(value);
+        // The strict check is several times faster.
+        let text = std::str::from_utf8(value).map_or_else(|_| String::from_utf8_lossy(value), Into::into);
         let mut rest = &*text;
         while let Some(at) = rest.bytes().position(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
             self.0.push_str(&rest[..at]);
@@ -41,7 +53,7 @@ impl Fields<'_> {
             *digit = b'0' + (value % 10) as u8;
             value /= 10;
         }
-        self.0.extend(digits[..count].iter().copied().map(char::from));
+        self.0.push_str(std::str::from_utf8(&digits[..count]).unwrap_or("null"));
     }
 
     pub fn flag(&mut self, key: &str, value: Option<bool>) {

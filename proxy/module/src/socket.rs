@@ -11,6 +11,14 @@ pub struct TcpInfo {
     pub bytes_sent: Option<u64>,
 }
 
+/// What the client has sent so far, as far as it fits. It neither waits nor consumes.
+pub fn peek(descriptor: RawFd, buffer: &mut [u8]) -> &[u8] {
+    let flags = libc::MSG_PEEK | libc::MSG_DONTWAIT;
+    // SAFETY: the kernel writes at most the buffer's length.
+    let count = unsafe { libc::recv(descriptor, buffer.as_mut_ptr().cast(), buffer.len(), flags) };
+    usize::try_from(count).ok().and_then(|count| buffer.get(..count)).unwrap_or_default()
+}
+
 /// Our own descriptor of a connection: when Envoy reports a close, it has closed its own. The client sees no close
 /// while this lives.
 pub struct Socket(OwnedFd);

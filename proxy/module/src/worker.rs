@@ -4,7 +4,7 @@ use crate::config::{Chain, Origin};
 use crate::connection::{Greeting, Handshake, microseconds};
 use crate::record::{Fields, host_of, push_hex};
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Instant, SystemTime};
 
@@ -28,7 +28,7 @@ pub struct Worker {
     /// Envoy destroys the listener filter and makes the network filter in one call, so one place is enough.
     pub greeting: Option<Greeting>,
     /// By Envoy's connection id, for as long as the network filter lives.
-    connections: HashMap<u64, Progress>,
+    connections: BTreeMap<u64, Progress>,
     id_key: RandomState,
     id_count: u64,
     line: String,
@@ -62,7 +62,7 @@ impl Worker {
     /// `id` is the one in the connection's filter state, which proves that the greeting is this connection's.
     pub fn begin(&mut self, connection: u64, id: &[u8], stamp: &[u8]) -> Option<()> {
         let greeting = self.greeting.take().filter(|greeting| greeting.id.as_bytes() == id)?;
-        let handshake = Handshake::begin(greeting, String::from_utf8_lossy(stamp).into_owned());
+        let handshake = Handshake::begin(greeting, std::str::from_utf8(stamp).unwrap_or_default().into());
         self.connections.insert(connection, Progress::Shaking(Box::new(handshake)));
         Some(())
     }
@@ -124,8 +124,8 @@ impl Worker {
         self.line.extend(["{\"address\":\"", host_of(address), "\"", &known]);
         let mut fields = Fields(&mut self.line);
         fields.text("edge", Some(&origin.edge));
-        fields.text("experiment", Some(&origin.experiment));
-        fields.text("source", Some(&origin.source));
+        fields.word("experiment", Some(&origin.experiment));
+        fields.word("source", Some(&origin.source));
         match occasion {
             Occasion::Request { protocol, user_agent } => {
                 fields.text("http", protocol.or(Some(b"HTTP")));

@@ -1,11 +1,25 @@
 //! Everything that the module does with a client's bytes.
 #![no_main]
+#![allow(dead_code)]
 
-use firstflight::config::{Offer, Stamp};
-use firstflight::flight::Terms;
-use firstflight::hello::{LONGEST_INPUT, Parsed, parse};
-use firstflight::record::Fields;
-use firstflight::{ja4, selection};
+// The module is built only for Envoy to load, so it cannot be a dependency.
+#[path = "../../src/config.rs"]
+mod config;
+#[path = "../../src/flight.rs"]
+mod flight;
+#[path = "../../src/hello.rs"]
+mod hello;
+#[path = "../../src/ja4.rs"]
+mod ja4;
+#[path = "../../src/record.rs"]
+mod record;
+#[path = "../../src/selection.rs"]
+mod selection;
+
+use config::{Offer, Stamp};
+use flight::Terms;
+use hello::{LONGEST_INPUT, Parsed, parse};
+use record::Fields;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let hello = match parse(input) {

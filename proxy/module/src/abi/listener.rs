@@ -1,9 +1,11 @@
-//! Waits for a whole ClientHello. Envoy only peeks, so BoringSSL reads the same bytes afterwards.
+//! Waits for a whole ClientHello. It is only peeked at, so BoringSSL reads the same bytes afterwards.
 
 use super::{Buffer, Host, STATE_ID, guarded};
 use crate::connection::Greeting;
 use crate::hello::{self, Parsed};
+use crate::socket;
 use crate::worker::with_worker;
+use std::os::fd::RawFd;
 use std::time::{Instant, SystemTime};
 
 const CONTINUE: u32 = 0;
@@ -36,9 +38,36 @@ extern "C" fn envoy_dynamic_module_on_listener_filter_new(_config: Host, _host: 
     Box::into_raw(Box::new(Filter { accepted: SystemTime::now(), read_bytes: FIRST_READ_BYTES }))
 }
 
+unsafe fn descriptor(host: Host) -> RawFd {
+    unsafe { envoy_dynamic_module_callback_listener_filter_get_socket_fd(host) }.try_into().unwrap_or(-1)
+}
+
+/// `input` is all that the client has sent so far.
+unsafe fn inspect(host: Host, filter: &mut Filter, input: &[u8]) -> Option<u32> {
+    let now = Instant::now();
+    let hello = match hello::parse(input) {
+        Parsed::Incomplete => {
+            if input.len() >= filter.read_bytes {
+                filter.read_bytes = hello::LONGEST_INPUT;
+            }
+            return Some(WAIT);
+        }
+        Parsed::NotHello => None,
+        Parsed::Hello(hello) => Some((hello, now)),
+    };
+    with_worker(|worker| unsafe {
+        let id = worker.new_id();
+        envoy_dynamic_module_callback_listener_filter_set_filter_state(host, Buffer::of(STATE_ID), Buffer::of(&id));
+        worker.greeting = Some(Greeting { id, accepted: filter.accepted, hello, descriptor: descriptor(host) });
+        Some(CONTINUE)
+    })
+}
+
+/// On a busy edge the ClientHello is usually there by now, which spares Envoy a timer, a buffer and a turn of its loop.
 #[unsafe(no_mangle)]
-extern "C" fn envoy_dynamic_module_on_listener_filter_on_accept(_host: Host, _filter: &Filter) -> u32 {
-    WAIT
+unsafe extern "C" fn envoy_dynamic_module_on_listener_filter_on_accept(host: Host, filter: &mut Filter) -> u32 {
+    guarded(|| unsafe { inspect(host, filter, socket::peek(descriptor(host), &mut [0; FIRST_READ_BYTES])) })
+        .unwrap_or(CONTINUE)
 }
 
 #[unsafe(no_mangle)]
@@ -49,25 +78,8 @@ extern "C" fn envoy_dynamic_module_on_listener_filter_get_max_read_bytes(_host: 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn envoy_dynamic_module_on_listener_filter_on_data(host: Host, filter: &mut Filter, _: usize) -> u32 {
     let status = guarded(|| unsafe {
-        let now = Instant::now();
         let input = Buffer::filled_by(|out| envoy_dynamic_module_callback_listener_filter_get_buffer_chunk(host, out))?;
-        let hello = match hello::parse(input) {
-            Parsed::Incomplete => {
-                if input.len() >= filter.read_bytes {
-                    filter.read_bytes = hello::LONGEST_INPUT;
-                }
-                return Some(WAIT);
-            }
-            Parsed::NotHello => None,
-            Parsed::Hello(hello) => Some((hello, now)),
-        };
-        let descriptor = envoy_dynamic_module_callback_listener_filter_get_socket_fd(host).try_into().unwrap_or(-1);
-        with_worker(|worker| {
-            let id = worker.new_id();
-            envoy_dynamic_module_callback_listener_filter_set_filter_state(host, Buffer::of(STATE_ID), Buffer::of(&id));
-            worker.greeting = Some(Greeting { id, accepted: filter.accepted, hello, descriptor });
-            Some(CONTINUE)
-        })
+        inspect(host, filter, input)
     });
     status.unwrap_or(CONTINUE)
 }

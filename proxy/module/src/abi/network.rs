@@ -79,8 +79,8 @@ unsafe extern "C" fn envoy_dynamic_module_on_network_filter_new(config: *const C
 unsafe fn connected(host: Host, connection: u64, config: &Config) {
     let resumed = guarded(|| {
         let now = Instant::now();
-        let negotiated = String::from_utf8_lossy(unsafe { state(host, STATE_TLS) }.unwrap_or_default());
-        with_worker(|worker| worker.complete(connection, &config.chain, now, &negotiated))
+        let negotiated = std::str::from_utf8(unsafe { state(host, STATE_TLS) }.unwrap_or_default()).unwrap_or_default();
+        with_worker(|worker| worker.complete(connection, &config.chain, now, negotiated))
     });
     let (counter, text) = match resumed {
         Some(true) => (config.resumed, "true"),
