@@ -13,7 +13,7 @@ import { toolbox } from '../tests/support/tools.ts';
 const minutes = Number(process.argv[2] ?? 2);
 const generator = await toolbox.ensure(loadGenerator);
 const stack = await startUp(
-  { experiment: { arms: { treatment: { percent: 100 } } } },
+  { collector: { batch_interval: undefined }, experiment: { arms: { treatment: { percent: 100 } } } },
   { only: 'edge,collector,store' },
 );
 const store = connectStore(stack.config, process.env, 'admin');

@@ -15,6 +15,8 @@ export interface CollectorSettings {
   /** The folder for the queue and the files' read positions. */
   readonly stateDir: string;
   readonly queueBytes: number;
+  /** The store plans every materialized view anew for each batch, at about 0.1 s of CPU however few its records. */
+  readonly batchMs: number;
   readonly otlp: Address;
   readonly tls?: { readonly chain: string; readonly key: string };
   readonly health: Address;
@@ -115,7 +117,7 @@ export function collectorConfig(settings: CollectorSettings): object {
           block_on_overflow: true,
           // One consumer keeps the order, so a file's last line arrives last.
           num_consumers: 1,
-          batch: { flush_timeout: '1s', sizer: 'items', min_size: 10_000, max_size: 20_000 },
+          batch: { flush_timeout: `${settings.batchMs}ms`, sizer: 'items', min_size: 10_000, max_size: 20_000 },
         },
       },
     },

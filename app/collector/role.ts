@@ -20,6 +20,7 @@ export const collectorRole: Role = async (context) => {
     spoolDir: layout.spool,
     stateDir: join(layout.collector, 'state'),
     queueBytes: queue_limit,
+    batchMs: config.collector.batch_interval,
     otlp: await context.listenOn('collector', config.collector.listen),
     health: await context.listenOn('collector.health'),
     metrics: await context.listenOn('collector.metrics'),

@@ -35,6 +35,7 @@ export async function prepareLab(dir: string, scenario: Scenario): Promise<DemoL
   const base = {
     hostname,
     edge: { name: 'demo', listen: `127.0.0.1:${await freePort()}`, upstream: 'demo', drain_timeout: '1s' },
+    collector: { batch_interval: '1s' },
     certificates: { rsa: files('rsa'), ecdsa: files('ecdsa') },
     experiment: {
       name: 'ecdsa-rollout',

@@ -149,6 +149,7 @@ export function ownCollectorFiles({ data_dir, collector, store }: Config): Files
     spoolDir: layout.spool,
     stateDir: join(data_dir, 'own-collector'),
     queueBytes: collector.queue_limit,
+    batchMs: collector.batch_interval,
     otlp: collector.listen ?? loopback(ports.collector),
     tls: collector.tls,
     health: loopback(13133),

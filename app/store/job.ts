@@ -14,7 +14,8 @@ export interface JobContext {
 
 /** Recurring work on the store. Each file in `jobs/` exports one by default, and the `store` role runs them. */
 export interface Job {
-  readonly everyMs: number;
+  /** The rest between rounds, in `collector.batch_interval`s: rows arrive no more often than that. */
+  readonly everyBatches: number;
   /** Runs once before the collector starts. A failure stops `up`. */
   prepare?(context: JobContext): Promise<void>;
   /** A failure shows in `status`, and the job runs again. */

@@ -31,7 +31,7 @@ export const storeRole: Role = async (context) => {
     for (const [name, job] of jobs)
       loops.set(
         name,
-        repeat(job.everyMs, (signal) => job.run(jobContext(signal))),
+        repeat(job.everyBatches * config.collector.batch_interval, (signal) => job.run(jobContext(signal))),
       );
     prepared = true;
   }

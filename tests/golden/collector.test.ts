@@ -12,6 +12,7 @@ const local = {
   spoolDir: '/srv/my site [$HOME]/spool',
   stateDir: '/tmp',
   queueBytes: 1e9,
+  batchMs: 5000,
   otlp: at(4318),
   health: at(13133),
   metrics: at(8888),

@@ -6,6 +6,7 @@ import { merged } from '../../model/merge.ts';
 const base = {
   hostname: 'shop.example.com',
   edge: { name: 'edge-1', listen: '127.0.0.1:8443', upstream: 'demo' },
+  collector: { batch_interval: '1s' },
   certificates: {
     rsa: { chain: 'rsa/fullchain.pem', key: 'rsa/privkey.pem' },
     ecdsa: { chain: 'ecdsa/fullchain.pem', key: 'ecdsa/privkey.pem' },

@@ -1,4 +1,4 @@
 import { nameClients } from '../../enrich/clients.ts';
 import type { Job } from '../job.ts';
 
-export default { everyMs: 2000, run: ({ store, stopping }) => nameClients(store, stopping) } satisfies Job;
+export default { everyBatches: 2, run: ({ store, stopping }) => nameClients(store, stopping) } satisfies Job;

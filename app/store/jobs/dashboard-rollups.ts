@@ -4,7 +4,7 @@ import { refreshOptions } from '../../verdict/rollups.ts';
 import type { Job } from '../job.ts';
 
 export default {
-  everyMs: 5000,
+  everyBatches: 5,
   async run({ store, config, stopping }) {
     await refreshPeriods(store, dashboardRollups, refreshOptions(store, config, true, stopping));
   },

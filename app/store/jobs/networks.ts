@@ -13,7 +13,7 @@ const seenBy = new WeakMap<JobContext['store'], Map<string, Seen>>();
 
 /** Follows the files in `networks`, which GeoLite2's updater replaces twice a week. */
 export default {
-  everyMs: 2000,
+  everyBatches: 1,
   async prepare({ store, config, env }) {
     const seen = new Map<string, Seen>();
     for (const kind of networkKinds) {

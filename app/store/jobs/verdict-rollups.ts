@@ -4,7 +4,7 @@ import type { Job } from '../job.ts';
 
 export default {
   // A verdict works off a small backlog itself, so this only has to keep a busy store close.
-  everyMs: 10_000,
+  everyBatches: 8,
   async run({ store, config, stopping }) {
     await refreshSpans(store, refreshOptions(store, config, true, stopping));
   },

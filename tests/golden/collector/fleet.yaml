@@ -290,7 +290,7 @@ exporters:
       block_on_overflow: true
       num_consumers: 1
       batch:
-        flush_timeout: 1s
+        flush_timeout: 5000ms
         sizer: items
         min_size: 10000
         max_size: 20000
