@@ -7,8 +7,8 @@ import { serve } from '../tests/support/edge.ts';
 import { startLabEnvoy } from '../tests/support/envoy.ts';
 import { toolbox } from '../tests/support/tools.ts';
 
-const [concurrency = 8, rounds = 25] = process.argv.slice(2).map(Number);
-const connections = 1000;
+const [concurrency = 8, rounds = 121] = process.argv.slice(2).map(Number);
+const connections = 150;
 const target = 0.1;
 
 const program = await toolbox.ensure(loadGenerator);
@@ -61,16 +61,18 @@ const added = (name: string, q: number) =>
     samples.map((sample) => sample[name] / sample.bare - 1),
     q,
   );
+// The ranks that bound a median with 95% confidence.
+const margin = Math.min(0.5, 0.98 / Math.sqrt(rounds));
 const percent = (share: number) => `${share < 0 ? '' : '+'}${(share * 100).toFixed(1)}%`;
 console.log(
-  `Envoy CPU for a connection; medians and quartiles of ${rounds} rounds of ${connections}, ${concurrency} at a time`,
+  `Envoy CPU for a connection; medians, with 95% intervals, of ${rounds} rounds of ${connections}, ${concurrency} at a time`,
 );
 for (const name of names) {
   const us = quantile(
     samples.map((sample) => sample[name]),
     0.5,
   ).toFixed(0);
-  const change = `${percent(added(name, 0.5))} (${percent(added(name, 0.25))} to ${percent(added(name, 0.75))})`;
+  const change = `${percent(added(name, 0.5))} (${percent(added(name, 0.5 - margin))} to ${percent(added(name, 0.5 + margin))})`;
   console.log(`${name.padEnd(11)} ${us.padStart(5)} µs  ${name === 'bare' ? '' : change}`);
 }
 console.log(`Target, at most ${percent(target)} with the module: ${added('module', 0.5) <= target ? 'met' : 'MISSED'}`);
