@@ -1,9 +1,11 @@
 // Drives one browser. It is a process of its own so that it can live in an emulated link's namespace, and so that a
 // hung browser or a runaway journey module ends with one signal to its process group.
 import { rmSync } from 'node:fs';
+import { issueChain } from '../../certs/issue.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { BrowserSpec } from '../../probes/browser/engine.ts';
 import { launchBrowser, type LaunchedBrowser } from '../../probes/browser/launch.ts';
+import { rehearsalHost, rehearse } from '../../probes/browser/rehearsal.ts';
 import { runVisit, type VisitOptions, type VisitOutcome } from '../../probes/browser/visit.ts';
 import type { Journey } from '../../probes/journeys/journey.ts';
 import { JourneySecrets } from '../../probes/journeys/secrets.ts';
@@ -34,6 +36,10 @@ async function answer(request: WorkerRequest): Promise<WorkerReply> {
     return { type: 'bad-journey', message: messageOf(error) };
   }
   browser = await launchBrowser(request.spec, process.env.PATH);
+  if (request.spec.name === 'chromium') {
+    const { keyPem, fullchainPem } = await issueChain({ names: [rehearsalHost], leaf: 'ECDSA-P256' });
+    await rehearse(browser.browser, { key: keyPem, cert: fullchainPem });
+  }
   return { type: 'started', pid: browser.process.pid!, version: browser.version };
 }
 

@@ -5,6 +5,7 @@ import type { Readable, Writable } from 'node:stream';
 import puppeteer, { type ConnectionTransport } from 'puppeteer-core';
 import { formatAddress } from '../../model/address.ts';
 import type { BrowserSpec, Engine, Route, Spawn } from './engine.ts';
+import { rehearsalHost } from './rehearsal.ts';
 import { installRoots } from './trust.ts';
 
 const disabledFeatures = [
@@ -51,10 +52,10 @@ const preferences = {
   safebrowsing: { enabled: false },
 };
 
-export function resolverRules({ hosts, address, others }: Route): string {
+function resolverRules({ hosts, address, others }: Route): string[] {
   const own = hosts.map((host) => (address ? `MAP ${host} ${formatAddress(address)}` : `EXCLUDE ${host}`));
   const further = Object.entries(others).map(([host, to]) => (host === to ? `EXCLUDE ${host}` : `MAP ${host} ${to}`));
-  return [...own, ...further, 'MAP * ~NOTFOUND'].join(', ');
+  return [...own, ...further, 'MAP * ~NOTFOUND'];
 }
 
 /** The DevTools protocol on descriptors 3 and 4: JSON messages, each ended by a zero byte. */
@@ -83,7 +84,8 @@ export async function startChromium(spec: BrowserSpec, spawn: Spawn): Promise<En
   await writeFile(join(profile, 'Default/Preferences'), JSON.stringify(preferences));
   const args = [...flags];
   if (!spec.sandbox) args.push('--no-sandbox');
-  if (spec.route) args.push(`--host-resolver-rules=${resolverRules(spec.route)}`);
+  const rules = [`MAP ${rehearsalHost} 127.0.0.1`, ...(spec.route ? resolverRules(spec.route) : [])];
+  args.push(`--host-resolver-rules=${rules.join(', ')}`);
   const child = spawn(await puppeteer.defaultArgs({ browser: 'chrome', headless: true, userDataDir: profile, args }));
   return {
     browser: await puppeteer.connect({ transport: pipeTransport(child), protocolTimeout: 0 }),

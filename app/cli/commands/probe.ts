@@ -96,7 +96,7 @@ async function probe(cli: Cli, flags: Flags): Promise<void> {
   // A check's handshakes would stand among the visits' own in `handshakes`.
   const isCountedRun = flags.once === true && prepared.plan.entrances[0]?.arm !== undefined;
   const run = { ...prepared, checksCertificates: flags.checkCertificates ?? !isCountedRun };
-  const progress = (message: string): void => cli.progress(printable(message));
+  const progress = (message: string): void => cli.progress(message.split('\n').map(printable).join('\n'));
   const context = { env: cli.env, toolbox: cli.toolbox, signal: cli.interrupted(), progress };
   if (!flags.once) {
     const { runAgent } = await import('../../probe/agent.ts');
