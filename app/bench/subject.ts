@@ -46,7 +46,8 @@ export function failureOf({ errors }: Pick<LoadResult, 'errors'>): string {
 export async function prepareSubject(lab: Lab, label: string, server: Server, tls: TlsChoices): Promise<Subject> {
   const isOurs = server.counts !== undefined;
   const plan = { connections: isOurs ? 200 : 2, concurrency: isOurs ? 16 : 1, durationMs: 300, timeoutMs: 15_000 };
-  const trial = await generate(lab, { server, tls }, plan);
+  let trial = await generate(lab, { server, tls }, plan);
+  if (trial.connections === 0) trial = await generate(lab, { server, tls }, { ...plan, durationMs: 10_000 });
   const [agreed] = trial.negotiated;
   if (trial.completed === 0 || !agreed) {
     throw new CheckError(`cannot fetch a page from ${server.software} with ${label}: ${failureOf(trial)}`);
@@ -65,6 +66,8 @@ export async function measure(lab: Lab, subject: Subject, plan: RunPlan): Promis
   const { server, label } = subject;
   const before = await server.counts?.();
   const result = await generate(lab, subject, { threads: lab.clientThreads, ...plan });
+  // On a busy machine a very short run can be over before the client has had a core.
+  if (result.connections === 0) return measure(lab, subject, { ...plan, durationMs: 2 * (plan.durationMs ?? 1000) });
   if (result.completed === 0) throw new CheckError(`no fetch with ${label} succeeded: ${failureOf(result)}`);
   // Whether the client was the limit is shown row by row.
   for (const warning of result.warnings.slice(result.client_limited ? 1 : 0)) lab.warn(warning, label);
