@@ -9,6 +9,9 @@ export const collectorVariables = {
   forwardToken: 'FIRSTFLIGHT_FORWARD_TOKEN',
 } as const;
 
+/** Without it the collector saves its place in a log before it has queued the lines, and a kill loses 100 ms of them. */
+export const collectorFlag = '--feature-gates=stanza.synchronousLogEmitter';
+
 export interface CollectorSettings {
   /** The folder with `edge*.jsonl` and `events*.jsonl`. */
   readonly spoolDir: string;

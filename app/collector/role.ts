@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { collectorConfig, collectorVariables, literal } from '../../collector/config.ts';
+import { collectorConfig, collectorFlag, collectorVariables, literal } from '../../collector/config.ts';
 import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
 import { answers, supervise } from '../../infra/process/supervisor.ts';
 import { collector } from '../../infra/tools/catalog.ts';
@@ -35,7 +35,7 @@ export const collectorRole: Role = async (context) => {
   const process = await supervise({
     name: 'collector',
     command: await context.toolbox.ensure(collector),
-    args: [`--config=file:${file}`],
+    args: [`--config=file:${file}`, collectorFlag],
     env: {
       // Batches are short-lived garbage: collecting less often saves CPU, and the memory limiter bounds the heap.
       GOGC: '400',

@@ -1,4 +1,5 @@
 // The README in the rendered folder: the commands for this config, with its own names and paths.
+import { collectorFlag } from '../../collector/config.ts';
 import { basename } from 'node:path';
 import type { Bundle } from '../../certs/read.ts';
 import { collectorVariables } from '../../collector/config.ts';
@@ -105,7 +106,7 @@ The collector reads ${collectorVariables.storePassword} and ${collectorVariables
 
 \`\`\`sh
 firstflight up --only store,web --config ${shellWord(config.file)}
-otelcol-contrib --config collector/config.yaml
+otelcol-contrib --config collector/config.yaml ${collectorFlag}
 envoy/run.sh
 \`\`\`
 

@@ -1,5 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { ClickHouseError, ClickHouseLogLevel, type ClickHouseSettings, createClient } from '@clickhouse/client';
+import {
+  ClickHouseError,
+  ClickHouseLogLevel,
+  type ClickHouseSettings,
+  createClient,
+  type DataFormat,
+} from '@clickhouse/client';
 import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Parameters, QueryOptions, Store } from '../../model/store.ts';
 import { printable } from '../../model/text.ts';
@@ -118,7 +124,7 @@ export function storeClient(login: Login, { database, ca, readOnly, clustered }:
       await client.insert({ table, values: rows, format: 'JSONEachRow' }).catch(explain);
     },
     async stream(sql, format, parameters, options) {
-      const { request, failed, done } = prepare(parameters, options, { default_format: format });
+      const { request, failed, done } = prepare(parameters, options, { default_format: format as DataFormat });
       const { stream } = await client.exec({ ...request, query: sql }).catch((error) => (done(), failed(error)));
       return stream.once('close', done) as AsyncIterable<Uint8Array>;
     },

@@ -1,9 +1,9 @@
 -- Where the collector delivers. Materialized views read each batch, and nothing is kept here.
+-- One of its columns comes with migration 010, so that no batch is taken before those views exist.
 CREATE TABLE IF NOT EXISTS otel_logs (
     Timestamp DateTime64(9),
     TraceId String,
     SpanId String,
-    TraceFlags UInt8,
     SeverityText String,
     SeverityNumber UInt8,
     ServiceName String,

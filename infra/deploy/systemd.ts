@@ -70,7 +70,7 @@ export function systemdFiles(settings: UnitSettings): Files {
     ]),
     'systemd/firstflight-collector.service': unit(settings, 'Your own OpenTelemetry Collector for firstflight', [
       'Environment=GOGC=400 GOMEMLIMIT=700MiB',
-      `ExecStart=${command('/usr/bin/env', 'otelcol-contrib', `--config=file:${dir}/collector/config.yaml`)}`,
+      `ExecStart=${command('/usr/bin/env', 'otelcol-contrib', `--config=file:${dir}/collector/config.yaml`, '--feature-gates=stanza.synchronousLogEmitter')}`,
     ]),
   };
 }
