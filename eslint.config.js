@@ -13,7 +13,7 @@ const zones = [
     from: [...libraries, 'app', 'tests'].filter((other) => other !== folder && other !== 'model').map((o) => `./${o}`),
   })),
   { target: './app', from: './tests' },
-  { target: './tests/e2e', from: [...libraries, 'app'].map((folder) => `./${folder}`) },
+  { target: ['./tests/e2e', './tests/long'], from: [...libraries, 'app'].map((folder) => `./${folder}`) },
 ];
 
 export default defineConfig(

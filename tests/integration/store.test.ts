@@ -22,7 +22,7 @@ test('a client is an IPv4 address or an IPv6 /64, and no table holds the address
   ];
   await store.admin.insert(
     'connections_in',
-    addresses.map((address, stage) => connectionRow({ address, stage })),
+    addresses.map((address, index) => connectionRow({ address, stage: index + 1 })),
   );
   const ids = (await store.reader.rows('SELECT client_id FROM handshakes ORDER BY stage')).map((row) => row.client_id);
   assert.deepEqual(
