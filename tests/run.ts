@@ -14,6 +14,6 @@ const files = globSync('tests/**/*.test.ts', { cwd: packageRoot })
 if (files.length === 0) throw new Error(`no test file matches ${filters.join(' ')}`);
 
 if (filters.length === 0) await installTestTools();
-const args = ['--test', '--test-concurrency=2', '--test-timeout=1200000', '--test-reporter=spec', ...files];
+const args = ['--test', '--test-concurrency=3', '--test-timeout=1200000', '--test-reporter=spec', ...files];
 const env = { ...process.env, NODE_COMPILE_CACHE: `${toolbox.cacheDir}/compiled` };
 process.exitCode = spawnSync(process.execPath, args, { cwd: packageRoot, env, stdio: 'inherit' }).status ?? 1;
