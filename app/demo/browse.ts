@@ -5,10 +5,10 @@ import type { Config } from '../../model/config/index.ts';
 import { CheckError } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
 import type { NetworkProfile } from '../../probes/link/profiles.ts';
-import { Outbox } from '../probe/outbox.ts';
-import { type ProbeContext, Prober, type VisitResult } from '../probe/prober.ts';
-import { prepareRun } from '../probe/run.ts';
-import { withStoredRecords } from '../probe/stored.ts';
+import { Outbox } from '../../probes/agent/outbox.ts';
+import { type ProbeContext, Prober, type VisitResult } from '../../probes/agent/prober.ts';
+import { prepareRun } from '../../probes/agent/run.ts';
+import { withStoredRecords } from '../../probes/agent/stored.ts';
 
 export const demoTools: readonly Tool[] = [chromium, certutil, linkTool];
 

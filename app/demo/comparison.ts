@@ -1,5 +1,5 @@
 import type { Store } from '../../model/store.ts';
-import { formatTable } from '../cli/table.ts';
+import { formatTable } from '../../infra/table.ts';
 
 export interface ComparisonRow {
   readonly source: 'probe' | 'visitor';

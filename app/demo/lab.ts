@@ -6,7 +6,7 @@ import { type Config, loadConfig } from '../../model/config/index.ts';
 import { InputError } from '../../model/errors.ts';
 import { merged } from '../../model/merge.ts';
 import { issueLabChains, type LabChain } from '../init/lab.ts';
-import { readStatus } from '../stack/status.ts';
+import { readStatus } from '../../infra/host/status.ts';
 import type { Scenario } from './scenarios.ts';
 
 const marker = '.firstflight-demo';

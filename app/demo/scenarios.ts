@@ -7,12 +7,12 @@ import type { Environment } from '../../model/secret.ts';
 import { describePercents } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { printable } from '../../model/text.ts';
-import { type Outcome, runController } from '../rollout/controller.ts';
-import { readEvidence } from '../rollout/evidence.ts';
-import { pause } from '../rollout/leadership.ts';
-import { eventLines } from '../rollout/webhook.ts';
-import { connectStore } from '../store/connect.ts';
-import { computeVerdict } from '../verdict/compute.ts';
+import { type Outcome, runController } from '../../experiment/rollout/controller.ts';
+import { readEvidence } from '../../experiment/rollout/evidence.ts';
+import { pause } from '../../experiment/rollout/leadership.ts';
+import { eventLines } from '../../experiment/rollout/webhook.ts';
+import { connectStore } from '../../store/connect.ts';
+import { computeVerdict } from '../../experiment/verdict/compute.ts';
 
 /** A running stack whose edge listens on IPv4 loopback. */
 export interface Scene {

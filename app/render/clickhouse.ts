@@ -1,13 +1,13 @@
 // For a ClickHouse server: the same users as the embedded store has, and the schema to read before it is applied.
 import { collectorVariables } from '../../collector/config.ts';
-import { forCluster } from '../../collector/cluster.ts';
-import { grantsFor } from '../../collector/grants.ts';
-import { readMigrations } from '../../collector/migrate.ts';
+import { forCluster } from '../../store/cluster.ts';
+import { grantsFor } from '../../store/schema/grants.ts';
+import { readMigrations } from '../../store/schema/migrate.ts';
 import type { Files } from '../../infra/deploy/plan.ts';
-import { clickhouseXml } from '../../infra/embedded/xml.ts';
+import { clickhouseXml } from '../../store/embedded/xml.ts';
 import type { Config } from '../../model/config/index.ts';
-import type { Access } from '../store/login.ts';
-import { clusterOf } from '../store/connect.ts';
+import type { Access } from '../../store/login.ts';
+import { clusterOf } from '../../store/connect.ts';
 
 export interface StoreUser {
   readonly user: string;

@@ -9,10 +9,10 @@ import type { Config } from '../../model/config/index.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { Split } from '../../model/split.ts';
 import { readUserFile } from '../../model/text.ts';
-import { bootstrap, envoyArguments, envoyEnvironment } from '../../proxy/bootstrap.ts';
-import { type EdgeModel, typed } from '../../proxy/model.ts';
-import { stateFiles } from '../../proxy/state.ts';
-import { certificateFiles, secretFile, ticketKeyBytes, ticketSecret } from '../../proxy/tls.ts';
+import { bootstrap, envoyArguments, envoyEnvironment } from '../../proxy/config/bootstrap.ts';
+import { type EdgeModel, typed } from '../../proxy/config/model.ts';
+import { stateFiles } from '../../proxy/config/state.ts';
+import { certificateFiles, secretFile, ticketKeyBytes, ticketSecret } from '../../proxy/config/tls.ts';
 import { defaultUsers } from './clickhouse.ts';
 
 const systemRoots = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];

@@ -4,7 +4,7 @@ import { deserialize } from 'node:v8';
 import type { Address } from '../../model/address.ts';
 import type { Config } from '../../model/config/index.ts';
 import { layoutOf } from '../../model/layout.ts';
-import { connectStore } from '../store/open.ts';
+import { connectStore } from '../../store/open.ts';
 import { createWebServer } from './server.ts';
 
 export interface WebLaunch {

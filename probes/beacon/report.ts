@@ -1,6 +1,6 @@
 // Reads what the script sends. Anyone can send it, and browsers mark what they did not measure in several ways.
 import { z } from 'zod';
-import type { PageLoad } from '../agent/page-load.ts';
+import type { PageLoad } from '../delivery/page-load.ts';
 
 /** Milliseconds from the start of the navigation. Safari has given small negative ones. */
 const stamp = z.number().min(-60_000).max(3_600_000).optional();

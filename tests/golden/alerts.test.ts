@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { metricHelp } from '../../app/monitor/scrape.ts';
+import { metricHelp } from '../../probes/monitor/scrape.ts';
 import { packagePath } from '../../infra/files.ts';
 import { run } from '../../infra/process/child.ts';
 import { promtool } from '../../infra/tools/links.ts';

@@ -1,8 +1,8 @@
 // The rollups against an exact scan of the same rows.
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
-import { scopeOf } from '../../app/query/scope.ts';
-import { refreshRollups } from '../../app/verdict/rollups.ts';
+import { scopeOf } from '../../queries/scope-options.ts';
+import { refreshRollups } from '../../queries/rollups/options.ts';
 import { askTraffic, planReading } from '../../queries/dashboard.ts';
 import { namedQuery } from '../../queries/named.ts';
 import { dayMs, hourMs, parametersOf } from '../../queries/scope.ts';

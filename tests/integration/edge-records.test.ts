@@ -10,7 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import { loadGenerator } from '../../infra/tools/bench.ts';
 import { ciphers } from '../../model/tls.ts';
-import { runLoad } from '../../probes/load/runner.ts';
+import { runLoad } from '../../bench/load/runner.ts';
 import { eventually, scratchDir } from '../support/basics.ts';
 import { labChain, writeChain } from '../support/certs.ts';
 import { assertHas, dial, serve, startEdge, visit } from '../support/edge.ts';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
-import { saveStage } from '../../app/rollout/split-file.ts';
+import { saveStage } from '../../experiment/stages/split-file.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { eventually, scratchDir } from '../support/basics.ts';
 import { assertHas, dial, serve, startEdge, visit } from '../support/edge.ts';

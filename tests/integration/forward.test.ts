@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { test } from 'node:test';
 import { freePort } from '../../infra/process/ports.ts';
 import { Secret } from '../../model/secret.ts';
-import { sendPageLoads } from '../../probes/agent/collector.ts';
+import { sendPageLoads } from '../../probes/delivery/collector.ts';
 import { eventually } from '../support/basics.ts';
 import { startUp } from '../support/stack.ts';
 

@@ -1,4 +1,4 @@
-// A busy machine can only make a link slower, so times have lower bounds here. benchmarks/link.ts has the upper ones.
+// A busy machine can only make a link slower, so times have lower bounds here. tests/benchmarks/link.ts has the upper ones.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
@@ -7,7 +7,7 @@ import { chmodSync, copyFileSync, existsSync, readdirSync, readFileSync, readlin
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { describe, test, type TestContext } from 'node:test';
-import { linkObstacle, openLink, tryOpenLink } from '../../app/link/open.ts';
+import { linkObstacle, openLink, tryOpenLink } from '../../probes/link/open.ts';
 import { packagePath } from '../../infra/files.ts';
 import { run } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';

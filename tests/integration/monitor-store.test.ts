@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
-import { renderSamples } from '../../app/monitor/scrape.ts';
-import { regionSamples, visitorSamples } from '../../app/monitor/store-metrics.ts';
-import { webMetrics } from '../../app/monitor/web.ts';
+import { renderSamples } from '../../probes/monitor/scrape.ts';
+import { regionSamples, visitorSamples } from '../../probes/monitor/store-metrics.ts';
+import { webMetrics } from '../../app/web/metrics.ts';
 import { assertScrapable, valuesOf } from '../support/metrics.ts';
 import { connectionRow, startStore } from '../support/store.ts';
 

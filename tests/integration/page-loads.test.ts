@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
-import { encodePageLoads, type PageLoad } from '../../probes/agent/page-load.ts';
+import { encodePageLoads, type PageLoad } from '../../probes/delivery/page-load.ts';
 import { startStore } from '../support/store.ts';
 
 const store = await startStore();

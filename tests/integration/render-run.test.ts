@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { parseAllDocuments } from 'yaml';
 import { defaultUsers } from '../../app/render/clickhouse.ts';
-import { connectStore } from '../../app/store/connect.ts';
-import { prepareStore } from '../../app/store/prepare.ts';
-import { clickhouseXml } from '../../infra/embedded/xml.ts';
+import { connectStore } from '../../store/connect.ts';
+import { prepareStore } from '../../store/schema/prepare.ts';
+import { clickhouseXml } from '../../store/embedded/xml.ts';
 import { packagePath } from '../../infra/files.ts';
 import { nodeCommand, run, spawnKept, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
@@ -86,7 +86,7 @@ async function startClickHouse() {
   const args = [await toolbox.ensure(clickhouse), 'clickhouse', '--path=data', '--config-file=server.xml', query];
   return supervise({
     name: 'clickhouse',
-    ...nodeCommand(packagePath('app/store/embedded-main.ts'), ...args),
+    ...nodeCommand(packagePath('store/embedded/main.ts'), ...args),
     cwd: dir,
     env: secrets,
     logFile: join(dir, 'log'),

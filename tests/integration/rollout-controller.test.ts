@@ -1,13 +1,13 @@
 // The controller against a real store, with scripted verdicts. A "machine" is a data folder of its own.
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
-import { type ControllerOptions, runController } from '../../app/rollout/controller.ts';
-import { Lease } from '../../app/rollout/lease.ts';
-import type { Evidence } from '../../app/rollout/policy.ts';
-import { currentSplit, decidedStage, localStages } from '../../app/rollout/split-file.ts';
-import { allControl, decide, history, noteConfiguredStage, percentsWith } from '../../app/rollout/stages.ts';
-import { syncStages } from '../../app/rollout/sync.ts';
-import { deliverEvents, eventOf, queueEvent } from '../../app/rollout/webhook.ts';
+import { type ControllerOptions, runController } from '../../experiment/rollout/controller.ts';
+import { Lease } from '../../experiment/rollout/lease.ts';
+import type { Evidence } from '../../experiment/rollout/policy.ts';
+import { currentSplit, decidedStage, localStages } from '../../experiment/stages/split-file.ts';
+import { allControl, decide, history, noteConfiguredStage, percentsWith } from '../../experiment/stages/stages.ts';
+import { syncStages } from '../../experiment/stages/sync.ts';
+import { deliverEvents, eventOf, queueEvent } from '../../experiment/rollout/webhook.ts';
 import type { Config } from '../../model/config/index.ts';
 import { eventually, scratchDir } from '../support/basics.ts';
 import { startWebhook } from '../support/rollout.ts';

@@ -5,7 +5,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { createInterface } from 'node:readline';
 import { test } from 'node:test';
-import { resolveDevice, slowPhone, tryThrottle } from '../../app/link/device.ts';
+import { resolveDevice, slowPhone, tryThrottle } from '../../probes/link/device.ts';
 import { packagePath } from '../../infra/files.ts';
 import { findCpuCgroup } from '../../probes/link/throttle.ts';
 import { eventually } from '../support/basics.ts';
@@ -42,7 +42,7 @@ test('kill -9 leaves no cgroup', async () => {
     '--input-type=module',
     '-e',
     `import { spawn } from 'node:child_process';
-     import { slowPhone, tryThrottle } from ${JSON.stringify(packagePath('app/link/device.ts'))};
+     import { slowPhone, tryThrottle } from ${JSON.stringify(packagePath('probes/link/device.ts'))};
      const child = spawn('sleep', ['600']);
      const throttle = await tryThrottle(slowPhone, child.pid, console.log);
      if (throttle) console.log(throttle.path); else child.kill();`,

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { failingLoudly } from '../../app/sql/errors.ts';
+import { failingLoudly } from '../../queries/user-sql/errors.ts';
 import { startStore } from '../support/store.ts';
 
 const { reader, stop } = await startStore();

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
-import { connectStore } from '../../app/store/connect.ts';
-import { prepareStore } from '../../app/store/prepare.ts';
-import { readMigrations } from '../../collector/migrate.ts';
+import { connectStore } from '../../store/connect.ts';
+import { prepareStore } from '../../store/schema/prepare.ts';
+import { readMigrations } from '../../store/schema/migrate.ts';
 import { firstflight } from '../support/cli.ts';
 import { connectionRow, startStore } from '../support/store.ts';
 

@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
-import { refreshOptions } from '../../app/verdict/rollups.ts';
-import { compareSegments } from '../../app/verdict/segments.ts';
-import { dashboardRollups } from '../../queries/rollups.ts';
-import { joinPieces, refreshSpans } from '../../queries/verdict/build.ts';
-import { refreshPeriods } from '../../queries/verdict/periods.ts';
-import { readSpans } from '../../queries/verdict/spans.ts';
+import { refreshOptions } from '../../queries/rollups/options.ts';
+import { compareSegments } from '../../queries/comparison/by-segment.ts';
+import { dashboardRollups } from '../../queries/rollups/dashboard.ts';
+import { joinPieces, refreshSpans } from '../../queries/rollups/build.ts';
+import { refreshPeriods } from '../../queries/rollups/periods.ts';
+import { readSpans } from '../../queries/rollups/spans.ts';
 import { heartbeat } from '../support/traffic.ts';
 import { bothArms, crowd, failure, measured, minutesAgo, startVerdictStore } from '../support/verdict.ts';
 

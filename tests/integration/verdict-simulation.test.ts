@@ -2,7 +2,7 @@
 // the benchmark's thousand runs speak for the product.
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
-import { computeVerdict } from '../../app/verdict/compute.ts';
+import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import { claimsDifference, coversLatency, looks, namesRareFamily, verdictOn } from '../support/simulation.ts';
 import { startStore } from '../support/store.ts';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
-import { computeVerdict } from '../../app/verdict/compute.ts';
+import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import { heartbeat } from '../support/traffic.ts';
 import { bothArms, crowd, failure, measured, minutesAgo, startVerdictStore } from '../support/verdict.ts';
 

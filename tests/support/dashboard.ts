@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import puppeteer from 'puppeteer-core';
-import { connectStore } from '../../app/store/connect.ts';
+import { connectStore } from '../../store/connect.ts';
 import { chromium } from '../../infra/tools/catalog.ts';
 import { scratchDir } from './basics.ts';
 import { toolbox } from './tools.ts';

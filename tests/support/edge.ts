@@ -6,7 +6,7 @@ import { connect as connectTcp } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
-import { startStack } from '../../app/stack/stack.ts';
+import { startStack } from '../../app/up.ts';
 import { Toolbox } from '../../infra/tools/toolbox.ts';
 import { parseAddress } from '../../model/address.ts';
 import { loadConfig } from '../../model/config/index.ts';

@@ -1,8 +1,8 @@
 // A ClickHouse that firstflight did not start, with the users that docs/deployment.md asks for and no more rights.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { grantsFor } from '../../collector/grants.ts';
-import { clickhouseXml } from '../../infra/embedded/xml.ts';
+import { grantsFor } from '../../store/schema/grants.ts';
+import { clickhouseXml } from '../../store/embedded/xml.ts';
 import { packagePath } from '../../infra/files.ts';
 import { nodeCommand } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
@@ -54,7 +54,7 @@ export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number
   const url = `http://127.0.0.1:${port}`;
   const engine = await supervise({
     name: 'clickhouse',
-    ...nodeCommand(packagePath('app/store/embedded-main.ts'), await toolbox.ensure(clickhouse), ...args),
+    ...nodeCommand(packagePath('store/embedded/main.ts'), await toolbox.ensure(clickhouse), ...args),
     cwd: dir,
     logFile: join(dir, 'log'),
     ready: () => answers(`${url}/ping`),

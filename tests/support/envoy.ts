@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { startEnvoy } from '../../app/edge/envoy.ts';
+import { startEnvoy } from '../../proxy/run/envoy.ts';
 import { loadConfig } from '../../model/config/index.ts';
 import type { EdgeRecord } from '../../model/record.ts';
 import { configuredSplit } from '../../model/split.ts';

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { readMigrations } from '../../collector/migrate.ts';
+import { readMigrations } from '../../store/schema/migrate.ts';
 import { packagePath } from '../../infra/files.ts';
 import { run } from '../../infra/process/child.ts';
 import { eventually } from './basics.ts';

@@ -4,7 +4,7 @@ import { quantiles } from '../../model/verdict.ts';
 import { groupCount } from '../../queries/stats/clusters.ts';
 import { binCount, binOf } from '../../queries/stats/histogram.ts';
 import { handshakesPerClient } from '../../queries/stats/latency.ts';
-import type { OutcomesCell, TimingsCell } from '../../queries/verdict/evidence.ts';
+import type { OutcomesCell, TimingsCell } from '../../queries/comparison/evidence.ts';
 import { type Connection, edgeNames, families, nats, networks } from './visitors.ts';
 
 const devices = ['desktop', 'mobile'];

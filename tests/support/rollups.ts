@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { connectStore } from '../../app/store/connect.ts';
-import { readOutcomes } from '../../queries/verdict/cells.ts';
-import { readSpans } from '../../queries/verdict/spans.ts';
+import { connectStore } from '../../store/connect.ts';
+import { readOutcomes } from '../../queries/comparison/cells.ts';
+import { readSpans } from '../../queries/rollups/spans.ts';
 import { eventually } from './basics.ts';
 
 /** Waits until the dashboard's rollups and the verdict's have exactly this many visitors' connections. */

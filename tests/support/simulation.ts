@@ -1,9 +1,9 @@
 // Runs simulated visitors through the verdict, and scores what it said.
 import { verdictSchema, type VerdictSettings } from '../../model/config/verdict.ts';
 import type { MeasuredChange, Segment, Verdict } from '../../model/verdict.ts';
-import { whoBreaks } from '../../queries/verdict/breakage.ts';
-import { decide, judgeArms } from '../../queries/verdict/decide.ts';
-import type { Evidence, StageEvidence } from '../../queries/verdict/evidence.ts';
+import { whoBreaks } from '../../experiment/verdict/breakage.ts';
+import { decide, judgeArms } from '../../experiment/verdict/decide.ts';
+import type { Evidence, StageEvidence } from '../../queries/comparison/evidence.ts';
 import { Ledger } from './ledger.ts';
 import { type Connection, rareFamily, type Scenario, type Step, visitors } from './visitors.ts';
 

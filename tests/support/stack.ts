@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { readStatus } from '../../app/stack/status.ts';
+import { readStatus } from '../../infra/host/status.ts';
 import { spawnKept, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { loadConfig } from '../../model/config/index.ts';

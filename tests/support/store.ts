@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { connectStore } from '../../app/store/connect.ts';
-import { startEmbedded } from '../../app/store/embedded.ts';
-import { loginOf } from '../../app/store/login.ts';
+import { connectStore } from '../../store/connect.ts';
+import { startEmbedded } from '../../store/embedded/start.ts';
+import { loginOf } from '../../store/login.ts';
 import { parseConfig } from '../../model/config/index.ts';
 import { scratchDir } from './basics.ts';
 import { writeConfig } from './config.ts';

@@ -1,7 +1,7 @@
 // Synthetic visitors, made inside ClickHouse so that a hundred million rows take minutes. The same options give the
 // same rows, apart from their place in time.
 import { randomUUID } from 'node:crypto';
-import { nameClients } from '../../app/enrich/clients.ts';
+import { nameClients } from '../../store/naming/clients.ts';
 import type { Store } from '../../model/store.ts';
 
 export const experiment = 'ecdsa-rollout';

@@ -1,7 +1,7 @@
 // Rows with a known answer, and a store to put them in.
 import assert from 'node:assert/strict';
 import { createHash, randomUUID } from 'node:crypto';
-import { computeVerdict, type VerdictOptions } from '../../app/verdict/compute.ts';
+import { computeVerdict, type VerdictOptions } from '../../experiment/verdict/compute.ts';
 import type { Change, MeasuredChange } from '../../model/verdict.ts';
 import { firstflight } from './cli.ts';
 import { startStore } from './store.ts';

@@ -1,18 +1,18 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { clientTls } from '../../app/bench/choose.ts';
-import { derive, estimateOf, ratio, studentT } from '../../app/bench/estimate.ts';
-import { savingsAt } from '../../app/bench/experiments/capacity.ts';
-import { givenMix, mixOf } from '../../app/bench/experiments/mix.ts';
-import { parseBoringSpeed } from '../../app/bench/experiments/primitives.ts';
-import { predictRate, recordJobs } from '../../app/bench/experiments/throughput.ts';
-import { parseCores } from '../../app/bench/lab.ts';
-import { shareOption } from '../../app/bench/options.ts';
-import { figure } from '../../app/bench/present/section.ts';
-import { all, judge, text } from '../../app/bench/studies/finding.ts';
+import { clientTls } from '../../bench/choose.ts';
+import { derive, estimateOf, ratio, studentT } from '../../bench/estimate.ts';
+import { savingsAt } from '../../bench/experiments/capacity.ts';
+import { givenMix, mixOf } from '../../bench/experiments/mix.ts';
+import { parseBoringSpeed } from '../../bench/experiments/primitives.ts';
+import { predictRate, recordJobs } from '../../bench/experiments/throughput.ts';
+import { parseCores } from '../../bench/lab.ts';
+import { shareOption } from '../../bench/options.ts';
+import { figure } from '../../bench/present/section.ts';
+import { all, judge, text } from '../../bench/studies/finding.ts';
 import { NoAnswerError } from '../../model/errors.ts';
-import { meanOf, mergeHistograms, quantileOf } from '../../probes/load/histogram.ts';
-import { interpret, type Report } from '../../probes/load/result.ts';
+import { meanOf, mergeHistograms, quantileOf } from '../../bench/load/histogram.ts';
+import { interpret, type Report } from '../../bench/load/result.ts';
 
 const near = (actual: number | null | undefined, expected: number, within = 1e-9) =>
   assert.ok(Math.abs(actual! - expected) <= within, `${actual} is not ${expected}`);

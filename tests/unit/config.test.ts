@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { secretsOf } from '../../app/stack/secrets.ts';
+import { secretsOf } from '../../infra/host/secrets.ts';
 import { parseDuration, parsePercent, parseSize } from '../../model/config/fields.ts';
 import { parseConfig } from '../../model/config/index.ts';
 import { InputError } from '../../model/errors.ts';

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
-import { checkResumption } from '../../app/edge/health.ts';
+import { checkResumption } from '../../proxy/run/health.ts';
 import { parseConfig } from '../../model/config/index.ts';
-import { runtimeValues } from '../../proxy/assignment.ts';
-import { armTls } from '../../proxy/model.ts';
+import { runtimeValues } from '../../proxy/config/assignment.ts';
+import { armTls } from '../../proxy/config/model.ts';
 import { scratchDir } from '../support/basics.ts';
 import { writeConfig } from '../support/config.ts';
 

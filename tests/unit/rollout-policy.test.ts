@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { type Evidence, nextMove } from '../../app/rollout/policy.ts';
+import { type Evidence, nextMove } from '../../experiment/rollout/policy.ts';
 import { rolloutSchema } from '../../model/config/rollout.ts';
 import { parseYaml } from '../../model/yaml.ts';
 

@@ -3,10 +3,10 @@ import { buffer, text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { parse } from 'csv-parse/sync';
 import * as fc from 'fast-check';
-import { failingLoudly } from '../../app/sql/errors.ts';
-import { treeOf } from '../../app/sql/parse.ts';
-import { keepAsText } from '../../app/sql/spreadsheet.ts';
-import { asTable } from '../../app/sql/table.ts';
+import { failingLoudly } from '../../queries/user-sql/errors.ts';
+import { treeOf } from '../../queries/user-sql/parse.ts';
+import { keepAsText } from '../../queries/user-sql/spreadsheet.ts';
+import { asTable } from '../../queries/user-sql/table.ts';
 import { distributionsOf } from '../../queries/distribution.ts';
 import { parseTime } from '../../queries/scope.ts';
 

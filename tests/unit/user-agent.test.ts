@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
-import { clientTypeOf } from '../../app/enrich/user-agent.ts';
+import { clientTypeOf } from '../../store/naming/user-agent.ts';
 
 const blink = 'AppleWebKit/537.36 (KHTML, like Gecko)';
 const cases: Record<string, string> = {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { isDue, isWorthWaiting } from '../../queries/verdict/pacing.ts';
-import { type BuiltSpan, forever, type PlannedSpan, planJoin, planStage } from '../../queries/verdict/spans.ts';
+import { isDue, isWorthWaiting } from '../../queries/rollups/pacing.ts';
+import { type BuiltSpan, forever, type PlannedSpan, planJoin, planStage } from '../../queries/rollups/spans.ts';
 
 const day = 86_400;
 const now = 100 * day;

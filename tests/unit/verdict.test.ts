@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { formatVerdict } from '../../app/verdict/format.ts';
+import { formatVerdict } from '../../experiment/verdict/format.ts';
 import { verdictSchema } from '../../model/config/verdict.ts';
-import type { Evidence } from '../../queries/verdict/evidence.ts';
+import type { Evidence } from '../../queries/comparison/evidence.ts';
 import * as simulation from '../support/simulation.ts';
 
 const { claimsDifference, coversLatency, evidenceOf, looks, namesRareFamily, verdictOn } = simulation;

@@ -9,7 +9,7 @@ import { hostname } from '../../../model/config/fields.ts';
 import { InputError } from '../../../model/errors.ts';
 import { printable } from '../../../model/text.ts';
 import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../context.ts';
-import { formatTable } from '../table.ts';
+import { formatTable } from '../../../infra/table.ts';
 
 interface IssueOptions {
   hostname?: string[];

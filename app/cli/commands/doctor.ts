@@ -13,9 +13,9 @@ import {
 import { linkTool } from '../../../infra/tools/links.ts';
 import type { Tool } from '../../../infra/tools/toolbox.ts';
 import { messageOf, UserError } from '../../../model/errors.ts';
-import { linkObstacle } from '../../link/open.ts';
+import { linkObstacle } from '../../../probes/link/open.ts';
 import { type Cli, defaultConfigFile, type RegisterCommand } from '../context.ts';
-import { formatTable } from '../table.ts';
+import { formatTable } from '../../../infra/table.ts';
 
 interface Finding {
   readonly name: string;

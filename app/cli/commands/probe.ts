@@ -5,7 +5,7 @@ import { httpUrl, name, parseDuration } from '../../../model/config/fields.ts';
 import type { PartialConfig } from '../../../model/config/index.ts';
 import * as probes from '../../../model/config/probes.ts';
 import { printable, printableJson } from '../../../model/text.ts';
-import type { VisitResult } from '../../probe/prober.ts';
+import type { VisitResult } from '../../../probes/agent/prober.ts';
 import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../context.ts';
 
 interface Flags {
@@ -93,7 +93,7 @@ function visitLine(visit: VisitResult, screenshot: string | undefined, json: boo
 async function probe(cli: Cli, flags: Flags): Promise<void> {
   const file = cli.partialConfig();
   const config = { ...file, probes: withFlags(file, flags) };
-  const { prepareRun } = await import('../../probe/run.ts');
+  const { prepareRun } = await import('../../../probes/agent/run.ts');
   const prepared = await prepareRun(config, cli.env);
   // A check's handshakes would stand among the visits' own in `handshakes`.
   const isOnArms = prepared.plan.entrances[0]?.arm !== undefined;
@@ -103,14 +103,14 @@ async function probe(cli: Cli, flags: Flags): Promise<void> {
   if (isOnArms && flags.target && !flags.arm) progress(`Entering by the arms' probe ports, not by the address in DNS.`);
   const context = { env: cli.env, toolbox: cli.toolbox, signal: cli.interrupted(), progress };
   if (!flags.once) {
-    const { runAgent } = await import('../../probe/agent.ts');
+    const { runAgent } = await import('../../../probes/agent/agent.ts');
     return runAgent(run, context, {
       metricsListen: flags.metricsListen,
       onVisit: (visit, screenshot) => cli.print(visitLine(visit, screenshot, flags.json)),
     });
   }
-  const { runOnce } = await import('../../probe/once.ts');
-  const { formatReport } = await import('../../probe/report.ts');
+  const { runOnce } = await import('../../../probes/agent/once.ts');
+  const { formatReport } = await import('../../../probes/agent/report.ts');
   const report = await runOnce(run, context);
   cli.result(flags, report, () => formatReport(report));
   process.exitCode = { passed: 0, failed: 1, no_answer: 3 }[report.result];

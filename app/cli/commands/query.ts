@@ -3,9 +3,9 @@ import { parseDuration } from '../../../model/config/fields.ts';
 import { InputError } from '../../../model/errors.ts';
 import { type NamedQuery, namedQueries, namedQuery, withValues } from '../../../queries/named.ts';
 import { parametersOf } from '../../../queries/scope.ts';
-import { filterNames, type Filters, scopeOf } from '../../query/scope.ts';
+import { filterNames, type Filters, scopeOf } from '../../../queries/scope-options.ts';
 import { type Cli, parsedAs, type RegisterCommand } from '../context.ts';
-import { formatTable } from '../table.ts';
+import { formatTable } from '../../../infra/table.ts';
 
 interface Options extends Filters {
   clientFamily?: string;
@@ -51,10 +51,10 @@ async function run(cli: Cli, query: NamedQuery, options: Options): Promise<void>
   const scope = { ...scopeOf(config, filters), stepMs };
   if (options.showSql) return cli.print(withValues(query.sql, parametersOf(scope)));
 
-  const { withStore } = await import('../../store/open.ts');
-  const { formatRows, runNamed, selecting } = await import('../../query/run.ts');
-  const { comparisons } = await import('../../query/intervals.ts');
-  const { printResult } = await import('../../sql/print.ts');
+  const { withStore } = await import('../../../store/open.ts');
+  const { formatRows, runNamed, selecting } = await import('../../../queries/run.ts');
+  const { comparisons } = await import('../../../queries/comparison/intervals.ts');
+  const { printResult } = await import('../../../queries/user-sql/print.ts');
   const signal = cli.interrupted();
   await withStore(cli, config, 'admin', async (store) => {
     const isPlainSql = options.format !== undefined && !comparisons[query.name];

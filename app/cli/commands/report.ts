@@ -10,8 +10,8 @@ export default ((program, cli) => {
     .action(async (options: { out: string; json?: boolean }) => {
       const config = cli.config();
       const file = resolve(options.out);
-      const { withStore } = await import('../../store/open.ts');
-      const { writeReport } = await import('../../report/write.ts');
+      const { withStore } = await import('../../../store/open.ts');
+      const { writeReport } = await import('../../web/report.ts');
       const { decision } = await withStore(cli, config, 'admin', (admin) =>
         writeReport({ config, env: cli.env, admin }, file),
       );

@@ -4,9 +4,9 @@ import type { Config } from '../../../model/config/index.ts';
 import { CheckError, messageOf } from '../../../model/errors.ts';
 import { describePercents } from '../../../model/split.ts';
 import { printable } from '../../../model/text.ts';
-import type { Change, Operator } from '../../rollout/manual.ts';
+import type { Change, Operator } from '../../../experiment/rollout/manual.ts';
 import { type Cli, parsedAs, type RegisterCommand } from '../context.ts';
-import { formatTable } from '../table.ts';
+import { formatTable } from '../../../infra/table.ts';
 
 interface Options {
   readonly json?: boolean;
@@ -19,7 +19,7 @@ interface Options {
 const percentArgument = parsedAs('from 0 to 100, in steps of 0.01', parsePercent);
 
 async function operate<T>(cli: Cli, config: Config, work: (operator: Operator) => Promise<T>): Promise<T> {
-  const { connectForRollout } = await import('../../rollout/connect.ts');
+  const { connectForRollout } = await import('../../../experiment/stages/connect.ts');
   const store = connectForRollout(config, cli.env);
   try {
     return await work({ config, env: cli.env, store, say: (message) => cli.progress(printable(message)) });
@@ -55,12 +55,12 @@ function showChange(cli: Cli, config: Config, options: Options, change: Change):
 async function auto(cli: Cli, options: Options): Promise<void> {
   const config = cli.config();
   const [{ runController }, { readEvidence }, { eventLines }] = await Promise.all([
-    import('../../rollout/controller.ts'),
-    import('../../rollout/evidence.ts'),
-    import('../../rollout/webhook.ts'),
+    import('../../../experiment/rollout/controller.ts'),
+    import('../../../experiment/rollout/evidence.ts'),
+    import('../../../experiment/rollout/webhook.ts'),
   ]);
   // The verdict and the lease need the admin's login. Without it, say so now instead of holding for ever.
-  if (config.store.url) (await import('../../store/login.ts')).loginOf(config, cli.env, 'admin');
+  if (config.store.url) (await import('../../../store/login.ts')).loginOf(config, cli.env, 'admin');
   const signal = cli.interrupted();
   const result = await operate(cli, config, (operator) =>
     runController({
@@ -80,9 +80,9 @@ async function auto(cli: Cli, options: Options): Promise<void> {
 async function showHistory(cli: Cli, options: Options): Promise<void> {
   const config = cli.config();
   const [{ history }, { decidedStage, currentSplit }, { syncStages }] = await Promise.all([
-    import('../../rollout/stages.ts'),
-    import('../../rollout/split-file.ts'),
-    import('../../rollout/sync.ts'),
+    import('../../../experiment/stages/stages.ts'),
+    import('../../../experiment/stages/split-file.ts'),
+    import('../../../experiment/stages/sync.ts'),
   ]);
   await operate(cli, config, ({ store, say }) =>
     syncStages(config, store).catch((error: unknown) => say(`Showing what this machine knows: ${messageOf(error)}`)),
@@ -122,7 +122,7 @@ export default ((program, cli) => {
     .option(...json)
     .action(async (percent: number, options: Options) => {
       const config = cli.config();
-      const { setPercent } = await import('../../rollout/manual.ts');
+      const { setPercent } = await import('../../../experiment/rollout/manual.ts');
       const change = await operate(cli, config, (operator) => setPercent(operator, { ...options, percent }));
       showChange(cli, config, options, change);
     });
@@ -134,7 +134,7 @@ export default ((program, cli) => {
     .option(...json)
     .action(async (options: Options) => {
       const config = cli.config();
-      const { abortRollout } = await import('../../rollout/manual.ts');
+      const { abortRollout } = await import('../../../experiment/rollout/manual.ts');
       showChange(
         cli,
         config,

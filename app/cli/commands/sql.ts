@@ -45,8 +45,8 @@ export default ((program, cli) => {
       if (sql.trim() === '') {
         throw new InputError('there is no statement', `Try: ${cli.invocation} sql "DESCRIBE handshakes"`);
       }
-      const { withStore } = await import('../../store/open.ts');
-      const { printResult } = await import('../../sql/print.ts');
+      const { withStore } = await import('../../../store/open.ts');
+      const { printResult } = await import('../../../queries/user-sql/print.ts');
       const signal = cli.interrupted();
       await withStore(cli, cli.partialConfig(), 'reader', (store) =>
         printResult(store, sql, options.param ?? {}, { ...options, signal }),

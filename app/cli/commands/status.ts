@@ -1,7 +1,7 @@
 import { printable } from '../../../model/text.ts';
-import { readStatus, type StackStatus } from '../../stack/status.ts';
+import { readStatus, type StackStatus } from '../../../infra/host/status.ts';
 import type { RegisterCommand } from '../context.ts';
-import { formatTable } from '../table.ts';
+import { formatTable } from '../../../infra/table.ts';
 
 function describe(status: StackStatus): string {
   const { processes, endpoints, summary, problems, warnings } = status;

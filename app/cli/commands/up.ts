@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type RoleName, roleNames } from '../../stack/role.ts';
+import { type RoleName, roleNames } from '../../../infra/host/part.ts';
 import { parsedAs, type RegisterCommand } from '../context.ts';
 
 const roleList = parsedAs(`a list such as edge,collector, from ${roleNames.join(', ')}`, (text) => {
@@ -16,7 +16,7 @@ export default ((program, cli) => {
     )
     .option('--only <roles>', `run only these roles, comma-separated: ${roleNames.join(', ')}`, roleList)
     .action(async (options: { only?: RoleName[] }) => {
-      const { installRoles, startStack } = await import('../../stack/stack.ts');
+      const { installRoles, startStack } = await import('../../up.ts');
       const config = cli.config();
       const roles = options.only ?? roleNames;
       await installRoles(config, cli, roles);

@@ -37,11 +37,11 @@ export default ((program, cli) => {
       const config = cli.config();
       const [{ withStore }, { computeVerdict }, { formatVerdict }, { refreshOptions }, { refreshSpans }] =
         await Promise.all([
-          import('../../store/open.ts'),
-          import('../../verdict/compute.ts'),
-          import('../../verdict/format.ts'),
-          import('../../verdict/rollups.ts'),
-          import('../../../queries/verdict/build.ts'),
+          import('../../../store/open.ts'),
+          import('../../../experiment/verdict/compute.ts'),
+          import('../../../experiment/verdict/format.ts'),
+          import('../../../queries/rollups/options.ts'),
+          import('../../../queries/rollups/build.ts'),
         ]);
       const { experiment = config.experiment.name } = options;
       const verdict = await withStore(cli, config, 'admin', async (store) => {

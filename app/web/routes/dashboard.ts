@@ -3,7 +3,7 @@ import { createRequire, stripTypeScriptTypes } from 'node:module';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { packagePath } from '../../../infra/files.ts';
-import { filterNames } from '../../query/scope.ts';
+import { filterNames } from '../../../queries/scope-options.ts';
 import { HttpError, json, type Reply, type Route, type WebRequest } from '../route.ts';
 import { type ViewName, views } from '../views/index.ts';
 import { screenshotFile } from '../views/monitor.ts';

@@ -1,4 +1,4 @@
-import { readStatus, type StackStatus } from '../../stack/status.ts';
+import { readStatus, type StackStatus } from '../../../infra/host/status.ts';
 import { type Route, text } from '../route.ts';
 
 /** Problems may hold paths and host names, which only those with the token should see. */

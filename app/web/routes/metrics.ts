@@ -1,5 +1,5 @@
-import { metricsContentType } from '../../monitor/scrape.ts';
-import { webMetrics } from '../../monitor/web.ts';
+import { metricsContentType } from '../../../probes/monitor/scrape.ts';
+import { webMetrics } from '../metrics.ts';
 import type { Route } from '../route.ts';
 
 let metrics: (() => Promise<string>) | undefined;

@@ -1,10 +1,10 @@
 import { buffer } from 'node:stream/consumers';
 import { InputError } from '../../../model/errors.ts';
-import { blameStatement } from '../../sql/errors.ts';
-import { type Catalog, checkStatement, readCatalog } from '../../sql/guard.ts';
-import { parseStatement } from '../../sql/parse.ts';
-import { keepAsText } from '../../sql/spreadsheet.ts';
-import { StatementError } from '../../store/client.ts';
+import { blameStatement } from '../../../queries/user-sql/errors.ts';
+import { type Catalog, checkStatement, readCatalog } from '../../../queries/user-sql/guard.ts';
+import { parseStatement } from '../../../queries/user-sql/parse.ts';
+import { keepAsText } from '../../../queries/user-sql/spreadsheet.ts';
+import { StatementError } from '../../../store/client.ts';
 import { HttpError, json, type Reply, type Route, type Web, type WebRequest } from '../route.ts';
 
 /** Some other formats load a schema or a template from a file. */

@@ -1,8 +1,8 @@
 // The verdict for other controllers. Nothing here moves the split.
 import type { Verdict } from '../../../model/verdict.ts';
-import { isRetreat } from '../../rollout/stages.ts';
-import { readDecidedStage } from '../../rollout/sync.ts';
-import { computeVerdict } from '../../verdict/compute.ts';
+import { isRetreat } from '../../../experiment/stages/stages.ts';
+import { readDecidedStage } from '../../../experiment/stages/sync.ts';
+import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { json, type Route, type Web } from '../route.ts';
 
 interface Answer extends Verdict {

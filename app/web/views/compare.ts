@@ -4,9 +4,9 @@ import { type Answer, askTraffic, planReading } from '../../../queries/dashboard
 import { type Distribution, distributionsOf } from '../../../queries/distribution.ts';
 import { namedQuery, readSql, withValues } from '../../../queries/named.ts';
 import { parametersOf, type Scope } from '../../../queries/scope.ts';
-import { changesBy, comparisons, type SegmentRow } from '../../query/intervals.ts';
-import { type Filters, scopeOf } from '../../query/scope.ts';
-import { readDecidedStage } from '../../rollout/sync.ts';
+import { changesBy, comparisons, type SegmentRow } from '../../../queries/comparison/intervals.ts';
+import { type Filters, scopeOf } from '../../../queries/scope-options.ts';
+import { readDecidedStage } from '../../../experiment/stages/sync.ts';
 import type { View } from './view.ts';
 
 /** With no `from`, the page covers what the verdict does. `from=all` adds earlier attempts. */

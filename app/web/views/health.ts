@@ -1,6 +1,6 @@
 import { type Answer, ask } from '../../../queries/dashboard.ts';
 import { readSql } from '../../../queries/named.ts';
-import { readStatus, type StackStatus } from '../../stack/status.ts';
+import { readStatus, type StackStatus } from '../../../infra/host/status.ts';
 import type { View } from './view.ts';
 
 /** What the `up` on this machine says. A role that it does not run is missing. */

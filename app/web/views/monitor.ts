@@ -7,8 +7,8 @@ import { layoutOf } from '../../../model/layout.ts';
 import { type Answer, ask } from '../../../queries/dashboard.ts';
 import { namedQuery, readSql } from '../../../queries/named.ts';
 import { dayMs, parametersOf, stepFor } from '../../../queries/scope.ts';
-import { scopeOf } from '../../query/scope.ts';
-import { readStatus } from '../../stack/status.ts';
+import { scopeOf } from '../../../queries/scope-options.ts';
+import { readStatus } from '../../../infra/host/status.ts';
 import type { View } from './view.ts';
 
 /** The file, if an agent on this machine took it and still keeps it. A remote agent chooses the name. */

@@ -3,8 +3,8 @@ import type { Verdict } from '../../../model/verdict.ts';
 import { type Answer, ask } from '../../../queries/dashboard.ts';
 import { namedQuery, withValues } from '../../../queries/named.ts';
 import { parametersOf } from '../../../queries/scope.ts';
-import { scopeOf } from '../../query/scope.ts';
-import { computeVerdict } from '../../verdict/compute.ts';
+import { scopeOf } from '../../../queries/scope-options.ts';
+import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import type { View } from './view.ts';
 
 export interface VerdictData {

@@ -1,7 +1,7 @@
 import type { Config } from '../../../model/config/index.ts';
 import type { Environment } from '../../../model/secret.ts';
 import type { Store } from '../../../model/store.ts';
-import type { Filters } from '../../query/scope.ts';
+import type { Filters } from '../../../queries/scope-options.ts';
 
 export interface ViewContext {
   readonly config: Config;

@@ -1,8 +1,0 @@
-import { serve } from '../../infra/embedded/server.ts';
-
-const [library, ...args] = process.argv.slice(2);
-const error = serve(library!, args);
-if (error) {
-  console.error(error);
-  process.exitCode = 1;
-}

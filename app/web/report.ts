@@ -1,0 +1,122 @@
+// The dashboard's pages, drawn once into a file with no script in it: ticket systems and mail clients run none.
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { parseHTML } from 'linkedom';
+import { packagePath } from '../../infra/files.ts';
+import type { Config } from '../../model/config/index.ts';
+import { codeOf, InputError, messageOf } from '../../model/errors.ts';
+import type { Verdict } from '../../model/verdict.ts';
+import { compareSections } from './client/compare.ts';
+import { drawOn, h, link, type Surface } from './client/dom.ts';
+import { moment } from './client/format.ts';
+import { healthSections } from './client/health.ts';
+import { monitorSections } from './client/monitor.ts';
+import { rolloutSections } from './client/rollout.ts';
+import { views } from './views/index.ts';
+import { screenshotFile } from './views/monitor.ts';
+import type { ViewContext } from './views/view.ts';
+
+const phoneWidth = 340;
+
+const pages = {
+  Rollout: rolloutSections,
+  // The Rollout page has the same two interval plots.
+  Compare: compareSections().filter(({ view }) => view !== 'clients' && view !== 'networks'),
+  Monitor: monitorSections,
+  Health: healthSections,
+};
+
+function paper(config: Config, document: Document): Surface {
+  return {
+    document,
+    isLive: false,
+    screenshotUrl(name) {
+      const file = screenshotFile(config, name);
+      return file ? `data:image/jpeg;base64,${readFileSync(file, 'base64')}` : '';
+    },
+    mount(holder, draw, usualWidth) {
+      const [large, small] = [draw(usualWidth), draw(phoneWidth)];
+      large.classList.add('large');
+      small.classList.add('small');
+      holder.append(large, small);
+    },
+  };
+}
+
+/** Writes the report, and gives the verdict that it states. */
+export async function writeReport(context: ViewContext, file: string, signal?: AbortSignal): Promise<Verdict> {
+  const { config } = context;
+  // This comes first, since it also brings the rollups up to date.
+  const stated = await views.verdict(context, {}, signal);
+  const { verdict } = stated;
+  const filters = { handshakes: verdict.comparisons[0]?.tail_handshakes };
+  const data = new Map<string, unknown>([['verdict', stated]]);
+  for (const { view } of Object.values(pages).flat()) {
+    if (!data.has(view)) data.set(view, await views[view](context, filters, signal));
+  }
+
+  const { document } = parseHTML('<!doctype html><html><body></body></html>');
+  drawOn(paper(config, document));
+  const heading = (name: string): HTMLElement => Object.assign(h('h1', name), { id: name.toLowerCase() });
+  const top = h(
+    'header.top',
+    h('span.brand', 'firstflight'),
+    h(
+      'nav',
+      Object.keys(pages).map((name) => link(`#${name.toLowerCase()}`, name)),
+    ),
+    h('span.live', `${config.hostname} · ${moment(verdict.time)}`),
+  );
+  const main = h(
+    'main',
+    Object.entries(pages).map(([name, sections]) => [
+      heading(name),
+      h(
+        'div.board',
+        sections.map(({ view, render }) => render(data.get(view))),
+      ),
+    ]),
+  );
+  const styles = ['base', 'cards'].map((name) => readFileSync(packagePath(`app/web/client/${name}.css`), 'utf8'));
+  save(
+    file,
+    `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<title>${config.experiment.name}: ${verdict.decision} · firstflight</title>
+<style>${styles.join('')}</style>
+<body>${markupOf(top)}${markupOf(main)}</body>
+</html>
+`,
+  );
+  return verdict;
+}
+
+const escaped = (text: string): string => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+/** linkedom writes the text of a `title` as it is, even in an SVG, where Plot puts tooltips with clients' names. */
+function markupOf(node: Node): string {
+  if (node.nodeType !== node.ELEMENT_NODE) return escaped(node.textContent ?? '');
+  const { localName, attributes, childNodes } = node as Element;
+  const start = `<${localName}${[...attributes].map(({ name, value }) => ` ${name}="${escaped(String(value))}"`).join('')}>`;
+  return localName === 'img' ? start : `${start}${[...childNodes].map(markupOf).join('')}</${localName}>`;
+}
+
+const causes: Record<string, string> = {
+  ENOENT: 'its folder does not exist',
+  EACCES: 'permission denied',
+  EISDIR: 'it is a folder',
+};
+
+/** A failure leaves an earlier report as it was. */
+function save(file: string, html: string): void {
+  const temporary = `${file}.${process.pid}.tmp`;
+  try {
+    writeFileSync(temporary, html);
+    renameSync(temporary, file);
+  } catch (error) {
+    rmSync(temporary, { force: true });
+    throw new InputError(`cannot write the report ${file}: ${causes[codeOf(error) ?? ''] ?? messageOf(error)}`);
+  }
+}

@@ -1,0 +1,157 @@
+// Handshake times over emulated networks, and a slow client against a loaded server.
+import { CheckError } from '../../model/errors.ts';
+import { type NetworkProfile, networkProfiles } from '../../probes/link/profiles.ts';
+import { type Histogram, meanOf, mergeHistograms, quantileOf } from '../load/histogram.ts';
+import { difference, estimateOf, type Figure, sum } from '../estimate.ts';
+import type { Lab } from '../lab.ts';
+import { failureOf, generate, mostConnections, type Subject } from '../subject.ts';
+import { type ClientKind, type LaneRun, openLanes } from './lanes.ts';
+import { measureThroughput } from './throughput.ts';
+
+export interface NetworkRow {
+  readonly network: string;
+  readonly subject: string;
+  readonly handshakes: number;
+  readonly errors: number;
+  readonly chain_bytes: number;
+  /** From the server. */
+  readonly handshake_bytes: number;
+  /** Medians. */
+  readonly handshake_us: Figure;
+  readonly first_response_us: Figure;
+  readonly handshake_p95_us: number | null;
+  /** The first subject's median handshake less this one's. */
+  readonly saved_us: Figure;
+  readonly handshake_histogram: Histogram;
+}
+
+export interface SlowClientRow {
+  readonly subject: string;
+  readonly slowdown: number;
+  /** Other clients' fetches a second. */
+  readonly background_rate: number;
+  readonly fetches: number;
+  readonly reuse_measured: number;
+  /** Means. */
+  readonly full_handshake_us: Figure;
+  readonly fetch_us: Figure;
+}
+
+const day = 86_400_000;
+type Rounds = readonly (readonly LaneRun[])[];
+const total = (rounds: Rounds, of: (run: LaneRun) => number): number => sum(rounds.flat().map(of));
+const byRound = (rounds: Rounds, of: (run: LaneRun) => Histogram, summary: (all: Histogram) => number | null): Figure =>
+  estimateOf(rounds.map((runs) => summary(mergeHistograms(runs.map(of)))));
+const median = (histogram: Histogram): number | null => quantileOf(histogram, 0.5);
+
+function checked(lab: Lab, label: string, runs: LaneRun[]): LaneRun[] {
+  if (runs.every((run) => run.completed === 0))
+    throw new CheckError(`no fetch with ${label} succeeded: ${failureOf(runs[0]!)}`);
+  for (const warning of runs.flatMap((run) => run.warnings)) lab.warn(warning, label);
+  return runs;
+}
+
+async function measureNetwork(
+  lab: Lab,
+  subjects: readonly Subject[],
+  profile: NetworkProfile | undefined,
+  handshakes: number,
+  client: ClientKind,
+): Promise<NetworkRow[]> {
+  const network = profile?.name ?? 'real';
+  const inRound = (round: number): number => Math.ceil((handshakes - round) / lab.effort.rounds);
+  const lanes = await openLanes(lab, client, profile, {
+    connections: inRound(0),
+    leastEach: client === 'node' ? 2 : 1,
+  });
+  const planFor = ({ server }: Subject, connections: number) =>
+    ({ connections, method: 'HEAD', path: server.pathFor(0), durationMs: day, timeoutMs: 60_000 }) as const;
+  // Node's first handshake of each kind compiles code.
+  if (client === 'node') for (const subject of subjects) await lanes.run(subject, planFor(subject, lanes.count));
+  const results = await lab.interleave(`${handshakes} handshakes on ${network}`, subjects, async (subject, round) =>
+    checked(lab, subject.label, await lanes.run(subject, planFor(subject, inRound(round)))),
+  );
+  await lanes.check();
+  const medians = results.map((rounds) => byRound(rounds, (run) => run.full_handshake_us, median));
+  return results.map((rounds, index) => {
+    const histogram = mergeHistograms(rounds.flat().map((run) => run.full_handshake_us));
+    const count = total(rounds, (run) => run.full_handshakes);
+    return {
+      network,
+      subject: subjects[index]!.label,
+      handshakes: count,
+      errors: total(rounds, (run) => run.connections - run.completed),
+      chain_bytes: sum(subjects[index]!.negotiated.chain_bytes),
+      handshake_bytes: total(rounds, (run) => run.full_handshake_bytes) / count,
+      handshake_us: medians[index]!,
+      first_response_us: byRound(rounds, (run) => run.first_response_us, median),
+      handshake_p95_us: count >= 20 ? quantileOf(histogram, 0.95) : null,
+      saved_us: index === 0 ? null : difference(medians[0], medians[index]),
+      handshake_histogram: histogram,
+    };
+  });
+}
+
+/** `handshakes` for each subject on each network. An undefined profile is the real network. */
+export async function measureNetworks(
+  lab: Lab,
+  subjects: readonly Subject[],
+  profiles: readonly (NetworkProfile | undefined)[],
+  handshakes: number,
+  client: ClientKind = 'generator',
+): Promise<NetworkRow[]> {
+  const rows: NetworkRow[] = [];
+  for (const profile of profiles) {
+    rows.push(...(await lab.scoped(() => measureNetwork(lab, subjects, profile, handshakes, client))));
+  }
+  return rows;
+}
+
+/** Symantec's mobile test: 90 K at 68% reuse over LTE, while desktops fetch 200 K with no reuse. */
+const mobile = { pageBytes: 90 * 1024, reuse: 0.68, backgroundBytes: 200 * 1024 };
+/** Of the weakest subject's peak, so that every subject can bear the same load. */
+const backgroundShare = 0.5;
+
+async function underLoad<T>(lab: Lab, subject: Subject, rate: number, work: () => Promise<T>): Promise<T> {
+  if (rate === 0) return work();
+  const stop = new AbortController();
+  const plan = { connections: mostConnections, durationMs: 600_000, rate, arrivals: 'poisson' } as const;
+  const path = subject.server.pathFor(mobile.backgroundBytes);
+  const background = generate(lab, subject, { ...plan, path }, { signal: stop.signal });
+  const [result, { warnings }] = await Promise.all([work().finally(() => stop.abort()), background]);
+  for (const warning of warnings) lab.warn(warning, `Background load on ${subject.label}`);
+  return result;
+}
+
+export function measureSlowClient(
+  lab: Lab,
+  subjects: readonly Subject[],
+  { slowdown, loaded }: { slowdown: number; loaded: boolean },
+): Promise<SlowClientRow[]> {
+  return lab.scoped(async () => {
+    const peaks = loaded
+      ? await measureThroughput(lab, subjects, [{ pageBytes: mobile.backgroundBytes, reuse: 0 }])
+      : [];
+    const weakest = Math.min(...peaks.map((peak) => peak.fetches_per_s!.estimate));
+    const rates = loaded ? [0, Math.ceil(weakest * backgroundShare)] : [0];
+    // Two of each three resume. Exactly 68% takes 25 in a lane.
+    const leastEach = lab.effort.quick ? 3 : 25;
+    const lanes = await openLanes(lab, 'generator', networkProfiles.lte, { connections: 6 * leastEach, leastEach });
+    const cases = rates.flatMap((rate) => subjects.map((subject) => ({ subject, rate })));
+    const results = await lab.interleave('Slow client on lte', cases, ({ subject, rate }) => {
+      const path = subject.server.pathFor(mobile.pageBytes);
+      const plan = { connections: lanes.count * leastEach, reuse: mobile.reuse, slowdown, path, durationMs: 300_000 };
+      return underLoad(lab, subject, rate, async () => checked(lab, subject.label, await lanes.run(subject, plan)));
+    });
+    await lanes.check();
+    return results.map((rounds, index) => ({
+      subject: cases[index]!.subject.label,
+      slowdown,
+      background_rate: cases[index]!.rate,
+      fetches: total(rounds, (run) => run.completed),
+      reuse_measured: total(rounds, (run) => run.resumed_handshakes) / total(rounds, (run) => run.connections),
+      full_handshake_us: byRound(rounds, (run) => run.full_handshake_us, meanOf),
+      fetch_us: byRound(rounds, (run) => run.fetch_us, meanOf),
+    }));
+  });
+}

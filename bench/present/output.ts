@@ -1,0 +1,39 @@
+import { printable } from '../../model/text.ts';
+import { formatTable } from '../../infra/table.ts';
+import type { Effort, Machine } from '../lab.ts';
+import type { Section } from './section.ts';
+
+/** What an experiment hands to the command line. */
+export interface Outcome {
+  readonly title: string;
+  /** Its part of the JSON. */
+  readonly data: object;
+  readonly sections: readonly Section[];
+}
+
+export interface Circumstances {
+  readonly time: Date;
+  readonly machine: Machine;
+  readonly effort: Effort;
+  readonly warnings: readonly string[];
+}
+
+export function describeRun({ time, machine, effort }: Circumstances): string {
+  const rounds =
+    effort.rounds === 1
+      ? '1 round, so no intervals'
+      : `${effort.rounds} interleaved rounds; ± is a 95% interval over them`;
+  return `${machine.cpu}, ${machine.cores} cores, Linux ${machine.kernel}, ${time.toISOString().slice(0, 10)}. ${rounds}.`;
+}
+
+export function toText({ title, sections }: Outcome, circumstances: Circumstances): string {
+  const tables = sections.map((it) =>
+    [printable(it.title), formatTable(it.header, it.rows), ...(it.notes ?? [])].join('\n'),
+  );
+  const warnings = circumstances.warnings.map((warning) => `Warning: ${printable(warning)}`).join('\n');
+  return [`${title}\n${describeRun(circumstances)}`, ...tables, warnings].filter(Boolean).join('\n\n');
+}
+
+export function toJson({ data }: Outcome, { time, machine, effort, warnings }: Circumstances): object {
+  return { time, machine, rounds: effort.rounds, run_ms: effort.runMs, quick: effort.quick, ...data, warnings };
+}

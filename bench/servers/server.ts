@@ -1,0 +1,70 @@
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { supervise } from '../../infra/process/supervisor.ts';
+import type { Address } from '../../model/address.ts';
+import { CheckError, messageOf } from '../../model/errors.ts';
+import type { TlsChoices } from '../load/runner.ts';
+import type { Lab } from '../lab.ts';
+
+export interface HandshakeCounts {
+  readonly full: number;
+  readonly resumed: number;
+}
+
+export interface Server {
+  /** With its version. */
+  readonly software: string;
+  readonly address: Address;
+  readonly serverName: string;
+  /** Where that is more than the name. */
+  readonly hostHeader?: string;
+  /** Whose CPU time is the server's. Empty if that is not known. */
+  readonly pids: readonly number[];
+  /** A path that answers with this many bytes. Someone else's server has one path. */
+  pathFor(bytes: number): string;
+  /** Its own account of its handshakes so far. */
+  counts?(): Promise<HandshakeCounts>;
+}
+
+/** A chain and key in PEM files. */
+export interface Credentials {
+  readonly keyType: string;
+  readonly serverName: string;
+  readonly chainFile: string;
+  readonly keyFile: string;
+  readonly rootFile?: string;
+}
+
+export type StartServer = (lab: Lab, credentials: Credentials, tls: TlsChoices) => Promise<Server>;
+
+function accepts({ host, port }: Address): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect(port, host).on('error', () => resolve(false));
+    socket.once('connect', () => (socket.end(), resolve(true)));
+  });
+}
+
+/** Runs a command until the lab closes. Gives its process id once it listens. */
+export async function startListener(
+  lab: Lab,
+  name: string,
+  line: readonly string[],
+  address: Address,
+  isSetUp = (): boolean => true,
+): Promise<number> {
+  const [command = '', ...args] = line;
+  const supervised = await supervise({
+    name,
+    command,
+    args,
+    logFile: join(lab.makeDir(), `${name}.log`),
+    ready: async () => isSetUp() && accepts(address),
+    stopTimeoutMs: 1000,
+    notify: (message) => lab.warn(message),
+  }).catch((error: unknown) => {
+    // The hint names a log that goes with the lab.
+    throw new CheckError(messageOf(error));
+  });
+  lab.defer(() => supervised.stop());
+  return supervised.status().pid!;
+}

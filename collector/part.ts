@@ -1,0 +1,105 @@
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { collectorConfig, collectorFlag, collectorVariables, literal } from './config.ts';
+import { makePrivateDir, writeAtomically } from '../infra/files.ts';
+import { answers, supervise } from '../infra/process/supervisor.ts';
+import { collector } from '../infra/tools/catalog.ts';
+import { formatAddress } from '../model/address.ts';
+import { secretFromEnvironment } from '../model/secret.ts';
+import { repeat } from '../infra/host/repeat.ts';
+import type { Role, RoleReport } from '../infra/host/part.ts';
+import { loginOf } from '../store/login.ts';
+
+export const collectorRole: Role = async (context) => {
+  const { config, layout, env } = context;
+  const { forward, tls, queue_limit } = config.collector;
+  const login = loginOf(config, env, 'ingest');
+  const forwardToken =
+    forward?.token_env && secretFromEnvironment(env, forward.token_env, 'collector.forward.token_env');
+  const settings = {
+    spoolDir: layout.spool,
+    stateDir: join(layout.collector, 'state'),
+    queueBytes: queue_limit,
+    batchMs: config.collector.batch_interval,
+    otlp: await context.listenOn('collector', config.collector.listen),
+    health: await context.listenOn('collector.health'),
+    metrics: await context.listenOn('collector.metrics'),
+    tls,
+    store: { url: login.url, user: login.user, database: config.store.database, ca: config.store.ca },
+    forward: forward && { url: forward.url, ca: forward.ca, hasToken: Boolean(forwardToken) },
+  };
+  const file = join(layout.collector, 'config.yaml');
+  makePrivateDir(layout.spool);
+  writeAtomically(file, stringify(collectorConfig(settings), { aliasDuplicateObjects: false }));
+
+  const process = await supervise({
+    name: 'collector',
+    command: await context.toolbox.ensure(collector),
+    args: [`--config=file:${file}`, collectorFlag],
+    env: {
+      // Batches are short-lived garbage: collecting less often saves CPU, and the memory limiter bounds the heap.
+      GOGC: '400',
+      GOMEMLIMIT: '700MiB',
+      [collectorVariables.token]: literal(context.collectorToken.reveal()),
+      [collectorVariables.storePassword]: literal(login.password.reveal()),
+      ...(forwardToken && { [collectorVariables.forwardToken]: literal(forwardToken.reveal()) }),
+    },
+    logFile: join(layout.logs, 'collector.log'),
+    ready: () => answers(`http://${formatAddress(settings.health)}/`),
+    notify: context.progress,
+  });
+  const read = (): Promise<Counts> => countsFrom(`http://${formatAddress(settings.metrics)}/metrics`);
+  let last = { sent: 0, movedAt: Date.now() };
+  const watch = repeat(5000, async () => {
+    const { sent_records: sent, queue_bytes } = await read();
+    if (sent !== last.sent || queue_bytes === 0) last = { sent, movedAt: Date.now() };
+  });
+  return {
+    process: process.status,
+    report: async () => reportOn(await read(), queue_limit, Math.round((Date.now() - last.movedAt) / 1000)),
+    stop: () => watch.stop().then(process.stop),
+  };
+};
+
+interface Counts {
+  readonly accepted_records: number;
+  readonly sent_records: number;
+  readonly failed_records: number;
+  readonly queue_bytes: number;
+  readonly forward_dropped_records: number;
+}
+
+async function countsFrom(metricsUrl: string): Promise<Counts> {
+  const lines = (await (await fetch(metricsUrl, { signal: AbortSignal.timeout(8000) })).text()).split('\n');
+  // A counter appears with its first increment.
+  const total = (name: string, label = ''): number =>
+    lines
+      .filter((line) => line.startsWith(`otelcol_${name}`) && line.includes(label))
+      .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(' '))), 0);
+  return {
+    accepted_records: total('receiver_accepted_log_records'),
+    sent_records: total('exporter_sent_log_records', 'exporter="clickhouse"'),
+    failed_records: total('exporter_send_failed_log_records', 'exporter="clickhouse"'),
+    queue_bytes: total('exporter_queue_size', 'exporter="clickhouse"'),
+    forward_dropped_records:
+      total('exporter_enqueue_failed_log_records', 'exporter="otlp_http') +
+      total('exporter_send_failed_log_records', 'exporter="otlp_http'),
+  };
+}
+
+function reportOn(counts: Counts, limitBytes: number, stalledS: number): RoleReport {
+  const { sent_records, queue_bytes, failed_records, forward_dropped_records } = counts;
+  const warnings = [
+    stalledS > 20 &&
+      `The collector has delivered nothing for ${stalledS} s. The store is away, or refuses it: see its log.`,
+    queue_bytes > limitBytes / 2 && "The collector's queue is over half full.",
+    failed_records > 0 && `The collector gave up on ${failed_records} records; its log says why.`,
+    forward_dropped_records > 0 &&
+      `${forward_dropped_records} records were not forwarded: that backend refused them, or its queue was full.`,
+  ];
+  return {
+    details: { ...counts, queue_limit_bytes: limitBytes },
+    summary: [`${sent_records} records delivered since its start, ${(queue_bytes / 1e6).toFixed(1)} MB queued`],
+    warnings: warnings.filter((warning) => typeof warning === 'string'),
+  };
+}

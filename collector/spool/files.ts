@@ -1,0 +1,87 @@
+// Rotates the spool's files and deletes them once the store has them, since they hold addresses.
+import { createReadStream } from 'node:fs';
+import { appendFile, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { codeOf } from '../../model/errors.ts';
+import type { Layout } from '../../model/layout.ts';
+import type { Store } from '../../model/store.ts';
+import { eventLine, type EventRecord } from '../../infra/host/events.ts';
+
+export interface SpoolFile {
+  readonly path: string;
+  readonly bytes: number;
+  /** When it was rotated. Undefined for a file that is still being written. */
+  readonly rotatedMs: number | undefined;
+  readonly modifiedMs: number;
+}
+
+export async function listSpool({ spool }: Layout): Promise<SpoolFile[]> {
+  const names = (await readdir(spool)).filter((name) => name.endsWith('.jsonl'));
+  const files = await Promise.all(
+    names.map(async (name) => {
+      const path = join(spool, name);
+      const stats = await stat(path).catch((error) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
+      const stamp = /-(\d+)\.jsonl$/.exec(name)?.[1];
+      return stats
+        ? [{ path, bytes: stats.size, modifiedMs: stats.mtimeMs, rotatedMs: stamp ? +stamp : undefined }]
+        : [];
+    }),
+  );
+  return files.flat().sort((a, b) => (a.rotatedMs ?? Infinity) - (b.rotatedMs ?? Infinity) || 0);
+}
+
+/** The writer notices that its path is gone, and opens a new file. The collector follows the old one by its content. */
+export async function rotate(file: SpoolFile): Promise<void> {
+  await rename(file.path, file.path.replace(/\.jsonl$/, `-${Date.now()}.jsonl`));
+}
+
+/** The event that ends the file, unless more was written behind it. */
+async function endOf(file: SpoolFile): Promise<EventRecord | undefined> {
+  const handle = await open(file.path);
+  try {
+    const { size } = await handle.stat();
+    const length = Math.min(size, 512);
+    const { buffer } = await handle.read(Buffer.alloc(length), 0, length, size - length);
+    const line = /^(\{"event":"log_end",.*\}\})\n$(?![^])/m.exec(buffer.toString())?.[1];
+    return line === undefined ? undefined : (JSON.parse(line) as EventRecord);
+  } finally {
+    await handle.close();
+  }
+}
+
+/** Ends each file with an event, and deletes those whose event is in the store: every line before it is there too. */
+export async function deleteShipped(files: readonly SpoolFile[], edge: string, store: Store): Promise<void> {
+  const ended: { file: SpoolFile; end: EventRecord }[] = [];
+  for (const file of files) {
+    const end = await endOf(file);
+    if (end) ended.push({ file, end });
+    // On a full disk this fails, and deleting the others is what makes room.
+    else await appendFile(file.path, eventLine(edge, 'log_end', {})).catch(() => {});
+  }
+  if (ended.length === 0) return;
+  const arrived = await store.rows<{ id: string }>(
+    `SELECT id FROM edge_events
+     WHERE type = 'log_end' AND time >= fromUnixTimestamp64Milli({since:Int64}) AND id IN {ids:Array(UUID)}`,
+    { since: Math.min(...ended.map(({ end }) => end.time_ms)), ids: ended.slice(0, 500).map(({ end }) => end.id) },
+    { signal: AbortSignal.timeout(5000) },
+  );
+  for (const { file, end } of ended) {
+    if (arrived.some(({ id }) => id === end.id) && (await endOf(file))?.id === end.id) await rm(file.path);
+  }
+}
+
+/** Deletes the oldest rotated files until the spool fits. Gives how many records they had: the most that is lost. */
+export async function enforceLimit(files: readonly SpoolFile[], limitBytes: number): Promise<number> {
+  let bytes = files.reduce((sum, file) => sum + file.bytes, 0);
+  let records = 0;
+  for (const file of files) {
+    if (bytes <= limitBytes || file.rotatedMs === undefined) break;
+    for await (const line of createInterface(createReadStream(file.path))) {
+      if (line !== '' && !line.startsWith('{"event":')) records++;
+    }
+    await rm(file.path);
+    bytes -= file.bytes;
+  }
+  return records;
+}

@@ -1,0 +1,105 @@
+import { existsSync } from 'node:fs';
+import { statfs } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { makePrivateDir, readIfPresent, writeAtomically } from '../../infra/files.ts';
+import { deleteShipped, enforceLimit, listSpool, rotate, type SpoolFile } from './files.ts';
+import { connectStore } from '../../store/connect.ts';
+import { appendEvent } from '../../infra/host/events.ts';
+import { repeat } from '../../infra/host/repeat.ts';
+import type { Service } from '../../infra/host/service.ts';
+
+const rotateEveryMs = 60_000;
+const largestFileBytes = 64e6;
+/** Longer than the edge needs to notice a rotation and flush its buffer. */
+const quietMs = 3000;
+const flushDeadlineMs = 15_000;
+const lowDiskBytes = 16e6;
+
+/** It stops after the edge and before the collector, so the edge's last records are in the store when `up` ends. */
+export default {
+  role: 'edge',
+  async start({ config, layout, env, edgeName, roles }) {
+    makePrivateDir(layout.spool);
+    const store = connectStore(config, env, 'reader');
+    const limitBytes = config.collector.log_limit;
+    const lossFile = join(layout.root, 'dropped-records');
+    let dropped = Number(readIfPresent(lossFile) ?? 0);
+    let rotatedAt = Date.now();
+
+    const isLive = (file: SpoolFile): boolean => file.rotatedMs === undefined && file.bytes > 0;
+    const isRotated = (file: SpoolFile): boolean => file.rotatedMs !== undefined;
+
+    const rotation = repeat(500, async () => {
+      const due = Date.now() - rotatedAt >= rotateEveryMs;
+      if (due) rotatedAt = Date.now();
+      for (const file of (await listSpool(layout)).filter(isLive)) {
+        if (due || file.bytes >= Math.min(largestFileBytes, limitBytes / 8)) await rotate(file);
+      }
+      const records = await enforceLimit(await listSpool(layout), limitBytes);
+      if (records === 0) return;
+      dropped += records;
+      appendEvent(layout, edgeName, 'loss', { cause: 'log_limit', records_at_most: records });
+      writeAtomically(lossFile, String(dropped));
+    });
+
+    const deletion = repeat(1000, async () => {
+      const files = (await listSpool(layout)).filter(isRotated);
+      // Until the edge has opened a new log, it may still write to the newest old one.
+      const inUse = existsSync(layout.edgeLog)
+        ? undefined
+        : files.findLast(({ path }) => /edge-\d+\.jsonl$/.test(path));
+      const quiet = files.filter((file) => Date.now() - Math.max(file.modifiedMs, file.rotatedMs!) >= quietMs);
+      await deleteShipped(
+        quiet.filter((file) => file !== inUse),
+        edgeName,
+        store,
+      );
+    });
+
+    async function flush(): Promise<void> {
+      for (const file of (await listSpool(layout)).filter(isLive)) await rotate(file);
+      for (const deadline = Date.now() + flushDeadlineMs; Date.now() < deadline; await sleep(200)) {
+        const files = (await listSpool(layout)).filter(isRotated);
+        if (files.length === 0) return;
+        await deleteShipped(files, edgeName, store);
+      }
+    }
+
+    return {
+      async report() {
+        const files = await listSpool(layout);
+        const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
+        const disk = await statfs(layout.spool);
+        const freeBytes = disk.bavail * disk.bsize;
+        const waitingS = Math.round((Date.now() - (files[0]?.rotatedMs ?? Date.now())) / 1000);
+        const warnings = [
+          dropped > 0 &&
+            `Up to ${dropped} records were dropped at collector.log_limit. Delete ${lossFile} and restart to clear this.`,
+          freeBytes < lowDiskBytes && `The disk that holds ${layout.root} is full: records are being lost.`,
+          waitingS > 60 && `A log has waited ${waitingS} s for the store. ${deletion.failure() ?? ''}`.trim(),
+          rotation.failure() && `The logs cannot be rotated: ${rotation.failure()}`,
+        ];
+        return {
+          details: {
+            files: files.length,
+            bytes,
+            limit_bytes: limitBytes,
+            dropped_records: dropped,
+            disk_free_bytes: freeBytes,
+          },
+          summary: [
+            `${(bytes / 1e6).toFixed(1)} MB of logs on disk, ${dropped > 0 ? 'up to ' : ''}${dropped} records dropped`,
+          ],
+          warnings: warnings.filter((warning) => typeof warning === 'string'),
+        };
+      },
+      async stop() {
+        await Promise.all([rotation.stop(), deletion.stop()]);
+        // With the store away, the files stay for the next start.
+        if (roles.includes('collector')) await flush().catch(() => {});
+        await store.close();
+      },
+    };
+  },
+} satisfies Service;

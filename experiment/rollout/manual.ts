@@ -1,0 +1,139 @@
+// `rollout set` and `rollout abort`.
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Config } from '../../model/config/index.ts';
+import { CheckError, messageOf } from '../../model/errors.ts';
+import type { Environment } from '../../model/secret.ts';
+import { percentIn, samePercents, type Split, type Stage } from '../../model/split.ts';
+import type { Store } from '../../model/store.ts';
+import type { Verdict } from '../../model/verdict.ts';
+import { readStatus } from '../../infra/host/status.ts';
+import { liveClaims } from './lease.ts';
+import { currentSplit, decidedStage, localRanks } from '../stages/split-file.ts';
+import { allControl, decide, isRetreat, movingArm, percentsWith } from '../stages/stages.ts';
+import { syncStages } from '../stages/sync.ts';
+import { deliverEvents, eventOf, queueEvent } from './webhook.ts';
+
+export interface Operator {
+  readonly config: Config;
+  readonly env: Environment;
+  readonly store: Store;
+  say(message: string): void;
+}
+
+export interface Change extends Stage {
+  /** The store has the stage, so every edge that reaches the store follows. */
+  readonly in_store: boolean;
+  /** Whether this machine's edge serves the split; null if none runs here. */
+  readonly on_local_edge: boolean | null;
+}
+
+export interface SetRequest {
+  readonly percent: number;
+  readonly arm?: string | undefined;
+  readonly reason?: string | undefined;
+  readonly fresh?: boolean | undefined;
+}
+
+/** The split is to be in force within 5 s, so the history goes without a verdict that takes longer than this. */
+const verdictDeadlineMs = 1500;
+const edgeDeadlineMs = 30_000;
+
+/** Why the store could not be reached, if it could not. */
+function trySync({ config, store }: Operator): Promise<string | undefined> {
+  return syncStages(config, store).then(() => undefined, messageOf);
+}
+
+async function localEdge(config: Config): Promise<{ split?: Split } | undefined> {
+  return (await readStatus(config))?.edge as { split?: Split } | undefined;
+}
+
+async function awaitLocalEdge(config: Config): Promise<boolean | null> {
+  const deadline = Date.now() + edgeDeadlineMs;
+  for (;;) {
+    const edge = await localEdge(config);
+    if (!edge) return null;
+    if (edge.split?.stage === currentSplit(config).stage) return true;
+    if (Date.now() > deadline) return false;
+    await sleep(200);
+  }
+}
+
+/** The change stands whatever becomes of the message. */
+async function notify({ config, env, say }: Operator, stage: Stage): Promise<void> {
+  try {
+    queueEvent(config, eventOf(stage));
+    const problem = await deliverEvents(config, env);
+    if (problem) say(problem);
+  } catch (error) {
+    say(`The webhook was not told: ${messageOf(error)}`);
+  }
+}
+
+async function changeOf(operator: Operator, stage: Stage, storeFailure: string | undefined): Promise<Change> {
+  const change = { ...stage, in_store: !storeFailure, on_local_edge: await awaitLocalEdge(operator.config) };
+  if (storeFailure && (change.on_local_edge !== null || operator.config.store.url)) {
+    operator.say(`Edges on other machines have not heard of this: ${storeFailure}`);
+  }
+  return change;
+}
+
+export async function setPercent(operator: Operator, request: SetRequest): Promise<Change> {
+  const { config, store, say } = operator;
+  const arm = movingArm(config, request.arm);
+  let storeFailure = await trySync(operator);
+  if (storeFailure && config.store.url && !(await localEdge(config))) {
+    // Kept here, the stage would take effect at some later command, when nobody expects it.
+    throw new CheckError(`nothing was changed: ${storeFailure}`, 'No edge runs here, and the others follow the store.');
+  }
+  const percents = percentsWith(config, arm, request.percent);
+  const before = decidedStage(config);
+  // A deploy script may repeat itself, and that must not restart the stage's clock.
+  if (before && samePercents(before.percents, percents) && !request.fresh)
+    return changeOf(operator, before, storeFailure);
+
+  const verdict = storeFailure ? undefined : await quickVerdict(config, store);
+  const isRaise = request.percent > percentIn(currentSplit(config).percents, arm);
+  if (isRaise && !request.fresh && verdict?.decision === 'rollback') {
+    say(`Raising against the verdict, which is rollback: ${verdict.reasons.join(' ')}`);
+  } else if (isRaise && !request.fresh && isRetreat(before)) {
+    say('The verdict still counts the connections from before the abort. --fresh sets them aside.');
+  }
+  const reasons = [...(request.reason ? [request.reason] : []), ...(verdict?.reasons ?? [])];
+  const stage = decide(config, { cause: 'set', percents, verdict: verdict?.decision, reasons, fresh: request.fresh });
+  storeFailure ??= await trySync(operator);
+  if (decidedStage(config)?.stage !== stage.stage) {
+    throw new CheckError(
+      'another change was made at the same moment, and prevails',
+      'See: firstflight rollout history',
+    );
+  }
+  const [controller] = storeFailure ? [] : await liveClaims(store, config.experiment.name, 2000).catch(() => []);
+  if (controller) say(`The controller ${controller.actor} ${request.percent > 0 ? 'goes on from here' : 'will stop'}.`);
+  const [change] = await Promise.all([changeOf(operator, stage, storeFailure), notify(operator, stage)]);
+  return change;
+}
+
+async function quickVerdict(config: Config, store: Store): Promise<Verdict | undefined> {
+  const signal = AbortSignal.timeout(verdictDeadlineMs);
+  // Loaded late: an abort has no use for it.
+  const verdict = import('../verdict/compute.ts')
+    .then(({ computeVerdict }) => computeVerdict(store, config, { signal, refresh: false }))
+    .catch(() => undefined);
+  return Promise.race([verdict, once(signal, 'abort').then(() => undefined)]);
+}
+
+/** Writes first and asks the store afterwards: this machine's edge is back on control before anything can hang. */
+export async function abortRollout(operator: Operator, reason: string | undefined): Promise<Change> {
+  const { config } = operator;
+  const decision = { cause: 'abort', percents: allControl(config), reasons: reason ? [reason] : [] } as const;
+  let stage = decide(config, decision);
+  let storeFailure = await trySync(operator);
+  if (localRanks(config).at(-1)!.last_abort !== stage.stage) {
+    // The store held an abort that this machine's clock puts in the future, and perhaps a raise after it.
+    stage = decide(config, decision);
+    storeFailure = await trySync(operator);
+  }
+  const [change] = await Promise.all([changeOf(operator, stage, storeFailure), notify(operator, stage)]);
+  return change;
+}

@@ -1,0 +1,63 @@
+// Keeps this machine's stages like the store's. The edge reads only the local copy, so it outlasts the store.
+import type { Config } from '../../model/config/index.ts';
+import { messageOf } from '../../model/errors.ts';
+import { configuredSplit, describePercents, samePercents, splitOf } from '../../model/split.ts';
+import { connectForRollout } from '../stages/connect.ts';
+import { decidedStage } from '../stages/split-file.ts';
+import { noteConfiguredStage } from '../stages/stages.ts';
+import { followStages, syncStages } from '../stages/sync.ts';
+import { deliverEvents } from './webhook.ts';
+import { repeat } from '../../infra/host/repeat.ts';
+import type { RoleReport } from '../../infra/host/part.ts';
+import type { Service } from '../../infra/host/service.ts';
+
+function reportOf(config: Config, syncFailure: string | undefined, warnings: string[]): RoleReport {
+  const decided = decidedStage(config);
+  const split = splitOf(config.experiment, decided);
+  const configured = configuredSplit(config.experiment).percents;
+  const differs = !samePercents(split.percents, configured);
+  const origin = decided ? `${decided.cause} by ${decided.actor} at ${decided.time}` : 'from the config';
+  if (syncFailure) warnings.push(`The edge keeps its last split, since it cannot follow the rollout: ${syncFailure}`);
+  return {
+    details: {
+      ...split,
+      cause: decided?.cause ?? 'config',
+      decided_at: decided?.time ?? null,
+      config_percents: configured,
+      differs_from_config: differs,
+      following_store: syncFailure === undefined,
+    },
+    summary: [
+      `${describePercents(split.percents)} (${origin})`,
+      ...(differs ? [`This differs from the config, which has ${describePercents(configured)}.`] : []),
+    ],
+    warnings,
+  };
+}
+
+export default {
+  role: 'edge',
+  async start({ config, env }) {
+    const store = connectForRollout(config, env);
+    // Before Envoy starts, so that an edge that joins late does not first serve the config's percent.
+    await syncStages(config, store).catch(() => {});
+    noteConfiguredStage(config);
+    const following = repeat(1000, () => followStages(config, store, store.stagesTable));
+    let webhookProblem: string | undefined;
+    const posting = repeat(30_000, async () => void (webhookProblem = await deliverEvents(config, env)));
+    return {
+      report() {
+        const problem = posting.failure() ?? webhookProblem;
+        try {
+          return reportOf(config, following.failure(), problem ? [problem] : []);
+        } catch (error) {
+          return { details: {}, summary: [], warnings: [messageOf(error)] };
+        }
+      },
+      async stop() {
+        await Promise.all([following.stop(), posting.stop()]);
+        await store.close();
+      },
+    };
+  },
+} satisfies Service;

@@ -1,0 +1,63 @@
+import type { Config } from '../../model/config/index.ts';
+import type { Store } from '../../model/store.ts';
+import type { Verdict } from '../../model/verdict.ts';
+import { whoBreaks } from './breakage.ts';
+import { refreshSpans } from '../../queries/rollups/build.ts';
+import { decide, judgeArms } from './decide.ts';
+import { completeBreakage } from './naming.ts';
+import { readEvidence } from '../../queries/comparison/read.ts';
+import { readDecidedStage } from '../stages/sync.ts';
+import { StoreAwayError } from '../../store/client.ts';
+import { refreshOptions } from '../../queries/rollups/options.ts';
+
+export interface VerdictOptions {
+  /** Leaves out the stages that began earlier. Left out, the start of the rollout's current attempt; null for all. */
+  readonly since?: Date | null;
+  readonly experiment?: string;
+  /** Unless false, a small backlog of rows is rolled up first, so that the verdict includes the last second. */
+  readonly refresh?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+/** More takes long enough to be left to the store's own job. */
+const smallBacklog = 300_000;
+/** Each costs a query, and nobody reads more. */
+const mostBreakages = 50;
+
+async function attemptStart(store: Store, config: Config, experiment: string): Promise<Date | undefined> {
+  const stage = await readDecidedStage({ ...config, experiment: { ...config.experiment, name: experiment } }, store);
+  return stage?.evidence_since ? new Date(stage.evidence_since) : undefined;
+}
+
+/** `store` needs access to the private tables. The signal ends the wait, whichever statement hangs. */
+export async function computeVerdict(store: Store, config: Config, options: VerdictOptions = {}): Promise<Verdict> {
+  const { signal } = options;
+  signal?.throwIfAborted();
+  const given = Promise.withResolvers<never>();
+  const giveUp = (): void => {
+    const reason = signal!.reason as Error;
+    given.reject(reason.name === 'TimeoutError' ? new StoreAwayError('the store took too long for a verdict') : reason);
+  };
+  signal?.addEventListener('abort', giveUp);
+  return Promise.race([judge(store, config, options), given.promise]).finally(() =>
+    signal?.removeEventListener('abort', giveUp),
+  );
+}
+
+async function judge(store: Store, config: Config, options: VerdictOptions): Promise<Verdict> {
+  const { experiment = config.experiment.name, refresh = true, signal } = options;
+  const since = options.since === undefined ? await attemptStart(store, config, experiment) : options.since;
+  const rollupLagMs = await refreshSpans(store, {
+    ...refreshOptions(store, config, false, signal),
+    experiment,
+    mostRecords: refresh ? smallBacklog : 0,
+  });
+  const scope = { experiment, sinceMs: since?.getTime() };
+  const evidence = await readEvidence(store, scope, { nowMs: Date.now(), rollupLagMs }, { signal });
+  const arms = judgeArms(evidence, config.verdict);
+  const breakages = [];
+  for (const breakage of whoBreaks(arms).slice(0, mostBreakages)) {
+    breakages.push(await completeBreakage(store, evidence, breakage));
+  }
+  return decide(evidence, arms, breakages, config.verdict);
+}

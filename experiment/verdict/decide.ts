@@ -1,0 +1,160 @@
+// From evidence to one decision.
+import type { VerdictSettings } from '../../model/config/verdict.ts';
+import {
+  type Breakage,
+  type Comparison,
+  type Decision,
+  guardrailNames,
+  type Segment,
+  type StageReport,
+  type Verdict,
+} from '../../model/verdict.ts';
+import { checkFreshness, checkStages } from '../../queries/comparison/checks.ts';
+import { compareArms, type JudgedArm } from '../../queries/comparison/compare.ts';
+import { controlArm, countOf, type Evidence, type StageEvidence } from '../../queries/comparison/evidence.ts';
+import { clientsNeeded } from './needed.ts';
+import * as words from './words.ts';
+
+/** One broken family shows in its device, its networks and each edge too. The result has them all. */
+const mostHarmReasons = 4;
+
+function armsIn({ percents, clients }: StageEvidence): string[] {
+  const shares = percents ?? clients;
+  return Object.keys(shares).filter((arm) => arm !== controlArm && shares[arm]! > 0);
+}
+
+/** After a rollback no arm has clients, and the verdict is still about those that had. */
+export function judgeArms(evidence: Evidence, settings: VerdictSettings): JudgedArm[] {
+  const perStage = evidence.stages.map(armsIn);
+  const active = perStage.findLast((arms) => arms.length > 0) ?? [];
+  return compareArms(evidence, new Map(perStage.flat().map((arm) => [arm, active.includes(arm)])), settings);
+}
+
+function sentencesOn(kind: 'harm' | 'within', segment: Segment, arm: string): string[] {
+  return guardrailNames.flatMap((name) => {
+    const guardrail = segment.guardrails[name];
+    return guardrail.kind === kind ? words.guardrailSentence(name, guardrail, segment, arm) : [];
+  });
+}
+
+function harmIn({ arm, overall, segments }: Comparison): string[] {
+  return [overall, ...segments].flatMap((segment) => sentencesOn('harm', segment, arm));
+}
+
+interface Lack {
+  readonly reasons: string[];
+  readonly clients: (number | null)[];
+}
+
+function lackIn(judged: JudgedArm, current: StageEvidence, settings: VerdictSettings): Lack {
+  const { arm, overall, clients } = judged.comparison;
+  const needed = clientsNeeded(judged, current.percents, settings);
+  const reasons = [...needed].map(([name, more]) => {
+    const guardrail = overall.guardrails[name];
+    const state =
+      guardrail.kind === 'no_answer'
+        ? `${words.guardrailTitles[name]} in ${arm}: ${guardrail.reason}.`
+        : words.guardrailSentence(name, guardrail, overall, arm);
+    return more === null ? state : `${state} That takes about ${words.count(more)} more clients at this split.`;
+  });
+  if (!judged.overall.rates) {
+    const seen = `${arm} has had ${words.count(clients.treatment)} and control ${words.count(clients.control)}`;
+    reasons.splice(0, Infinity, `No stage has clients in both arms yet: ${seen}.`);
+  }
+  const { percents } = current;
+  const empty = percents && [controlArm, arm].find((name) => countOf(percents, name) === 0);
+  if (empty && needed.size > 0)
+    reasons.push(`With ${empty} at 0%, waiting adds no evidence: set a split that has both arms.`);
+  return { reasons, clients: [...needed.values()] };
+}
+
+function notesOn(comparisons: readonly Comparison[], stages: readonly StageReport[]): string[] {
+  const notes: string[] = [];
+  if (comparisons.some(({ tail_handshakes: kind }) => kind === 'all')) {
+    notes.push('The edge could not tell resumed handshakes from full ones, so all handshakes are compared.');
+  }
+  for (const { arm } of comparisons.filter(({ active }) => !active)) {
+    notes.push(`Arm ${arm} is at 0% now, and has no say in the decision.`);
+  }
+  const percents = stages.at(-1)?.percents;
+  if (percents && countOf(percents, controlArm) === 0) {
+    notes.push('The current stage has no control, so the verdict rests on earlier stages and cannot see new harm.');
+  }
+  if (stages.slice(0, -1).some(({ split }) => split === 'unknown')) {
+    notes.push('No edge announced the split of an earlier stage, so that one is unchecked.');
+  }
+  return notes;
+}
+
+/** `arms` is from `judgeArms`, and `breakages` from `whoBreaks`. */
+export function decide(
+  evidence: Evidence,
+  arms: readonly JudgedArm[],
+  breakages: readonly Breakage[],
+  settings: VerdictSettings,
+): Verdict {
+  const [stages, freshness] = [checkStages(evidence), checkFreshness(evidence, settings)];
+  const comparisons = arms.map(({ comparison }) => comparison);
+  const active = arms.filter(({ comparison }) => comparison.active);
+  const counted = (breakage: Breakage): boolean =>
+    breakage.confirmed && active.some(({ comparison }) => comparison.arm === breakage.arm);
+  const notes = [
+    ...breakages
+      .filter((breakage) => !counted(breakage))
+      .slice(0, mostHarmReasons)
+      .map(words.breakageSentence),
+    ...notesOn(comparisons, stages),
+    ...freshness.edges
+      .filter(({ state }) => state === 'retired')
+      .slice(0, mostHarmReasons)
+      .map(({ edge, age_ms: ms }) => `Edge ${edge} last reported ${words.age(ms)} ago, and is taken as retired.`),
+  ];
+  const verdict = (decision: Decision, reasons: string[], needed: number | null = null): Verdict => ({
+    decision,
+    reasons,
+    notes,
+    experiment: evidence.experiment,
+    time: new Date(evidence.nowMs).toISOString(),
+    since: evidence.sinceMs === undefined ? null : new Date(evidence.sinceMs).toISOString(),
+    more_clients_needed: needed,
+    comparisons,
+    who_breaks: breakages,
+    stages,
+    freshness,
+  });
+
+  const mismatches = stages.filter(({ split }) => split === 'mismatch').map(words.mismatchSentence);
+  const stale = words.staleSentences(freshness, settings.stale_after);
+  const harm = active.flatMap(({ comparison }) => harmIn(comparison)).slice(0, mostHarmReasons);
+  // Going back is safe even on doubtful data, and harm can itself upset the split, so it outranks the checks.
+  if (harm.length > 0) {
+    const named = breakages.filter(counted).slice(0, mostHarmReasons).map(words.breakageSentence);
+    return verdict('rollback', [...named, ...harm, ...mismatches]);
+  }
+  if (mismatches.length > 0) return verdict('invalid', [...mismatches, ...stale]);
+
+  const current = evidence.stages.at(-1);
+  if (!current) return verdict('wait', [...stale, `There is no data for experiment ${evidence.experiment} yet.`]);
+  if (active.length === 0)
+    return verdict('wait', [...stale, 'Every client is in control, so there is nothing to compare.']);
+
+  const unchecked = current.percents ? [] : ['No edge has announced the current split, so it cannot be checked.'];
+  const lacks = active.map((arm) => lackIn(arm, current, settings));
+  const lacking = lacks.flatMap(({ reasons }) => reasons);
+  if (lacking.length > 0) {
+    const more = lacks.flatMap(({ clients }) => clients);
+    return verdict(
+      'wait',
+      [...stale, ...unchecked, ...lacking],
+      more.includes(null) ? null : Math.max(...(more as number[])),
+    );
+  }
+  if (!freshness.fresh || !current.percents) {
+    return verdict('wait', [...stale, ...unchecked, 'On the data so far, every guardrail is within its margin.']);
+  }
+  return verdict('advance', [
+    'Every guardrail is shown to be within its margin.',
+    ...active.flatMap(({ comparison }) => words.gainSentence(comparison) ?? []),
+    ...active.flatMap(({ comparison }) => sentencesOn('within', comparison.overall, comparison.arm)),
+  ]);
+}

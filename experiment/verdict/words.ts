@@ -1,0 +1,116 @@
+// A verdict's findings as sentences.
+import type {
+  Breakage,
+  Comparison,
+  Freshness,
+  GuardrailName,
+  MeasuredGuardrail,
+  Segment,
+  StageReport,
+} from '../../model/verdict.ts';
+import { describePercents } from '../../model/split.ts';
+import { countOf } from '../../queries/comparison/evidence.ts';
+
+export const guardrailTitles: Readonly<Record<GuardrailName, string>> = {
+  failed_handshakes: 'Failed handshakes',
+  no_request: 'Connections with no request',
+  tail_latency: 'Tail latency (p95)',
+};
+
+const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
+export const count = (value: number): string => whole.format(value);
+
+/** About three significant digits. */
+export function figure(value: number): string {
+  const size = Math.abs(value);
+  return size >= 99.95 ? count(value) : value.toFixed(size >= 9.995 ? 1 : 2);
+}
+
+export const signed = (value: number): string => `${value < 0 ? '-' : '+'}${figure(Math.abs(value))}`;
+
+export function age(ms: number): string {
+  const seconds = ms / 1000;
+  if (seconds < 120) return `${Math.round(seconds)} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
+}
+
+function placeOf({ dimension, value }: Segment): string {
+  if (dimension === 'overall') return '';
+  if (dimension === 'stage') return ' in the newest stage';
+  const title = dimension.replace('_', ' ');
+  return value === null ? ` for clients of unknown ${title}` : ` for ${title} ${value}`;
+}
+
+export function guardrailSentence(
+  name: GuardrailName,
+  found: MeasuredGuardrail,
+  segment: Segment,
+  arm: string,
+): string {
+  const [level, step] = found.unit === 'ms' ? [' ms', 'ms'] : ['%', 'points'];
+  const margin = `the margin of ${Number(found.margin.toPrecision(3))} ${step}`;
+  const outcome = {
+    within: `within ${margin}`,
+    harm: `beyond ${margin}`,
+    undecided: `not yet shown to be within ${margin}`,
+  };
+  return (
+    `${guardrailTitles[name]}${placeOf(segment)}: ${figure(found.treatment)}${level} in ${arm} against ` +
+    `${figure(found.control)}${level} in control. The change, ${signed(found.change.low)} to ` +
+    `${signed(found.change.high)} ${step}, is ${outcome[found.kind]}.`
+  );
+}
+
+export function breakageSentence(breakage: Breakage): string {
+  const { arm, client_family: family, fingerprints, failure_reason: reason, control, treatment } = breakage;
+  const ja4 = `JA4 ${fingerprints[0]}${fingerprints.length > 1 ? ` and ${fingerprints.length - 1} more` : ''}`;
+  const shared = breakage.seen_as.length > 0 ? `, shared by ${breakage.seen_as.join(', ')}` : '';
+  const who = family === null ? `An unnamed client (${ja4}${shared})` : `${family} (${ja4})`;
+  const symptom = breakage.symptom === 'failed_handshakes' ? 'fail the handshake' : 'hang up without a request';
+  return (
+    `${who} ${breakage.confirmed ? 'breaks' : 'may break'} in ${arm}: ${count(treatment.affected_clients)} of ` +
+    `${count(treatment.clients)} clients ${symptom}${reason ? ` (${reason})` : ''}, against ` +
+    `${count(control.affected_clients)} of ${count(control.clients)} in control.`
+  );
+}
+
+export function mismatchSentence({ percents, clients, from }: StageReport): string {
+  const total = Object.values(clients).reduce((sum, own) => sum + own, 0);
+  const seen = Object.keys({ ...percents, ...clients })
+    .map((arm) => `${arm} has ${count(countOf(clients, arm))} (${figure((100 * countOf(clients, arm)) / total)}%)`)
+    .join(', ');
+  return (
+    `The split is not the intended one (${describePercents(percents!)}) in the stage that began at ${from}: of ` +
+    `${count(total)} clients, ${seen}. Records of one arm may be missing, or the edges may not agree on the split.`
+  );
+}
+
+export function staleSentences({ edges, rollup_lag_ms: lag }: Freshness, staleAfterMs: number): string[] {
+  const sentences = edges
+    .filter(({ state }) => state === 'stale')
+    .map(({ edge, age_ms: ms }) => `The data from edge ${edge} is stale: nothing has arrived for ${age(ms)}.`);
+  if (sentences.length > 0 && edges.some(({ state }) => state === 'fresh')) {
+    sentences.push('If an edge is gone for good, list it in verdict.retired_edges.');
+  }
+  if (edges.every(({ state }) => state === 'retired')) {
+    const newest = Math.min(...edges.map(({ age_ms: ms }) => ms));
+    sentences.push(
+      edges.length > 0 ? `The data is stale: no edge has reported for ${age(newest)}.` : 'No edge has reported yet.',
+    );
+  }
+  if (lag > staleAfterMs) sentences.push(`The rollups are stale: stored rows have been waiting for ${age(lag)}.`);
+  return sentences;
+}
+
+/** The headline: the median, of full handshakes where they are known. */
+export function gainSentence({ arm, overall, tail_handshakes: kind }: Comparison): string | undefined {
+  const median = overall.latency[kind].p50;
+  if (median.kind === 'no_answer') return undefined;
+  const { change_percent: percent, finding } = median;
+  const subject = `The median ${kind === 'full' ? 'full ' : ''}handshake`;
+  const range = `${signed(percent.low)}% to ${signed(percent.high)}%`;
+  return finding === 'unclear'
+    ? `${subject} shows no clear difference between ${arm} and control (${range}).`
+    : `${subject} is ${figure(Math.abs(median.change_ms.estimate))} ms ${finding} in ${arm} (${range}).`;
+}

@@ -1,0 +1,54 @@
+// Puts a plan and its visits in the monitor's terms.
+import { X509Certificate } from 'node:crypto';
+import type { PartialConfig } from '../../model/config/index.ts';
+import { UserError } from '../../model/errors.ts';
+import type { MonitorTarget } from '../monitor/check.ts';
+import type { Monitor } from './metrics.ts';
+import { type Plan, readCertificates } from './plan.ts';
+import type { VisitResult } from './prober.ts';
+
+const kinds: Record<string, 'rsa' | 'ecdsa' | undefined> = { rsa: 'rsa', ec: 'ecdsa' };
+
+/** The kinds of key that the config gives an arm, as far as this machine has the files. */
+function keysOf(arm: string, { experiment, certificates }: PartialConfig): ('rsa' | 'ecdsa')[] | undefined {
+  try {
+    return experiment?.arms[arm]?.certificates.flatMap((name) => {
+      const leaf = certificates?.[name] && readCertificates(certificates[name].chain, 'the chain')[0];
+      return (leaf && kinds[new X509Certificate(leaf).publicKey.asymmetricKeyType ?? '']) || [];
+    });
+  } catch (error) {
+    if (error instanceof UserError) return undefined;
+    throw error;
+  }
+}
+
+export function monitorTargets({ target, entrances, roots }: Plan, config: PartialConfig): MonitorTarget[] {
+  const ca = roots.length > 0 ? roots.join('') : undefined;
+  const url = new URL(target).origin;
+  return entrances.map(({ arm, address }) => ({
+    url,
+    ca,
+    arm,
+    address,
+    expect: arm ? keysOf(arm, config) : undefined,
+  }));
+}
+
+export function monitoredVisit(visit: VisitResult, { target }: Plan): Parameters<Monitor['recordVisit']>[0] {
+  return {
+    target: new URL(target).origin,
+    journey: visit.journey,
+    browser: visit.browser,
+    network: visit.network ?? 'real',
+    device: visit.device,
+    arm: visit.arm ?? undefined,
+    ok: visit.error === undefined,
+    durationMs: visit.durationMs,
+    pages: visit.pages.map((page) => ({
+      tlsUs: page.tls_us,
+      loadUs: page.load_us,
+      // A new visitor cannot resume, whereas a site may refuse to.
+      resumed: page.resumed ?? (page.intended_resumed === false ? false : undefined),
+    })),
+  };
+}

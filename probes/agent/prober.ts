@@ -1,0 +1,190 @@
+import { randomUUID } from 'node:crypto';
+import { certutil, chromium, firefox } from '../../infra/tools/catalog.ts';
+import type { Toolbox } from '../../infra/tools/toolbox.ts';
+import type { BrowserName } from '../../model/config/probes.ts';
+import { CheckError, messageOf } from '../../model/errors.ts';
+import type { Environment } from '../../model/secret.ts';
+import { interleave } from './schedule.ts';
+import { failedPage, type RecordedPage } from '../browser/recorder.ts';
+import type { Link } from '../link/link.ts';
+import { type Throttle, tryThrottle } from '../link/device.ts';
+import { openLink, tryOpenLink } from '../link/open.ts';
+import type { Entrance, Plan } from './plan.ts';
+import { routeTo } from './route.ts';
+import { type BrowserWorker, startWorker, sweepProfiles } from './worker.ts';
+
+export interface ProbeContext {
+  readonly env: Environment;
+  readonly toolbox: Toolbox;
+  readonly signal: AbortSignal;
+  progress(message: string): void;
+}
+
+export interface VisitResult {
+  readonly id: string;
+  readonly journey: string;
+  readonly browser: BrowserName;
+  readonly browserVersion: string;
+  readonly arm: string | null;
+  /** What was in fact emulated. */
+  readonly network: string | undefined;
+  readonly device: string | undefined;
+  readonly durationMs: number;
+  readonly pages: readonly RecordedPage[];
+  readonly error: string | undefined;
+  readonly screenshot: Uint8Array | undefined;
+}
+
+/** A browser's way to an arm is fixed when it starts, so each pair of browser and arm has a process. */
+interface Seat {
+  readonly browser: BrowserName;
+  readonly entrance: Entrance;
+  worker?: BrowserWorker;
+  throttle?: Throttle;
+  visits: number;
+}
+
+/** Browsers grow a little with every context that they close. */
+const visitsPerProcess = 200;
+const tools = { chromium, firefox };
+
+/** Keeps the browsers and the link of one region, and makes one visit at a time, so that none slows another. */
+export class Prober {
+  readonly #plan: Plan;
+  readonly #context: ProbeContext;
+  readonly #seats: readonly Seat[];
+  readonly #said = new Set<string>();
+  #link: Link | undefined;
+
+  private constructor(plan: Plan, context: ProbeContext) {
+    this.#plan = plan;
+    this.#context = context;
+    this.#seats = [...new Set(plan.settings.browsers)].flatMap((browser) =>
+      plan.entrances.map((entrance) => ({ browser, entrance, visits: 0 })),
+    );
+  }
+
+  static async start(plan: Plan, context: ProbeContext): Promise<Prober> {
+    const prober = new Prober(plan, context);
+    await sweepProfiles();
+    prober.#link = plan.network && (await tryOpenLink(context.toolbox, plan.network, context.progress));
+    const starts = await Promise.allSettled(prober.#seats.map((seat) => prober.#workerOf(seat)));
+    const failed = starts.find((start) => start.status === 'rejected');
+    if (!failed) return prober;
+    await prober.stop();
+    throw failed.reason;
+  }
+
+  get isOnLink(): boolean {
+    return this.#link !== undefined;
+  }
+
+  /** Makes `visits` visits of each journey in each browser and arm. Ends early, without a result, when aborted. */
+  async *run(
+    visits: number,
+    journeys: readonly string[] = this.#plan.journeys.map(({ name }) => name),
+    onBrokenBrowser?: (visit: VisitResult) => void,
+  ): AsyncGenerator<VisitResult> {
+    const turns = journeys.flatMap((name) => this.#seats.map((seat) => ({ name, seat })));
+    try {
+      for (const { name, seat } of interleave(turns, visits)) {
+        const result = await this.#visitOrRestart(seat, name).catch((error: unknown) => {
+          if (!onBrokenBrowser || this.#context.signal.aborted) throw error;
+          onBrokenBrowser(this.#unmade(seat, name, messageOf(error)));
+        });
+        if (result) yield result;
+      }
+    } catch (error) {
+      if (!this.#context.signal.aborted) throw error;
+    }
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.#seats.map((seat) => this.#vacate(seat)));
+    await this.#link?.close();
+  }
+
+  async #vacate(seat: Seat): Promise<void> {
+    await seat.worker?.stop();
+    await seat.throttle?.close();
+    Object.assign(seat, { worker: undefined, throttle: undefined, visits: 0 });
+  }
+
+  async #workerOf(seat: Seat): Promise<BrowserWorker> {
+    const { toolbox, env, signal } = this.#context;
+    const { settings, roots, journeys, network, device } = this.#plan;
+    if (network && this.#link && !this.#link.alive) {
+      await this.stop();
+      this.#link = await openLink(toolbox, network);
+    }
+    if (seat.worker?.isAlive() && seat.visits < visitsPerProcess) return seat.worker;
+    await this.#vacate(seat);
+    const link = this.#link;
+    const spec = {
+      name: seat.browser,
+      executable: await toolbox.ensure(tools[seat.browser]),
+      trust: roots.length > 0 ? { roots, certutil: await toolbox.ensure(certutil) } : undefined,
+      route: await routeTo(this.#plan, seat.entrance, seat.browser, link),
+      verification: settings.verification,
+      // Chromium refuses to start its sandbox as root.
+      sandbox: settings.sandbox && process.getuid?.() !== 0,
+    };
+    const wrap = link && ((command: string, args: string[]) => link.far.wrap(command, args));
+    seat.worker = await startWorker({ spec, journeys, env, signal, wrap });
+    seat.throttle = device && (await tryThrottle(device, seat.worker.browserPid, (message) => this.#sayOnce(message)));
+    return seat.worker;
+  }
+
+  #sayOnce(message: string): void {
+    if (!this.#said.has(message)) this.#context.progress(message);
+    this.#said.add(message);
+  }
+
+  async #visitOrRestart(seat: Seat, journey: string): Promise<VisitResult> {
+    // A browser that was already broken says nothing about the site.
+    const result = (await this.#visit(seat, journey)) ?? (await this.#visit(seat, journey));
+    if (!result) throw new CheckError(`${seat.browser} does not respond, even after a restart`);
+    return result;
+  }
+
+  #unmade({ browser, entrance }: Seat, journey: string, error: string): VisitResult {
+    const { network, device } = this.#plan;
+    const emulated = { network: this.#link && network?.name, device: device?.name };
+    const nothing = { browserVersion: '', durationMs: 0, pages: [], screenshot: undefined };
+    return { id: randomUUID(), journey, browser, arm: entrance.arm ?? null, ...emulated, ...nothing, error };
+  }
+
+  async #visit(seat: Seat, journey: string): Promise<VisitResult | undefined> {
+    const { settings, target, network, device } = this.#plan;
+    const worker = await this.#workerOf(seat);
+    const emulated = { network: this.#link && network?.name, device: seat.throttle && device?.name };
+    const started = performance.now();
+    const answer = await worker.visit(journey, {
+      target,
+      warm: settings.verification === 'warm',
+      timeoutMs: settings.timeout,
+      stepTimeoutMs: settings.step_timeout,
+    });
+    const durationMs = performance.now() - started;
+    this.#context.signal.throwIfAborted();
+    const outcome = typeof answer === 'string' ? { pages: [failedPage(answer)], needsNewBrowser: true } : answer;
+    seat.visits++;
+    if (outcome.needsNewBrowser) {
+      this.#context.progress(`Replacing ${seat.browser}, which crashed or ran past the deadline.`);
+      await this.#vacate(seat);
+    }
+    if (outcome.pages.length === 0) return undefined;
+    return {
+      id: randomUUID(),
+      journey,
+      browser: seat.browser,
+      browserVersion: worker.version,
+      arm: seat.entrance.arm ?? null,
+      ...emulated,
+      durationMs,
+      pages: outcome.pages,
+      error: outcome.pages.findLast(({ error }) => error !== null)?.error ?? undefined,
+      screenshot: 'screenshot' in outcome ? outcome.screenshot : undefined,
+    };
+  }
+}

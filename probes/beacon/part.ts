@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { sendPageLoads } from '../delivery/collector.ts';
+import type { PageLoad } from '../delivery/page-load.ts';
+import { repeat } from '../../infra/host/repeat.ts';
+import type { Service } from '../../infra/host/service.ts';
+
+/** Takes the reports of visitors' browsers from the edge, and passes them to the collector. */
+export default {
+  role: 'edge',
+  async start(context) {
+    const { config, env } = context;
+    if (!config.beacon.enabled) return undefined;
+    const { beaconEndpoint, outcomes } = await import('./endpoint.ts');
+    const { BeaconQueue } = await import('./queue.ts');
+    const { destinationOf } = await import('../delivery/destination.ts');
+
+    const queue = new BeaconQueue();
+    const reports = Object.fromEntries(outcomes.map((outcome) => [outcome, 0]));
+    const endpoint = beaconEndpoint(config.beacon, {
+      keep: (page) => queue.add(page),
+      count: (outcome) => (reports[outcome]! += 1),
+    });
+    // The edge closes idle connections. If we did, one of its requests could meet the close.
+    const server = createServer(
+      { keepAliveTimeout: 0, requestTimeout: 10_000, connectionsCheckingInterval: 2000 },
+      endpoint,
+    );
+    await once(server.listen(await context.listenOn('beacon')), 'listening');
+
+    async function send(pages: readonly PageLoad[]): Promise<void> {
+      const collector = destinationOf(config, env, undefined);
+      if (!collector) throw new Error('no collector has run in this data folder');
+      await sendPageLoads(collector(), pages);
+    }
+    const delivery = repeat(1000, () => queue.drain(send));
+
+    return {
+      report: () => ({
+        details: { reports, waiting: queue.waiting, dropped: queue.dropped },
+        summary: [`${reports.accepted} reports accepted, ${reports.rate_limited} over the rate limit`],
+        warnings: [
+          ...(delivery.failure() ? [`Beacon reports wait for the collector: ${delivery.failure()}`] : []),
+          ...(queue.dropped > 0 ? [`${queue.dropped} beacon reports were dropped while the collector was away.`] : []),
+        ],
+      }),
+      async stop() {
+        server.close().closeAllConnections();
+        await delivery.stop();
+        await queue.drain(send).catch(() => context.progress(`${queue.waiting} beacon reports were not delivered.`));
+      },
+    };
+  },
+} satisfies Service;

@@ -1,0 +1,32 @@
+import type { PageLoad } from '../delivery/page-load.ts';
+
+const batchSize = 1000;
+
+/** Reports on their way to the collector. They stay in memory: the public must not be able to fill the edge's disk. */
+export class BeaconQueue {
+  dropped = 0;
+  readonly #pages: PageLoad[] = [];
+  readonly #capacity: number;
+
+  constructor(capacity = 50_000) {
+    this.#capacity = capacity;
+  }
+
+  get waiting(): number {
+    return this.#pages.length;
+  }
+
+  add(page: PageLoad): void {
+    if (this.#pages.length < this.#capacity) this.#pages.push(page);
+    else this.dropped += 1;
+  }
+
+  /** A batch that fails stays. If it did arrive, the store hides the second copy. Calls must not overlap. */
+  async drain(send: (pages: readonly PageLoad[]) => Promise<void>): Promise<void> {
+    for (let left = this.#pages.length; left > 0; left -= batchSize) {
+      const batch = this.#pages.slice(0, batchSize);
+      if (batch.length > 0) await send(batch);
+      this.#pages.splice(0, batch.length);
+    }
+  }
+}

@@ -1,0 +1,44 @@
+// What changes while Envoy runs. It is one folder behind a symbolic link, which Envoy reads again when that is swapped.
+import type { Split } from '../../model/split.ts';
+import { runtimeValues } from './assignment.ts';
+import { type EdgeModel, extension, type Message, state, stateValue } from './model.ts';
+
+/** The link, below the model's `dir`. */
+export const stateLink = 'state/current';
+/** Tells which state Envoy has loaded. */
+export const stageKey = 'firstflight.stage';
+
+/** Each certificate's place in the stamp. */
+export function stampOrder(model: EdgeModel): string[] {
+  return Object.keys(model.certificates).sort();
+}
+
+/**
+ * The stage, then each certificate's key, which a renewal may change. Envoy chooses among certificates by name
+ * first, so where their names differ, each key is followed by `=` and its names.
+ */
+function stamp(model: EdgeModel, split: Split): string {
+  const certificates = stampOrder(model).map((name) => model.certificates[name]!);
+  const names = certificates.map(({ names }) => names.toSorted().join(',').replace(/\s/g, '?'));
+  const alike = new Set(names).size === 1;
+  return [split.stage, ...certificates.map(({ keyType }, i) => (alike ? keyType : `${keyType}=${names[i]}`))].join(' ');
+}
+
+/** The files of the folder that `stateLink` points at, by relative path. */
+export function stateFiles(model: EdgeModel, split: Split): Record<string, string> {
+  const runtime = { ...runtimeValues(model.config.experiment, split.percents), [stageKey]: `"${split.stage}"` };
+  return {
+    ...Object.fromEntries(Object.entries(runtime).map(([key, value]) => [`runtime/${key}`, value])),
+    stamp: stamp(model, split),
+  };
+}
+
+export function runtimeLayer({ dir }: EdgeModel): Message {
+  return { name: 'split', disk_layer: { symlink_root: `${dir}/${stateLink}`, subdirectory: 'runtime' } };
+}
+
+/** No format operator reads the runtime, and a stage in the listener's own config would drain it at every change. */
+export function stampValue({ dir }: EdgeModel): Message {
+  const formatter = extension('envoy.formatter.file_content', 'formatter.file_content.v3.FileContent');
+  return stateValue(state.stamp, `%FILE_CONTENT(${dir}/${stateLink}/stamp:${dir}/state)%`, [formatter]);
+}

@@ -1,0 +1,70 @@
+// Rotates ticket keys, and gives each arm its own setting for certificate compression.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { armTls, type EdgeModel } from '../config/model.ts';
+import { compressionFlag, ticketSecret } from '../config/tls.ts';
+import type { RunningEnvoy } from './envoy.ts';
+import { type DeriveKey, ticketPeriod, writeTickets } from './files.ts';
+
+const rebuildTimeoutMs = 5000;
+
+/**
+ * Envoy has one switch for compression, which it reads as it builds an arm's TLS context: at its start, at a renewal
+ * and at a change of ticket keys. Where arms differ, each such event is followed by rebuilding the arms that compress
+ * with the switch on, and then the others with it off.
+ */
+export class TlsContexts {
+  readonly #envoy: RunningEnvoy;
+  readonly #dir: string;
+  readonly #deriveKey: DeriveKey;
+  readonly #compressing: string[];
+  readonly #plain: string[];
+  #period: number | undefined;
+  /** What the contexts were last built for. */
+  #builtFor: string | undefined;
+
+  constructor(envoy: RunningEnvoy, dir: string, deriveKey: DeriveKey) {
+    this.#envoy = envoy;
+    this.#dir = dir;
+    this.#deriveKey = deriveKey;
+    const { config } = envoy.model;
+    const arms = Object.keys(config.experiment.arms);
+    this.#compressing = arms.filter((arm) => armTls(config, arm).certificate_compression);
+    this.#plain = arms.filter((arm) => !this.#compressing.includes(arm));
+  }
+
+  async update(certificates: EdgeModel['certificates']): Promise<void> {
+    const period = ticketPeriod(this.#envoy.model);
+    if (this.#compressing.length === 0 || this.#plain.length === 0) {
+      if (period !== this.#period) [...this.#compressing, ...this.#plain].forEach((arm) => this.#write(arm, period));
+      this.#period = period;
+      return;
+    }
+    const builtFor = JSON.stringify([period, this.#envoy.status().pid, certificates]);
+    if (builtFor === this.#builtFor) return;
+    try {
+      await this.#rebuild(this.#compressing, true, period);
+    } finally {
+      await this.#rebuild(this.#plain, false, period);
+    }
+    this.#builtFor = builtFor;
+  }
+
+  #write(arm: string, period: number): void {
+    writeTickets(this.#dir, this.#envoy.model, arm, this.#deriveKey, period);
+  }
+
+  async #rebuild(arms: string[], compress: boolean, period: number): Promise<void> {
+    const { admin } = this.#envoy;
+    await admin.call('POST', `/runtime_modify?${compressionFlag}=${compress}`);
+    for (const arm of arms) {
+      const updates = (): Promise<number> => admin.sum(`^sds\\.${ticketSecret(arm)}\\.update_success$`);
+      const before = await updates();
+      this.#write(arm, period);
+      const deadline = Date.now() + rebuildTimeoutMs;
+      while ((await updates()) === before) {
+        if (Date.now() > deadline) throw new Error(`Envoy has not loaded the ticket keys of ${arm}`);
+        await sleep(10);
+      }
+    }
+  }
+}

@@ -1,0 +1,27 @@
+import type { Config } from '../../model/config/index.ts';
+import type { Store } from '../../model/store.ts';
+import { checkStages } from './checks.ts';
+import { readEvidence } from './read.ts';
+import { readSegmentChanges, type SegmentChanges, type SegmentQuery } from './segments.ts';
+
+export type { SegmentChanges, SegmentColumn, SegmentQuery } from './segments.ts';
+
+/** Each arm's change in handshake time against control, by segment. `store` needs access to the private tables. */
+export function compareSegments(store: Store, config: Config, query: SegmentQuery): Promise<SegmentChanges[]> {
+  return readSegmentChanges(store, query.experiment ?? config.experiment.name, query, config.verdict);
+}
+
+/** Whether a stage in the range would make a verdict `invalid`. */
+export async function hasUnevenSplit(
+  store: Store,
+  { experiment, from, to }: { experiment: string; from?: Date | undefined; to?: Date | undefined },
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const clock = { nowMs: Date.now(), rollupLagMs: 0 };
+  const evidence = await readEvidence(store, { experiment, sinceMs: undefined }, clock, { signal, splitOnly: true });
+  // An edge takes some seconds to leave the stage before a fresh attempt.
+  const [first, last] = [(from?.getTime() ?? 0) + 10_000, to?.getTime() ?? Infinity];
+  return checkStages(evidence).some(
+    (stage) => stage.split === 'mismatch' && Date.parse(stage.to) > first && Date.parse(stage.from) < last,
+  );
+}

@@ -1,0 +1,96 @@
+// The comparisons' intervals are the verdict's: clustered by client, within stages, and valid however often one looks.
+import type { Config } from '../../model/config/index.ts';
+import type { Store } from '../../model/store.ts';
+import type { ByArm, Change, Changes } from '../../model/verdict.ts';
+import { type Scope, segmentColumns } from '../scope.ts';
+import { compareSegments, hasUnevenSplit } from './by-segment.ts';
+
+export type SegmentColumn = (typeof segmentColumns)[number];
+export type Row = Record<string, string | number | boolean | null>;
+
+export interface SegmentRow {
+  /** In the order of the columns asked for. */
+  readonly values: readonly (string | null)[];
+  readonly clients: ByArm<number>;
+  readonly changes: Changes;
+  /** Why there is no interval, whatever the segment's size. */
+  readonly withheld?: string | undefined;
+}
+
+/** The named queries that compare arms, and what each groups by. */
+export const comparisons: Readonly<Record<string, readonly SegmentColumn[]>> = {
+  'compare-by-client': ['client_family'],
+  'compare-by-network': ['network'],
+  'compare-by-client-and-network': ['client_family', 'network'],
+  'compare-by-country': ['country'],
+};
+
+async function reasonToWithhold(admin: Store, scope: Scope, signal?: AbortSignal): Promise<string | undefined> {
+  if (scope.handshakes === 'resumed') return 'intervals are for full handshakes, or for all';
+  const isUneven = scope.source === 'visitor' && (await hasUnevenSplit(admin, scope, signal));
+  return isUneven
+    ? 'a stage in this range does not have the intended split, so the arms are not comparable'
+    : undefined;
+}
+
+export async function changesBy(
+  admin: Store,
+  config: Config,
+  scope: Scope,
+  by: readonly SegmentColumn[],
+  signal?: AbortSignal,
+): Promise<SegmentRow[]> {
+  const { experiment, from, to, source, handshakes } = scope;
+  const filters = Object.fromEntries(
+    segmentColumns.flatMap((column) => (scope[column] ? [[column, scope[column].replace(/^unknown$/, '')]] : [])),
+  );
+  const [segments, withheld] = await Promise.all([
+    compareSegments(admin, config, { by: [...by], experiment, from, to, source, filters, signal }),
+    reasonToWithhold(admin, scope, signal),
+  ]);
+  const none: Change = { kind: 'no_answer', reason: withheld ?? '' };
+  return segments
+    .filter(({ arm }) => arm === scope.arm)
+    .map(({ values, clients, latency }) => ({
+      values,
+      clients,
+      changes: withheld || handshakes === 'resumed' ? { p50: none, p95: none, p99: none } : latency[handshakes],
+      withheld,
+    }));
+}
+
+/** A comparison's rows, with the change in each quantile and its interval. */
+export function withIntervals(
+  rows: readonly Row[],
+  by: readonly SegmentColumn[],
+  segments: readonly SegmentRow[],
+): Row[] {
+  const byKey = new Map(segments.map((segment) => [JSON.stringify(segment.values), segment.changes]));
+  const withheld = segments[0]?.withheld;
+  return rows.map((row) => {
+    const changes = byKey.get(JSON.stringify(by.map((column) => row[column])));
+    return {
+      ...row,
+      ...columnsOf('p50', changes?.p50),
+      ...columnsOf('p95', changes?.p95),
+      too_small: withheld ? null : changes?.p50.kind !== 'measured',
+      not_judged: withheld ?? null,
+    };
+  });
+}
+
+function columnsOf(quantile: string, change: Change | undefined): Row {
+  const measured = change?.kind === 'measured' ? change : undefined;
+  const rounded = (ms: number | undefined): number | null => (ms === undefined ? null : Number(ms.toFixed(2)));
+  return {
+    // The change must be the difference of the two figures beside it.
+    ...(measured && {
+      [`control_${quantile}_ms`]: rounded(measured.control_ms),
+      [`treatment_${quantile}_ms`]: rounded(measured.treatment_ms),
+    }),
+    [`${quantile}_change_ms`]: rounded(measured?.change_ms.estimate),
+    [`${quantile}_change_low_ms`]: rounded(measured?.change_ms.low),
+    [`${quantile}_change_high_ms`]: rounded(measured?.change_ms.high),
+    [`${quantile}_finding`]: measured?.finding ?? null,
+  };
+}

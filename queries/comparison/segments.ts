@@ -1,0 +1,110 @@
+// The verdict's latency intervals for any segments and time range.
+import type { VerdictSettings } from '../../model/config/verdict.ts';
+import type { Store } from '../../model/store.ts';
+import type { ByArm, Changes, HandshakeKind } from '../../model/verdict.ts';
+import { timeWithin } from '../../model/time.ts';
+import { summarySettings } from '../rollups/build.ts';
+import { mergedTimings, spanParameters, storedTimings } from './cells.ts';
+import { changesOf, quantilesOf } from './compare.ts';
+import { clientsIn, controlArm, pairsOf, type TimingsCell } from './evidence.ts';
+import { overallLevels, segmentLevels } from './levels.ts';
+import { readSpans, type Span } from '../rollups/spans.ts';
+import { separator, timingDimensions, timingsSql } from '../rollups/summaries.ts';
+
+export const segmentColumns = ['client_family', 'os', 'device', 'network', 'edge', 'country'] as const;
+export type SegmentColumn = (typeof segmentColumns)[number];
+
+export interface SegmentQuery {
+  /** Empty for one overall row. */
+  readonly by: readonly SegmentColumn[];
+  readonly experiment?: string;
+  readonly from?: Date;
+  readonly to?: Date;
+  readonly source?: 'visitor' | 'probe';
+  readonly filters?: Partial<Record<SegmentColumn, string>>;
+  readonly signal?: AbortSignal;
+}
+
+export interface SegmentChanges {
+  readonly arm: string;
+  /** In the order of `by`; null where unknown. */
+  readonly values: readonly (string | null)[];
+  /** In the stages that have both arms, a client counting once in each. */
+  readonly clients: ByArm<number>;
+  readonly latency: Readonly<Record<HandshakeKind, Changes>>;
+}
+
+/** From the rollups for the spans that lie wholly in the range, and from raw rows for the rest. */
+async function readCells(
+  store: Store,
+  experiment: string,
+  query: SegmentQuery,
+  columns: SegmentColumn[],
+): Promise<TimingsCell[]> {
+  const { source = 'visitor', signal } = query;
+  const seconds = (date: Date): number => Math.min(2 ** 32 - 1, Math.max(0, date.getTime() / 1000));
+  const [from, to] = [Math.floor(seconds(query.from ?? new Date(0))), Math.ceil(seconds(query.to ?? new Date(5e12)))];
+  const dimension = columns.join() || 'overall';
+  const raw = (ranges: string): string =>
+    timingsSql(
+      { [dimension]: columns },
+      `experiment = {experiment:String} AND source = {source:String} AND (${ranges})
+       AND ${timeWithin('{from:UInt32}', '{to:UInt32}')}`,
+    );
+
+  let [whole, parts]: [Span[], string[]] = [[], [raw('true')]];
+  if (source === 'visitor' && Object.hasOwn(timingDimensions, dimension)) {
+    const touched = (await readSpans(store, experiment)).filter(
+      (s) => s.last_minute + 60 > from && s.first_minute < to,
+    );
+    // A range that ends now ends within the newest span's last minute, with no rows after it.
+    const end = to >= Date.now() / 1000 - 60 ? Infinity : to;
+    whole = touched.filter((span) => span.first_minute >= from && span.last_minute + 60 <= end);
+    const cut = touched
+      .filter((span) => !whole.includes(span))
+      .map((s) => `(stage = ${s.stage} AND ${timeWithin(s.first_minute, s.last_minute + 60)})`);
+    parts = cut.length > 0 ? [storedTimings, raw(cut.join(' OR '))] : [storedTimings];
+  }
+  return store.rows(
+    mergedTimings(parts.map((part) => `(${part})`).join(' UNION ALL ')),
+    { ...spanParameters(experiment, whole), dimensions: [dimension], source, from, to },
+    { signal, settings: summarySettings },
+  );
+}
+
+/** The largest segments first. The intervals hold for all the rows together. */
+export async function readSegmentChanges(
+  store: Store,
+  experiment: string,
+  query: SegmentQuery,
+  settings: VerdictSettings,
+): Promise<SegmentChanges[]> {
+  const { by, filters = {} } = query;
+  const columns = segmentColumns.filter((column) => by.includes(column) || filters[column] !== undefined);
+  const partOf = (value: string, column: SegmentColumn): string =>
+    value.split(separator)[columns.indexOf(column)] ?? '';
+  const cells = (await readCells(store, experiment, query, columns)).filter(({ value }) =>
+    columns.every((column) => filters[column] === undefined || filters[column] === partOf(value, column)),
+  );
+  const arms = [...new Set(cells.map(({ arm }) => arm))].filter((arm) => arm !== controlArm).sort();
+  const segments = Map.groupBy(cells, ({ value }) => value);
+  const { changes: level } =
+    columns.length === 0 ? overallLevels(settings, arms.length) : segmentLevels(settings, arms.length, segments.size);
+  const size = ({ clients }: SegmentChanges): number => clients.control + clients.treatment;
+  return arms.flatMap((arm) =>
+    [...segments]
+      .map(([value, own]) => {
+        const timed = own.filter(({ handshakes }) => handshakes === 'all');
+        return {
+          arm,
+          values: by.map((column) => partOf(value, column) || null),
+          clients: clientsIn(pairsOf(timed, arm)),
+          latency: {
+            full: changesOf(quantilesOf(own, arm, 'full'), level),
+            all: changesOf(quantilesOf(own, arm, 'all'), level),
+          },
+        };
+      })
+      .sort((a, b) => size(b) - size(a) || (a.values.join() < b.values.join() ? -1 : 1)),
+  );
+}

@@ -1,0 +1,75 @@
+import type { Config } from '../model/config/index.ts';
+import type { Store } from '../model/store.ts';
+import { type NamedQuery, stringLiteral } from './named.ts';
+import { parametersOf, type Scope } from './scope.ts';
+import { type Cell, formatTable } from '../infra/table.ts';
+import { changesBy, comparisons, type Row, withIntervals } from './comparison/intervals.ts';
+
+export async function runNamed(
+  admin: Store,
+  config: Config,
+  query: NamedQuery,
+  scope: Scope,
+  signal?: AbortSignal,
+): Promise<Row[]> {
+  const rows = await admin.rows<Row>(query.sql, parametersOf(scope), { signal });
+  const by = comparisons[query.name];
+  if (!by || rows.length === 0) return rows;
+  // The rollups outlive the raw rows, and an interval must be of the rows that are counted beside it.
+  const [oldest] = await admin.rows<{ minute: string }>('SELECT toStartOfMinute(min(time)) AS minute FROM connections');
+  const from = new Date(Math.max(Date.parse(oldest!.minute), scope.from?.getTime() ?? 0));
+  return withIntervals(rows, by, await changesBy(admin, config, { ...scope, from }, by, signal));
+}
+
+/** A statement that gives these rows, so that ClickHouse can write them in any of its formats. */
+export function selecting(rows: readonly Row[]): string {
+  const typeOf = (column: string): string => {
+    if (column.endsWith('_ms')) return 'Float64';
+    if (column === 'too_small') return 'Bool';
+    const kind = typeof rows[0]![column];
+    return kind === 'boolean' ? 'Bool' : kind === 'number' ? 'UInt64' : 'String';
+  };
+  const structure = Object.keys(rows[0]!).map((column) => `${column} Nullable(${typeOf(column)})`);
+  const data = rows.map((row) => JSON.stringify(row)).join('\n');
+  return `SELECT * FROM format(JSONEachRow, '${structure.join(', ')}', ${stringLiteral(data)})`;
+}
+
+/** For a terminal. A comparison has too many columns for one, so its pairs and intervals share cells. */
+export function formatRows(query: NamedQuery, rows: readonly Row[]): string {
+  const by = comparisons[query.name];
+  if (!by) {
+    const cell = ([column, value]: [string, Cell]): Cell =>
+      column === 'too_small' ? (value ? 'too small' : '') : value;
+    const header = Object.keys(rows[0]!).map((column) => (column === 'too_small' ? 'sample' : column));
+    return formatTable(
+      header,
+      rows.map((row) => Object.entries(row).map(cell)),
+    );
+  }
+  const fixed = (value: Cell): string => (typeof value === 'number' ? value.toFixed(2) : '–');
+  const signed = (value: Cell): string => `${Number(value) > 0 ? '+' : ''}${fixed(value)}`;
+  const change = (row: Row, quantile: string): string => {
+    const [finding, estimate, low, high] = ['finding', 'change_ms', 'change_low_ms', 'change_high_ms'].map(
+      (suffix) => row[`${quantile}_${suffix}`],
+    );
+    if (row.not_judged) return '–';
+    return finding ? `${signed(estimate)} [${signed(low)}, ${signed(high)}] ${finding}` : 'too small to judge';
+  };
+  const table = formatTable(
+    [...by, 'clients', 'handshakes', 'p50 ms', 'p50 change, ms', 'p95 ms', 'p95 change, ms'],
+    rows.map((row) => [
+      ...by.map((column) => row[column] ?? 'unknown'),
+      `${row.control_clients} / ${row.treatment_clients}`,
+      `${row.control_handshakes} / ${row.treatment_handshakes}`,
+      `${fixed(row.control_p50_ms)} / ${fixed(row.treatment_p50_ms)}`,
+      change(row, 'p50'),
+      `${fixed(row.control_p95_ms)} / ${fixed(row.treatment_p95_ms)}`,
+      change(row, 'p95'),
+    ]),
+  );
+  const { arm, not_judged } = rows[0]!;
+  const note = not_judged
+    ? `No changes are given: ${not_judged}.`
+    : "Changes and intervals are by the verdict's method.";
+  return `${table}\n\nPairs are control / ${arm}. ${note}`;
+}

@@ -1,0 +1,151 @@
+import { randomUUID } from 'node:crypto';
+import type { Readable } from 'node:stream';
+import {
+  ClickHouseError,
+  ClickHouseLogLevel,
+  type ClickHouseSettings,
+  createClient,
+  type DataFormat,
+} from '@clickhouse/client';
+import { CheckError, messageOf } from '../model/errors.ts';
+import type { Parameters, QueryOptions, Store } from '../model/store.ts';
+import { printable } from '../model/text.ts';
+import type { Login } from './login.ts';
+
+export interface StoreConnection extends Store {
+  close(): Promise<void>;
+}
+
+/** ClickHouse answered, with an error. `type` is its name for it, such as SYNTAX_ERROR. */
+export class StatementError extends CheckError {
+  readonly type: string;
+
+  constructor(error: ClickHouseError) {
+    super(error.message.trim());
+    this.type = error.type ?? '';
+  }
+}
+
+/** ClickHouse did not answer. */
+export class StoreAwayError extends CheckError {}
+
+export interface ClientOptions {
+  /** Left out, the user's default database. */
+  readonly database?: string;
+  readonly ca?: Buffer;
+  readonly readOnly?: boolean;
+  readonly clustered?: boolean;
+}
+
+const rowSettings: ClickHouseSettings = { output_format_json_quote_64bit_integers: 0, date_time_output_format: 'iso' };
+
+/** Subqueries run once, on the node that was asked: a shard may lack their tables, or hold only its part. */
+const clusterSettings: ClickHouseSettings = { prefer_global_in_and_join: 1 };
+
+/** When a connection breaks, Node's own iterator drops what it has not handed out yet, and that holds the cause. */
+function toLastByte(stream: Readable): AsyncIterable<Uint8Array> {
+  return {
+    async *[Symbol.asyncIterator]() {
+      try {
+        yield* stream as AsyncIterable<Uint8Array>;
+      } catch (error) {
+        for (let rest; (rest = stream.read() as Uint8Array | null);) yield rest;
+        throw error;
+      }
+    },
+  };
+}
+
+export function storeClient(login: Login, { database, ca, readOnly, clustered }: ClientOptions): StoreConnection {
+  const url = new URL(login.url);
+  const client = createClient({
+    url: url.origin,
+    pathname: url.pathname === '/' ? undefined : url.pathname,
+    username: login.user,
+    password: login.password.reveal(),
+    database,
+    tls: ca && { ca_cert: ca },
+    application: 'firstflight',
+    request_timeout: 3_600_000,
+    max_open_connections: 32,
+    log: { level: ClickHouseLogLevel.OFF },
+    clickhouse_settings: readOnly
+      ? { readonly: '2', cancel_http_readonly_queries_on_client_close: 1 }
+      : {
+          async_insert: 0,
+          distributed_foreground_insert: 1,
+          date_time_input_format: 'best_effort',
+          ...(clustered && clusterSettings),
+        },
+  });
+
+  const cancellations = new Set<Promise<unknown>>();
+
+  const explain = (error: unknown): never => {
+    if (error instanceof ClickHouseError) throw new StatementError(error);
+    throw new StoreAwayError(`the store at ${url.origin} does not answer: ${printable(messageOf(error))}`);
+  };
+
+  /** Gives the request's settings, and what to call once its answer is read. */
+  function prepare(
+    parameters: Parameters = {},
+    { settings, signal }: QueryOptions = {},
+    extra: ClickHouseSettings = {},
+  ) {
+    signal?.throwIfAborted();
+    const id = randomUUID();
+    const cancel = (): void => {
+      // Any user may kill their own queries. A closed connection alone stops only those that are reading.
+      const kill = { query: `KILL QUERY WHERE query_id = '${id}' ASYNC`, abort_signal: AbortSignal.timeout(1500) };
+      const cancellation = client.command(kill).catch(() => {});
+      cancellations.add(cancellation);
+      void cancellation.then(() => cancellations.delete(cancellation));
+    };
+    signal?.addEventListener('abort', cancel, { once: true });
+    return {
+      request: {
+        query_id: id,
+        query_params: { ...parameters },
+        clickhouse_settings: { ...extra, ...settings } as ClickHouseSettings,
+        abort_signal: signal,
+      },
+      failed: (error: unknown): never => {
+        if (!signal?.aborted) return explain(error);
+        if ((signal.reason as Error | undefined)?.name === 'TimeoutError') return explain('it took too long');
+        throw signal.reason;
+      },
+      done: () => signal?.removeEventListener('abort', cancel),
+    };
+  }
+
+  return {
+    async rows<Row>(sql: string, parameters?: Parameters, options?: QueryOptions) {
+      // Held back until the query ends, an error cannot arrive after rows and pass for the end of the result.
+      const { request, failed, done } = prepare(parameters, options, { ...rowSettings, wait_end_of_query: 1 });
+      const result = client.query({ ...request, query: sql, format: 'JSONEachRow' });
+      return result
+        .then((set) => set.json<Row>())
+        .catch(failed)
+        .finally(done);
+    },
+    async run(sql, parameters, options) {
+      const { request, failed, done } = prepare(parameters, options, { wait_end_of_query: 1 });
+      await client
+        .command({ ...request, query: sql })
+        .catch(failed)
+        .finally(done);
+    },
+    async insert(table, rows) {
+      await client.insert({ table, values: rows, format: 'JSONEachRow' }).catch(explain);
+    },
+    async stream(sql, format, parameters, options) {
+      const { request, failed, done } = prepare(parameters, options, { default_format: format as DataFormat });
+      const { stream } = await client.exec({ ...request, query: sql }).catch((error) => (done(), failed(error)));
+      return toLastByte(stream.once('close', done));
+    },
+    async close() {
+      await Promise.all(cancellations);
+      await client.close();
+    },
+  };
+}

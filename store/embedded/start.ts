@@ -1,0 +1,143 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { grantsFor } from '../schema/grants.ts';
+import { pendingMigrations } from '../schema/migrate.ts';
+import { type EmbeddedSettings, serverConfig, usersConfig } from './config.ts';
+import { clickhouseXml } from './xml.ts';
+import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
+import { holdInKeepers, nodeCommand } from '../../infra/process/child.ts';
+import { type Lock, tryLock } from '../../infra/process/lock.ts';
+import { answers, type Supervised, supervise } from '../../infra/process/supervisor.ts';
+import { clickhouse } from '../../infra/tools/catalog.ts';
+import type { Address } from '../../model/address.ts';
+import type { PartialConfig } from '../../model/config/index.ts';
+import { CheckError } from '../../model/errors.ts';
+import { layoutOf } from '../../model/layout.ts';
+import type { Cli } from '../../app/cli/context.ts';
+import { claimEndpoint } from '../../infra/host/endpoints.ts';
+import { connectStore } from '../connect.ts';
+import { embeddedPassword, loginOf } from '../login.ts';
+import { prepareStore } from '../schema/prepare.ts';
+
+type Surroundings = Pick<Cli, 'env' | 'toolbox' | 'progress'>;
+
+const waitForOtherMs = 120_000;
+const lockOf = (config: PartialConfig, name: string): string => join(config.data_dir, `store-${name}.lock`);
+
+/** Reading stdin keeps the server up until we close it, or die. */
+const bootQuery = 'SYSTEM START LISTEN HTTP; SELECT count() FROM file(0, LineAsString) FORMAT Null';
+
+/** Starts the embedded store, migrated, once no other command has it open. */
+export async function startEmbedded(
+  config: PartialConfig,
+  surroundings: Surroundings,
+  claim: () => Promise<Address> = () => claimEndpoint(config.data_dir, 'store', config.store.listen),
+): Promise<Supervised> {
+  const lock = await tryLock(lockOf(config, 'server'), waitForOtherMs);
+  if (!lock) throw new CheckError(`another firstflight command has the store in ${config.data_dir} open`);
+  return startLocked(config, surroundings, lock, claim);
+}
+
+async function startLocked(
+  config: PartialConfig,
+  { env, toolbox, progress }: Surroundings,
+  lock: Lock,
+  claim: () => Promise<Address>,
+): Promise<Supervised> {
+  const unhold = holdInKeepers(lock.descriptor);
+  let server: Supervised | undefined;
+  const stop = async (): Promise<void> => {
+    await server?.stop();
+    unhold();
+    lock.release();
+  };
+  try {
+    const library = await toolbox.ensure(clickhouse);
+    const layout = layoutOf(config.data_dir);
+    const [serverFile, usersFile] = [join(layout.store, 'server.xml'), join(layout.store, 'users.xml')];
+    const settings = settingsOf(config, await claim());
+    writeAtomically(serverFile, clickhouseXml(serverConfig(settings, usersFile)));
+    writeAtomically(usersFile, clickhouseXml(usersConfig(settings)));
+    // The server loads any config.xml that it finds in its working directory.
+    const cwd = join(layout.store, 'empty');
+    makePrivateDir(cwd);
+    const args = [
+      'clickhouse',
+      '--log-level=error',
+      `--path=${join(layout.store, 'data')}`,
+      `--config-file=${serverFile}`,
+      `--query=${bootQuery}`,
+    ];
+    server = await supervise({
+      name: 'store',
+      ...nodeCommand(join(import.meta.dirname, 'embedded-main.ts'), library, ...args),
+      cwd,
+      env: { FIRSTFLIGHT_CACHE: toolbox.cacheDir },
+      logFile: join(layout.logs, 'store.log'),
+      // A failed start exits with status 0, so only an answer counts.
+      ready: () => answers(`${loginOf(config, env, 'admin').url}/ping`),
+      askToStop: (child) => child.stdin?.end(),
+      stopTimeoutMs: 30_000,
+      notify: progress,
+    });
+    await prepareStore(config, env);
+    return { status: server.status, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function settingsOf(config: PartialConfig, listen: Address): EmbeddedSettings {
+  return {
+    listen,
+    memoryBytes: config.store.memory,
+    grants: grantsFor(config.store.database),
+    passwords: {
+      admin: embeddedPassword(config, 'admin'),
+      ingest: embeddedPassword(config, 'ingest'),
+      reader: embeddedPassword(config, 'reader'),
+    },
+  };
+}
+
+/**
+ * Makes sure that the embedded store runs, and gives what to call afterwards. A command that had to start it stops it
+ * again, so commands without `up` take turns; those beside `up` share its store.
+ */
+export async function borrowEmbedded(config: PartialConfig, surroundings: Surroundings): Promise<() => Promise<void>> {
+  const turn = await tryLock(lockOf(config, 'turn'), 30 * waitForOtherMs);
+  if (!turn) throw new CheckError(`another firstflight command has the store in ${config.data_dir} open`);
+  try {
+    for (const deadline = Date.now() + waitForOtherMs; Date.now() < deadline; await sleep(100)) {
+      const lock = await tryLock(lockOf(config, 'server'));
+      if (lock) {
+        const claim = (): Promise<Address> => claimEndpoint(config.data_dir, 'store', config.store.listen);
+        const server = await startLocked(config, surroundings, lock, claim);
+        return () => server.stop().finally(turn.release);
+      }
+      if (await isMigrated(config, surroundings)) {
+        turn.release();
+        return async () => {};
+      }
+    }
+    throw new CheckError(
+      'the embedded store does not answer',
+      `See ${join(layoutOf(config.data_dir).logs, 'store.log')}`,
+    );
+  } catch (error) {
+    turn.release();
+    throw error;
+  }
+}
+
+async function isMigrated(config: PartialConfig, { env }: Surroundings): Promise<boolean> {
+  const store = connectStore(config, env, 'admin');
+  try {
+    await store.rows('SELECT 1 FROM schema_migrations LIMIT 1');
+  } catch {
+    await store.close();
+    return false;
+  }
+  return (await pendingMigrations(store).finally(store.close)).length === 0;
+}

@@ -1,0 +1,32 @@
+import { pendingMigrations } from './schema/migrate.ts';
+import type { PartialConfig } from '../model/config/index.ts';
+import { CheckError } from '../model/errors.ts';
+import type { Store } from '../model/store.ts';
+import type { Cli } from '../app/cli/context.ts';
+import { connectStore } from './connect.ts';
+import { borrowEmbedded } from './embedded/start.ts';
+
+export { connectStore };
+
+/** Runs `work` on the store. If that is the embedded one and `up` is not running, it is started for that long. */
+export async function withStore<T>(
+  cli: Pick<Cli, 'env' | 'toolbox' | 'progress'>,
+  config: PartialConfig,
+  access: 'admin' | 'reader',
+  work: (store: Store) => Promise<T>,
+): Promise<T> {
+  const giveBack = config.store.url === undefined ? await borrowEmbedded(config, cli) : undefined;
+  const store = connectStore(config, cli.env, access);
+  try {
+    if (access === 'admin' && (await pendingMigrations(store)).length > 0) {
+      throw new CheckError(
+        "the store's schema is not up to date",
+        'Migrate it by starting: firstflight up --only store',
+      );
+    }
+    return await work(store);
+  } finally {
+    await store.close();
+    await giveBack?.();
+  }
+}

@@ -1,0 +1,82 @@
+import { randomBytes } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { CheckError, messageOf } from '../../model/errors.ts';
+import type { Store } from '../../model/store.ts';
+
+export interface Migration {
+  readonly version: number;
+  readonly name: string;
+  readonly statements: readonly string[];
+}
+
+const folder = join(import.meta.dirname, 'migrations');
+
+/** Otherwise each materialized view runs as the collector's user, who may touch nothing but otel_logs. */
+function withOwnersRights(statement: string): string {
+  return statement.replace(
+    /^(CREATE MATERIALIZED VIEW [\w ]+\s+TO \w+)\s+AS\b/,
+    '$1 DEFINER = CURRENT_USER SQL SECURITY DEFINER AS',
+  );
+}
+
+/** Every statement can run twice, so a migration that was cut short is simply run again. */
+export function readMigrations(): Migration[] {
+  const files = readdirSync(folder).filter((file) => /^\d+_.*\.sql$/.test(file));
+  return files.sort().map((file) => ({
+    version: parseInt(file, 10),
+    name: file,
+    statements: readFileSync(join(folder, file), 'utf8')
+      .split(/(?<!--.*);[ \t]*$/m)
+      .map((statement) => statement.replace(/^\s*--.*\n?/gm, '').trim())
+      .filter(Boolean)
+      .map(withOwnersRights),
+  }));
+}
+
+/** The views that users may read: those whose comment starts with "Public". */
+export function publicViews(): string[] {
+  const pattern = /^CREATE (?:OR REPLACE )?VIEW (?:IF NOT EXISTS )?(\w+).*COMMENT\s+'Public/s;
+  const statements = readMigrations().flatMap((migration) => migration.statements);
+  return [...new Set(statements.flatMap((sql) => pattern.exec(sql)?.[1] ?? []))];
+}
+
+export const versionsTable = `CREATE TABLE IF NOT EXISTS schema_migrations (
+    version UInt32,
+    name String,
+    applied DateTime('UTC')
+) ENGINE = MergeTree
+ORDER BY version`;
+
+/** The migrations that the store has yet to get. Refuses a store that a later release has migrated. */
+export async function pendingMigrations(store: Store): Promise<Migration[]> {
+  const [table] = await store.rows<{ result: number }>('EXISTS TABLE schema_migrations');
+  const rows = table?.result ? await store.rows<{ version: number }>('SELECT version FROM schema_migrations') : [];
+  const applied = rows.map((row) => row.version);
+  const known = readMigrations();
+  const [theirs, ours] = [Math.max(0, ...applied), known.at(-1)!.version];
+  if (theirs > ours) {
+    throw new CheckError(
+      `the store has schema version ${theirs}, and this firstflight knows versions up to ${ours}`,
+      'Nothing was changed. Upgrade firstflight.',
+    );
+  }
+  return known.filter(({ version }) => !applied.includes(version));
+}
+
+/** Brings the store's schema up to date, and gives the names of the migrations that it ran. */
+export async function migrate(store: Store): Promise<string[]> {
+  const pending = await pendingMigrations(store);
+  const random = (): string => randomBytes(8).readBigUInt64BE().toString();
+  for (const { version, name, statements } of pending) {
+    for (const statement of [versionsTable, ...statements]) {
+      try {
+        await store.run(statement, { random0: random(), random1: random() });
+      } catch (error) {
+        throw new CheckError(`migration ${name} failed at "${statement.split('\n')[0]}": ${messageOf(error)}`);
+      }
+    }
+    await store.run('INSERT INTO schema_migrations SELECT {version:UInt32}, {name:String}, now()', { version, name });
+  }
+  return pending.map(({ name }) => name);
+}
