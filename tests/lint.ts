@@ -17,7 +17,7 @@ check('tsc', []);
 check('eslint', ['--max-warnings', '0', '.']);
 
 const cargo = await cargoCommand(toolbox);
-for (const manifest of globSync('{proxy,probes}/*/Cargo.toml', { cwd: packageRoot })) {
+for (const manifest of globSync('{bench,probes,proxy}/*/Cargo.toml', { cwd: packageRoot })) {
   const options = { cwd: `${packageRoot}/${dirname(manifest)}`, env: cargo.env };
   check(cargo.command, ['fmt', '--check'], options);
   check(cargo.command, ['clippy', '--quiet', '--locked', '--all-targets', '--', '-D', 'warnings'], options);

@@ -2,7 +2,7 @@
 import { debianTool } from './debian.ts';
 import { cargoTool } from './toolchains.ts';
 
-export const loadGenerator = cargoTool('load', 'probes/load', 'firstflight-load');
+export const loadGenerator = cargoTool('load', 'bench/load', 'firstflight-load');
 
 /** The package `apache2` would also start a server on port 80. */
 export const apache = debianTool('apache', ['apache2-bin'], ['apache2']);

@@ -70,7 +70,7 @@ async function startLocked(
     ];
     server = await supervise({
       name: 'store',
-      ...nodeCommand(join(import.meta.dirname, 'embedded-main.ts'), library, ...args),
+      ...nodeCommand(join(import.meta.dirname, 'main.ts'), library, ...args),
       cwd,
       env: { FIRSTFLIGHT_CACHE: toolbox.cacheDir },
       logFile: join(layout.logs, 'store.log'),

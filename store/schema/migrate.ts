@@ -10,7 +10,7 @@ export interface Migration {
   readonly statements: readonly string[];
 }
 
-const folder = join(import.meta.dirname, 'migrations');
+const folder = join(import.meta.dirname, '../migrations');
 
 /** Otherwise each materialized view runs as the collector's user, who may touch nothing but otel_logs. */
 function withOwnersRights(statement: string): string {

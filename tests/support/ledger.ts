@@ -1,5 +1,5 @@
 // The rollups' cells kept in memory, one connection at a time, so that a simulation can look a hundred thousand
-// times. tests/integration/verdict-simulation.test.ts holds it to the same verdicts as the SQL.
+// times. tests/integration/experiment/verdict-simulation.test.ts holds it to the same verdicts as the SQL.
 import { quantiles } from '../../model/verdict.ts';
 import { groupCount } from '../../queries/stats/clusters.ts';
 import { binCount, binOf } from '../../queries/stats/histogram.ts';

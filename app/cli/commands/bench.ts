@@ -11,10 +11,10 @@ import {
   withChoices,
   withCommonOptions,
   withWorkload,
-} from '../../../bench/options.ts';
+} from '../bench/options.ts';
 import { parsedAs, type RegisterCommand } from '../context.ts';
 
-const load = () => import('../../../bench/commands.ts');
+const load = () => import('../bench/subcommands.ts');
 
 const examples = `
 Examples:

@@ -54,7 +54,7 @@ async function run(cli: Cli, query: NamedQuery, options: Options): Promise<void>
   const { withStore } = await import('../../../store/open.ts');
   const { formatRows, runNamed, selecting } = await import('../../../queries/run.ts');
   const { comparisons } = await import('../../../queries/comparison/intervals.ts');
-  const { printResult } = await import('../../../queries/user-sql/print.ts');
+  const { printResult } = await import('../print-sql.ts');
   const signal = cli.interrupted();
   await withStore(cli, config, 'admin', async (store) => {
     const isPlainSql = options.format !== undefined && !comparisons[query.name];

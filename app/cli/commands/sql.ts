@@ -46,7 +46,7 @@ export default ((program, cli) => {
         throw new InputError('there is no statement', `Try: ${cli.invocation} sql "DESCRIBE handshakes"`);
       }
       const { withStore } = await import('../../../store/open.ts');
-      const { printResult } = await import('../../../queries/user-sql/print.ts');
+      const { printResult } = await import('../print-sql.ts');
       const signal = cli.interrupted();
       await withStore(cli, cli.partialConfig(), 'reader', (store) =>
         printResult(store, sql, options.param ?? {}, { ...options, signal }),

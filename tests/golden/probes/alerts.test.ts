@@ -1,0 +1,37 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { metricHelp } from '../../../probes/monitor/scrape.ts';
+import { packagePath } from '../../../infra/files.ts';
+import { run } from '../../../infra/process/child.ts';
+import { promtool } from '../../../infra/tools/links.ts';
+import { toolbox } from '../../support/tools.ts';
+
+const [rulesFile, casesFile] = [packagePath('probes/monitor/alerts.yml'), packagePath('tests/golden/probes/alerts/cases.yml')];
+const rules = readFileSync(rulesFile, 'utf8');
+
+test('promtool finds that the rules alert when they should, and only then', async () => {
+  const program = await toolbox.ensure(promtool);
+  for (const args of [
+    ['check', 'rules', rulesFile],
+    ['test', 'rules', casesFile],
+  ]) {
+    const { code, stdout, stderr } = await run(program, args, { mayFail: true, timeoutMs: 300_000 });
+    assert.equal(code, 0, stdout + stderr);
+  }
+});
+
+test('every rule has a case, and reads only metrics that exist', () => {
+  const cases = readFileSync(casesFile, 'utf8');
+  for (const [, alert] of rules.matchAll(/alert: (\w+)/g)) assert.ok(cases.includes(`alertname: ${alert}\n`), alert);
+  for (const [metric] of rules.matchAll(/\b(firstflight|probe)_\w+/g)) assert.ok(metric in metricHelp, metric);
+});
+
+test('every metric and rule is documented', () => {
+  const page = readFileSync(packagePath('docs/monitoring.md'), 'utf8');
+  const names = [...Object.keys(metricHelp), ...(rules.match(/(?<=alert: )\w+/g) ?? [])];
+  assert.deepEqual(
+    names.filter((name) => !page.includes(`\`${name}\``)),
+    [],
+  );
+});

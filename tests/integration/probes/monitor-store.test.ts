@@ -1,0 +1,71 @@
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { after, test } from 'node:test';
+import { renderSamples } from '../../../probes/monitor/scrape.ts';
+import { regionSamples, visitorSamples } from '../../../probes/monitor/store-metrics.ts';
+import { webMetrics } from '../../../app/web/metrics.ts';
+import { assertScrapable, valuesOf } from '../../support/metrics.ts';
+import { connectionRow, startStore } from '../../support/store.ts';
+
+const store = await startStore();
+let stopped: Promise<void> | undefined;
+const stop = () => (stopped ??= store.stop());
+after(stop);
+const now = Math.floor(Date.now() / 1000) * 1000;
+const ago = (minutes: number) => new Date(now - minutes * 60_000).toISOString().replace('T', ' ').replace('Z', '');
+
+function page(region: string, minutes: number, more: object = {}) {
+  return { time: ago(minutes), source: 'probe', region, journey: 'cart', visit_id: randomUUID(), ok: true, ...more };
+}
+
+test('regions, their last visits and their handshakes come from the store', async () => {
+  const visit_id = randomUUID();
+  const twice = page('eu', 3, { tls_us: 10_000, intended_resumed: false });
+  await store.admin.insert('pages', [twice]);
+  await store.admin.insert('pages', [
+    ...[60, 70, 80, 90, 100, 110].map((minutes) => page('gone', minutes)),
+    twice,
+    page('eu', 2, { visit_id, ok: false, tls_us: 30_000, intended_resumed: false }),
+    page('eu', 1, { visit_id, page_index: 1, tls_us: null, intended_resumed: true }),
+    // From a clock that was eight hours ahead.
+    page('eu', -480),
+    page('us', 5, { ok: false }),
+    page('us', 4),
+    { time: ago(1), source: 'beacon', visit_id: randomUUID(), ok: false },
+  ]);
+  const read = async (regions?: string[]) =>
+    renderSamples(await regionSamples(store.admin, { ...store.config.monitor, regions }, {}));
+  const text = await read();
+  await assertScrapable(text);
+  assert.deepEqual(valuesOf(text, 'firstflight_region_last_seen_timestamp_seconds', { region: 'gone' }), [
+    now / 1000 - 3600,
+  ]);
+  assert.deepEqual(text.match(/^firstflight_region_expected.*/gm), ['firstflight_region_expected{region="gone"} 1']);
+  assert.deepEqual(valuesOf(text, 'probe_success'), [0, 1]);
+  assert.deepEqual(valuesOf(text, 'probe_success', { region: 'eu' }), [0]);
+  assert.deepEqual(valuesOf(text, 'firstflight_page_tls_median_seconds'), [0.02]);
+  assert.deepEqual((await read(['new'])).match(/^firstflight_region_expected.*/gm), [
+    'firstflight_region_expected{region="new"} 1',
+  ]);
+});
+
+test("visitors' handshakes leave out probes, old rows and failures", async () => {
+  const row = (more: object) => connectionRow({ time: ago(1), arm: 'control', resumed: false, ...more });
+  await store.admin.insert('connections_in', [
+    ...[10_000, 20_000, 60_000].map((handshake_us) => row({ handshake_us })),
+    row({ handshake_us: 9e6, source: 'probe' }),
+    row({ handshake_us: 9e6, time: ago(20) }),
+    row({ handshake_us: null, outcome: 'failed' }),
+  ]);
+  const text = await renderSamples(await visitorSamples(store.admin, {}));
+  assert.deepEqual(valuesOf(text, 'firstflight_handshake_median_seconds'), [0.02]);
+  assert.deepEqual(valuesOf(text, 'firstflight_recent_connections', { outcome: 'ok' }), [3]);
+  assert.deepEqual(valuesOf(text, 'firstflight_recent_connections', { outcome: 'failed' }), [1]);
+});
+
+test('with the store away, the page says so and has no number from it', async () => {
+  await stop();
+  const text = await webMetrics(store.config, store.admin)();
+  assert.deepEqual(text.match(/^\w+/gm), Array(4).fill('firstflight_source_up'));
+  assert.deepEqual(valuesOf(text, 'firstflight_source_up'), [0, 0, 0, 0]);
+});

@@ -1,0 +1,59 @@
+// The rollups against an exact scan of the same rows.
+import assert from 'node:assert/strict';
+import { after, test } from 'node:test';
+import { scopeOf } from '../../../queries/scope-options.ts';
+import { refreshRollups } from '../../../queries/rollups/options.ts';
+import { askTraffic, planReading } from '../../../queries/dashboard.ts';
+import { namedQuery } from '../../../queries/named.ts';
+import { dayMs, hourMs, parametersOf } from '../../../queries/scope.ts';
+import { startStore } from '../../support/store.ts';
+import { deliver } from '../../support/traffic.ts';
+
+const { admin, reader, config, stop } = await startStore();
+after(stop);
+
+// Two hours of one day, a whole day and two hours of the next, with rows in a few of them.
+const midnight = Math.floor(Date.now() / dayMs - 3) * dayMs;
+const bursts = [0, 13, 26].map((hours) => ({ rows: 9000, days: 2 / 24, endMs: midnight + hours * hourMs }));
+for (const burst of bursts) await deliver(admin, burst, 0, 6000);
+await refreshRollups(admin, config);
+// Late rows, with some that were delivered before.
+for (const burst of bursts) await deliver(admin, burst, 5000, 4000);
+await refreshRollups(admin, config);
+
+const [expired, kept] = [new Date(), new Date(0)];
+
+test('count what the rows count, across hours and days, after late and repeated deliveries', async () => {
+  for (const filters of [{}, { client_family: 'Safari', network: '10-40ms', handshakes: 'all' }]) {
+    const scope = scopeOf(config, filters);
+    const [rollups, rows] = [await planReading(reader, scope, expired), await planReading(reader, scope, kept)];
+    assert.deepEqual([rollups.origin, rows.origin], ['rollups', 'rows']);
+    for (const name of ['histogram', 'outcomes'] as const) {
+      const [fast, exact] = [await askTraffic(reader, name, rollups), await askTraffic(reader, name, rows)];
+      assert.ok(exact.rows.length > 3);
+      assert.deepEqual(fast.rows, exact.rows);
+      assert.deepEqual(await reader.rows(fast.sql), fast.rows, 'the SQL that the page shows');
+    }
+  }
+  assert.deepEqual(await reader.rows('SELECT sum(connections) AS n FROM handshakes_daily'), [{ n: 27_000 }]);
+});
+
+test('give medians within 1% of the exact ones', async () => {
+  const reading = await planReading(reader, scopeOf(config, {}), expired);
+  const exact = await reader.rows<any>(namedQuery('over-time').sql, parametersOf(reading.scope));
+  const { rows } = await askTraffic(reader, 'course', reading);
+  assert.deepEqual(
+    rows.map(({ start, arm, handshakes }) => [start, arm, handshakes]),
+    exact.map(({ period, arm, handshakes }) => [period, arm, handshakes]),
+  );
+  const errors = rows.flatMap((row, index) =>
+    row.handshakes > 1000 ? [Math.abs(row.p50_ms / exact[index].p50_ms - 1)] : [],
+  );
+  assert.ok(errors.length >= 6 && Math.max(...errors) < 0.01, errors.join());
+});
+
+test('never reach outside the range asked for', async () => {
+  const from = new Date(midnight - 1.5 * hourMs).toISOString();
+  const { scope } = await planReading(reader, scopeOf(config, { from }), expired);
+  assert.equal(scope.from.getTime(), midnight - hourMs);
+});

@@ -1,0 +1,154 @@
+import assert from 'node:assert/strict';
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { validate } from 'dockerfile-utils';
+import { parseAllDocuments } from 'yaml';
+import { render } from '../../../app/render/render.ts';
+import { run } from '../../../infra/process/child.ts';
+import { collector, envoy } from '../../../infra/tools/catalog.ts';
+import type { Tool } from '../../../infra/tools/toolbox.ts';
+import { dockerCompose, kubernetesValidate, logrotate, systemdAnalyze } from '../../../infra/tools/validators.ts';
+import { loadConfig, parseConfig, parsePartialConfig } from '../../../model/config/index.ts';
+import { scratchDir } from '../../support/basics.ts';
+import { labFolder } from '../../support/stack.ts';
+import { toolbox } from '../../support/tools.ts';
+
+const env = { STORE_PASSWORD: 'hunter2-store', WEB_TOKEN: 'hunter2-web' };
+const regions = ['eu-west', 'US_East'];
+
+async function rendered(overrides: object) {
+  const home = join(scratchDir(), "a $team's folder");
+  mkdirSync(home);
+  const config = loadConfig((await labFolder(overrides, home)).configFile);
+  const dir = join(home, 'deploy');
+  const again = (options: object = {}) =>
+    render({ env, toolbox }, config, dir, { region: regions, image: 'firstflight', ...options });
+  const result = await again();
+  const path = (name: string) => join(dir, name);
+  const read = (name: string) => readFileSync(path(name), 'utf8');
+  const manifests = result.files.filter((name) => name.startsWith('kubernetes/'));
+  const resources = manifests.flatMap((name) => parseAllDocuments(read(name)).map((document) => document.toJS()));
+  return { ...result, path, read, again, manifests, resources };
+}
+
+async function accepts(tool: Tool | string, args: string[], more: object = {}) {
+  const program = typeof tool === 'string' ? tool : await toolbox.ensure(tool);
+  const { code, stdout, stderr } = await run(program, args, {
+    env: { ...process.env, ...more },
+    mayFail: true,
+    timeoutMs: 300_000,
+  });
+  assert.equal(code, 0, stdout + stderr);
+  return stdout + stderr;
+}
+
+const plain = await rendered({});
+const full = await rendered({
+  edge: { listen: '[::]:443', upstream: 'https://app.internal', upstream_ca: 'roots.pem', module: false },
+  store: {
+    url: 'https://clickhouse.internal:8443',
+    user: 'ff',
+    password_env: 'STORE_PASSWORD',
+    ca: 'roots.pem',
+    cluster: 'main',
+  },
+  web: { token_env: 'WEB_TOKEN' },
+  networks: { labels: 'labels.csv' },
+  probes: { trust: 'roots.pem' },
+  rollout: { webhook: { url: 'https://hooks.example.com/hunter2-hook' } },
+});
+
+for (const [name, { path, read, files, variables, manifests, resources }] of Object.entries({ plain, full })) {
+  const filled = Object.fromEntries(variables.map((variable) => [variable, 'x']));
+
+  test(`${name}: Envoy, the collector and logrotate accept their configs`, async () => {
+    await accepts(path('envoy/run.sh'), ['--mode', 'validate'], { ENVOY: await toolbox.ensure(envoy) });
+    await accepts(collector, ['validate', `--config=${path('collector/config.yaml')}`], {
+      FIRSTFLIGHT_INGEST_PASSWORD: 'x',
+      ...filled,
+    });
+    assert.doesNotMatch(
+      await accepts(logrotate, ['--debug', '--state', path('state'), path('envoy/logrotate.conf')]),
+      /^error: (?!error opening state)/m,
+    );
+  });
+
+  test(`${name}: Compose and Kubernetes' schemas accept the manifests`, async () => {
+    await accepts(dockerCompose, ['-f', path('compose/compose.yaml'), 'config'], filled);
+    const validator = await toolbox.ensure(kubernetesValidate);
+    const output = await accepts(validator, ['--strict', ...manifests.map(path)], {
+      PYTHONPATH: dirname(dirname(validator)),
+    });
+    assert.equal(output.match(/passed for resource/g)?.length, resources.length, output);
+  });
+
+  test(`${name}: each pod's config is valid, and is given the files and variables that it names`, () => {
+    const pods = resources.filter(
+      ({ kind, metadata }) => kind === 'StatefulSet' && !metadata.name.endsWith('clickhouse'),
+    );
+    assert.deepEqual(
+      pods.map(({ metadata }) => metadata.name.replace('firstflight-', '')),
+      ['collector', 'edge', 'probe-eu-west', 'probe-us-east', 'web'],
+    );
+    for (const { metadata, spec } of pods) {
+      const { data } = resources.find((one) => one.kind === 'ConfigMap' && one.metadata.name === metadata.name);
+      const parse = metadata.name.includes('probe') ? parsePartialConfig : parseConfig;
+      const config = parse(data['firstflight.yaml'], '/etc/firstflight/config/firstflight.yaml');
+      const [{ volumeMounts, env: given }] = spec.template.spec.containers;
+      const isEdge = metadata.name.endsWith('edge');
+      const needed = JSON.stringify({ ...config, ...(!isEdge && { edge: null, certificates: null }) });
+      for (const file of needed.match(/(?<=")\/(etc|var|tmp)[^"]*/g)!) {
+        assert.ok(
+          volumeMounts.some(({ mountPath }) => file.startsWith(`${mountPath}/`)),
+          `${metadata.name} lacks ${file}`,
+        );
+      }
+      for (const { name: variable } of given)
+        assert.ok(needed.includes(`"${variable}"`) && variables.includes(variable));
+    }
+  });
+
+  test(`${name}: no file holds a secret`, () => {
+    const written = files.filter((file) => !/^(docker\/source|envoy\/(state|module))/.test(file));
+    for (const file of written) assert.doesNotMatch(read(file), /hunter2|PRIVATE KEY|inline_bytes/, file);
+    assert.ok(!resources.some(({ kind }) => kind === 'Secret'));
+  });
+}
+
+test('systemd accepts the units', async () => {
+  const units = plain.files.filter((name) => name.startsWith('systemd/')).map(plain.path);
+  const output = await accepts(systemdAnalyze, ['verify', '--man=no', ...units]);
+  assert.doesNotMatch(output, /firstflight/);
+});
+
+test("a pod on the internet has neither the admin's password nor another role's key", () => {
+  const specOf = (name: string) =>
+    JSON.stringify(
+      plain.resources.find(({ kind, metadata }) => kind === 'StatefulSet' && metadata.name === `firstflight-${name}`),
+    );
+  assert.match(specOf('web'), /ADMIN_PASSWORD/);
+  for (const name of ['edge', 'collector', 'probe-eu-west'])
+    assert.doesNotMatch(specOf(name), /ADMIN_PASSWORD|WEB_TOKEN/);
+  for (const name of ['web', 'collector', 'probe-eu-west'])
+    assert.doesNotMatch(specOf(name), /firstflight-certificate|FIRSTFLIGHT_SECRET/);
+  assert.match(specOf('probe-eu-west'), /"items":\[\{"key":"ca.crt","path":"ca.crt"\}\]/);
+});
+
+test('the Dockerfiles pass their linter, and the build context has what they copy', () => {
+  for (const file of ['Dockerfile', 'probe.Dockerfile']) assert.deepEqual(validate(plain.read(`docker/${file}`)), []);
+  const copied = (plain.read('docker/Dockerfile') + plain.read('docker/probe.Dockerfile')).match(
+    /(?<=^COPY )source\S*/gm,
+  )!;
+  for (const source of [...copied, 'source/proxy/module/Cargo.lock', 'source/firstflight']) {
+    assert.ok(existsSync(plain.path(`docker/${source.replace('*', '')}`)), source);
+  }
+});
+
+test('rendering again removes what it no longer writes, and replaces nothing of the user unasked', async () => {
+  writeFileSync(full.path('kubernetes/probes/mine.yaml'), 'mine');
+  await full.again({ region: ['eu-west'] });
+  assert.deepEqual(readdirSync(full.path('kubernetes/probes')), ['eu-west.yaml', 'mine.yaml']);
+  await assert.rejects(full.again({ region: ['mine'] }), /mine\.yaml already exists/);
+  assert.equal(full.read('kubernetes/probes/mine.yaml'), 'mine');
+});
