@@ -3,18 +3,48 @@ import { importX } from 'eslint-plugin-import-x';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
 
-const libraries = ['model', 'certs', 'proxy', 'collector', 'probes', 'queries', 'infra'];
-const filesOf = (folders) => folders.map((folder) => `${folder}/**/*.ts`);
-
-/** A library imports itself and the model; nothing imports the tests. */
-const zones = [
-  ...libraries.map((folder) => ({
-    target: `./${folder}`,
-    from: [...libraries, 'app', 'tests'].filter((other) => other !== folder && other !== 'model').map((o) => `./${o}`),
-  })),
-  { target: './app', from: './tests' },
-  { target: ['./tests/e2e', './tests/long'], from: [...libraries, 'app'].map((folder) => `./${folder}`) },
+/** A folder imports only those in earlier rows. docs/architecture.md has the same table. */
+const layers = [
+  ['model'],
+  ['infra'],
+  ['certs'],
+  ['store'],
+  ['queries'],
+  ['experiment'],
+  ['collector', 'proxy', 'probes'],
+  ['bench'],
+  ['app'],
 ];
+const sources = layers.flat();
+const libraries = sources.filter((folder) => folder !== 'app');
+const filesOf = (folders) => folders.map((folder) => `${folder}/**/*.ts`);
+const forbid = (target, from) => ({ target: `./${target}`, from: from.map((folder) => `./${folder}`) });
+
+const zones = [
+  ...layers.flatMap((row, index) =>
+    row.map((folder) =>
+      forbid(folder, [
+        ...layers
+          .slice(index)
+          .flat()
+          .filter((other) => other !== folder),
+        'tests',
+      ]),
+    ),
+  ),
+  forbid('experiment/stages', ['experiment/verdict', 'experiment/rollout']),
+  forbid('experiment/verdict', ['experiment/rollout']),
+  forbid('proxy', ['experiment/verdict', 'experiment/rollout']),
+  forbid('proxy/config', ['proxy/run']),
+  forbid('tests/e2e', sources),
+  forbid('tests/long', sources),
+];
+
+const clock = 'CallExpression[callee.object.name=/^(Date|performance)$/][callee.property.name="now"]';
+const deadlineLoop = {
+  selector: `:matches(ForStatement, WhileStatement, DoWhileStatement) > .test ${clock}`,
+  message: 'Wait with until(), from infra/host/until.ts.',
+};
 
 export default defineConfig(
   { ignores: ['**/target', '.firstflight'] },
@@ -27,10 +57,11 @@ export default defineConfig(
     rules: { 'import-x/no-restricted-paths': ['error', { zones }], eqeqeq: 'error' },
   },
   {
-    files: filesOf([...libraries, 'app']),
+    files: filesOf(sources),
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      'no-restricted-syntax': ['error', deadlineLoop],
       '@typescript-eslint/no-floating-promises': 'error',
       '@typescript-eslint/no-misused-promises': 'error',
       '@typescript-eslint/await-thenable': 'error',
@@ -39,6 +70,8 @@ export default defineConfig(
   },
   {
     files: filesOf(libraries),
+    // The entry files of child processes.
+    ignores: ['**/main.ts', '**/*-main.ts'],
     rules: {
       'no-console': 'error',
       'no-restricted-properties': [
@@ -51,5 +84,5 @@ export default defineConfig(
       ],
     },
   },
-  { files: filesOf(['tests', 'benchmarks']), rules: { '@typescript-eslint/no-explicit-any': 'off' } },
+  { files: filesOf(['tests']), rules: { '@typescript-eslint/no-explicit-any': 'off' } },
 );

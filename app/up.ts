@@ -1,41 +1,59 @@
 import { rmSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
+import { collectorPart } from '../collector/part.ts';
+import { spoolPart } from '../collector/spool/part.ts';
+import { rolloutPart } from '../experiment/rollout/part.ts';
 import { holdInKeepers } from '../infra/process/child.ts';
 import { type Lock, tryLock } from '../infra/process/lock.ts';
-import type { ProcessStatus } from '../infra/process/supervisor.ts';
 import { clickhouse, collector, edgeModule, envoy } from '../infra/tools/catalog.ts';
 import type { Tool } from '../infra/tools/toolbox.ts';
 import { type Address, formatAddress } from '../model/address.ts';
 import type { Config } from '../model/config/index.ts';
 import { InputError, messageOf } from '../model/errors.ts';
 import { layoutOf } from '../model/layout.ts';
-import type { Cli } from './cli/context.ts';
-import { discover } from './discover.ts';
+import { type ProcessStatus, type RoleName, roleNames, type StackStatus, type StatusDetails } from '../model/status.ts';
 import { claimEndpoint } from '../infra/host/endpoints.ts';
-import { type Role, type RoleContext, type RoleName, roleNames, type RunningRole } from '../infra/host/part.ts';
+import type { Part, PartContext, RunningPart, Surroundings } from '../infra/host/part.ts';
 import { secretsOf } from '../infra/host/secrets.ts';
-import type { RunningService, Service } from '../infra/host/service.ts';
-import { readStatus, serveStatus, socketDirOf, type StackStatus } from '../infra/host/status.ts';
+import { readStatus, serveStatus, socketDirOf } from '../infra/host/status.ts';
+import { beaconPart } from '../probes/beacon/part.ts';
+import { sitePart } from '../probes/site/part.ts';
+import { edgePart } from '../proxy/run/part.ts';
+import { dashboardRollupsPart } from '../queries/rollups/dashboard-part.ts';
+import { verdictRollupsPart } from '../queries/rollups/verdict-part.ts';
+import { clientsPart } from '../store/naming/clients-part.ts';
+import { networksPart } from '../store/naming/networks-part.ts';
+import { storePart } from '../store/part.ts';
+import { webPart } from './web/part.ts';
 
-export type Surroundings = Pick<Cli, 'env' | 'toolbox' | 'progress'>;
+/** In the order in which they start. They stop in the reverse order, so that each can flush into those before it. */
+const allParts: readonly Part[] = [
+  storePart,
+  networksPart,
+  verdictRollupsPart,
+  dashboardRollupsPart,
+  clientsPart,
+  collectorPart,
+  beaconPart,
+  rolloutPart,
+  sitePart,
+  spoolPart,
+  edgePart,
+  webPart,
+];
+
+const lastRoundMs = 10_000;
 
 export interface Stack {
   status(): Promise<StackStatus>;
   stop(): Promise<void>;
 }
 
-interface Part {
+interface Started {
   readonly name: string;
-  readonly running: RunningService & Partial<Pick<RunningRole, 'process'>>;
+  readonly running: RunningPart;
 }
-
-const loadRole: Record<RoleName, () => Promise<Role>> = {
-  store: async () => (await import('../store/part.ts')).storeRole,
-  collector: async () => (await import('../collector/part.ts')).collectorRole,
-  edge: async () => (await import('../proxy/run/part.ts')).edgeRole,
-  web: async () => (await import('./web/part.ts')).webRole,
-};
 
 /** Installs what the roles need, all at once. */
 export async function installRoles(
@@ -53,7 +71,7 @@ export async function installRoles(
   await toolbox.ensureAll(needed, [...(roles.includes('edge') && config.edge.module ? [edgeModule] : []), ...optional]);
 }
 
-/** Starts the roles in order. If one fails, those before it are stopped. */
+/** Starts the parts of these roles in order. If one fails, those before it are stopped. */
 export async function startStack(
   config: Config,
   surroundings: Surroundings,
@@ -63,7 +81,7 @@ export async function startStack(
   const lock = await lockDataDir(config);
   const unhold = holdInKeepers(lock.descriptor);
   const context = contextOf(config, surroundings, roles);
-  const parts: Part[] = [];
+  const parts: Started[] = [];
   let phase: 'starting' | 'stopping' | undefined = 'starting';
   let gathering: Promise<StackStatus> | undefined;
   const status = (): Promise<StackStatus> =>
@@ -86,13 +104,9 @@ export async function startStack(
   try {
     stopServing = await serveStatus(config.data_dir, status);
     await installRoles(config, surroundings, roles);
-    const services = await discover<Service>(new URL('services/', import.meta.url));
-    for (const role of roles) {
-      for (const [name, service] of services) {
-        const running = service.role === role ? await service.start(context) : undefined;
-        if (running) parts.push({ name, running });
-      }
-      parts.push({ name: role, running: await (await loadRole[role]())(context) });
+    for (const { name, start } of allParts.filter(({ role }) => roles.includes(role))) {
+      const running = await start(context);
+      if (running) parts.push({ name, running });
     }
   } catch (error) {
     await stopAll();
@@ -115,10 +129,11 @@ async function lockDataDir(config: Config): Promise<Lock> {
   );
 }
 
-function contextOf(config: Config, surroundings: Surroundings, roles: readonly RoleName[]): RoleContext {
+function contextOf(config: Config, surroundings: Surroundings, roles: readonly RoleName[]): PartContext {
   const { env, toolbox } = surroundings;
   const secrets = secretsOf(config, env);
   const endpoints: Record<string, Address> = {};
+  let lastRound: AbortSignal | undefined;
   return {
     config,
     layout: layoutOf(config.data_dir),
@@ -133,6 +148,7 @@ function contextOf(config: Config, surroundings: Surroundings, roles: readonly R
     get collectorToken() {
       return secrets.collectorToken;
     },
+    lastRoundDeadline: () => (lastRound ??= AbortSignal.timeout(lastRoundMs)),
     progress: (message) => surroundings.progress(message),
   };
 }
@@ -143,7 +159,11 @@ function restartWarning({ name, restarts, log }: ProcessStatus): string[] {
   return restarts === 0 ? [] : [`The ${name} has ended unexpectedly ${restarts} time(s)${loss}. See ${log}`];
 }
 
-async function gather(context: RoleContext, parts: readonly Part[], phase: string | undefined): Promise<StackStatus> {
+async function gather(
+  context: PartContext,
+  parts: readonly Started[],
+  phase: string | undefined,
+): Promise<StackStatus> {
   const processes = parts.flatMap(({ running }) => running.process?.() ?? []);
   const problems = [
     ...(phase ? [`firstflight is ${phase}`] : []),
@@ -168,8 +188,8 @@ async function gather(context: RoleContext, parts: readonly Part[], phase: strin
     roles: context.roles,
     processes,
     endpoints: Object.fromEntries(Object.entries(context.endpoints).map(([name, at]) => [name, formatAddress(at)])),
-    summary: Object.fromEntries(reports.map(({ name, summary }) => [name, summary])),
+    summary: Object.fromEntries(reports.flatMap(({ name, summary }) => (summary ? [[name, summary]] : []))),
     warnings: [...processes.flatMap(restartWarning), ...reports.flatMap(({ warnings }) => warnings)],
-    ...Object.fromEntries(reports.map(({ name, details }) => [name, details])),
+    ...reports.reduce<StatusDetails>((all, { details }) => ({ ...all, ...details }), {}),
   };
 }

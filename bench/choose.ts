@@ -13,7 +13,7 @@ import { readUserFile } from '../model/text.ts';
 import { ciphers, findCode } from '../model/tls.ts';
 import type { KeyType as Offer, TlsChoices } from './load/runner.ts';
 import type { Lab } from './lab.ts';
-import { type Choices, oldGroups } from '../app/cli/bench/options.ts';
+import { type Choices, oldGroups } from './choices.ts';
 import { startApache } from './servers/apache.ts';
 import { labCredentials, ownCredentials } from './servers/credentials.ts';
 import { startEdge } from './servers/edge.ts';

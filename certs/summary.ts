@@ -1,27 +1,7 @@
+import type { CertificateSummary } from '../model/status.ts';
 import { keyTypeOf } from './key-types.ts';
 import { shortName } from './path.ts';
 import { type Bundle, chainBytesOf } from './read.ts';
-
-/** A certificate in the JSON of `certs check` and `status`. */
-export interface CertificateSummary {
-  readonly chain_file: string;
-  readonly key_file: string | null;
-  readonly key_type: string;
-  readonly names: readonly string[];
-  readonly issuer: string;
-  readonly serial_number: string;
-  readonly sha256: string;
-  readonly not_before: string;
-  readonly not_after: string;
-  readonly chain_bytes: number;
-  readonly chain: readonly {
-    subject: string;
-    key_type: string;
-    bytes: number;
-    not_before: string;
-    not_after: string;
-  }[];
-}
 
 export function summarise(bundle: Bundle): CertificateSummary {
   const { leaf } = bundle;

@@ -6,70 +6,67 @@ import { answers, supervise } from '../infra/process/supervisor.ts';
 import { collector } from '../infra/tools/catalog.ts';
 import { formatAddress } from '../model/address.ts';
 import { secretFromEnvironment } from '../model/secret.ts';
+import type { CollectorCounts } from '../model/status.ts';
 import { repeat } from '../infra/host/repeat.ts';
-import type { Role, RoleReport } from '../infra/host/part.ts';
+import type { Part, PartReport } from '../infra/host/part.ts';
 import { loginOf } from '../store/login.ts';
 
-export const collectorRole: Role = async (context) => {
-  const { config, layout, env } = context;
-  const { forward, tls, queue_limit } = config.collector;
-  const login = loginOf(config, env, 'ingest');
-  const forwardToken =
-    forward?.token_env && secretFromEnvironment(env, forward.token_env, 'collector.forward.token_env');
-  const settings = {
-    spoolDir: layout.spool,
-    stateDir: join(layout.collector, 'state'),
-    queueBytes: queue_limit,
-    batchMs: config.collector.batch_interval,
-    otlp: await context.listenOn('collector', config.collector.listen),
-    health: await context.listenOn('collector.health'),
-    metrics: await context.listenOn('collector.metrics'),
-    tls,
-    store: { url: login.url, user: login.user, database: config.store.database, ca: config.store.ca },
-    forward: forward && { url: forward.url, ca: forward.ca, hasToken: Boolean(forwardToken) },
-  };
-  const file = join(layout.collector, 'config.yaml');
-  makePrivateDir(layout.spool);
-  writeAtomically(file, stringify(collectorConfig(settings), { aliasDuplicateObjects: false }));
+export const collectorPart: Part = {
+  name: 'collector',
+  role: 'collector',
+  async start(context) {
+    const { config, layout, env } = context;
+    const { forward, tls, queue_limit } = config.collector;
+    const login = loginOf(config, env, 'ingest');
+    const forwardToken =
+      forward?.token_env && secretFromEnvironment(env, forward.token_env, 'collector.forward.token_env');
+    const settings = {
+      spoolDir: layout.spool,
+      stateDir: join(layout.collector, 'state'),
+      queueBytes: queue_limit,
+      batchMs: config.collector.batch_interval,
+      otlp: await context.listenOn('collector', config.collector.listen),
+      health: await context.listenOn('collector.health'),
+      metrics: await context.listenOn('collector.metrics'),
+      tls,
+      store: { url: login.url, user: login.user, database: config.store.database, ca: config.store.ca },
+      forward: forward && { url: forward.url, ca: forward.ca, hasToken: Boolean(forwardToken) },
+    };
+    const file = join(layout.collector, 'config.yaml');
+    makePrivateDir(layout.spool);
+    writeAtomically(file, stringify(collectorConfig(settings), { aliasDuplicateObjects: false }));
 
-  const process = await supervise({
-    name: 'collector',
-    command: await context.toolbox.ensure(collector),
-    args: [`--config=file:${file}`, collectorFlag],
-    env: {
-      // Batches are short-lived garbage: collecting less often saves CPU, and the memory limiter bounds the heap.
-      GOGC: '400',
-      GOMEMLIMIT: '700MiB',
-      [collectorVariables.token]: literal(context.collectorToken.reveal()),
-      [collectorVariables.storePassword]: literal(login.password.reveal()),
-      ...(forwardToken && { [collectorVariables.forwardToken]: literal(forwardToken.reveal()) }),
-    },
-    logFile: join(layout.logs, 'collector.log'),
-    ready: () => answers(`http://${formatAddress(settings.health)}/`),
-    notify: context.progress,
-  });
-  const read = (): Promise<Counts> => countsFrom(`http://${formatAddress(settings.metrics)}/metrics`);
-  let last = { sent: 0, movedAt: Date.now() };
-  const watch = repeat(5000, async () => {
-    const { sent_records: sent, queue_bytes } = await read();
-    if (sent !== last.sent || queue_bytes === 0) last = { sent, movedAt: Date.now() };
-  });
-  return {
-    process: process.status,
-    report: async () => reportOn(await read(), queue_limit, Math.round((Date.now() - last.movedAt) / 1000)),
-    stop: () => watch.stop().then(process.stop),
-  };
+    const process = await supervise({
+      name: 'collector',
+      command: await context.toolbox.ensure(collector),
+      args: [`--config=file:${file}`, collectorFlag],
+      env: {
+        // Batches are short-lived garbage: collecting less often saves CPU, and the memory limiter bounds the heap.
+        GOGC: '400',
+        GOMEMLIMIT: '700MiB',
+        [collectorVariables.token]: literal(context.collectorToken.reveal()),
+        [collectorVariables.storePassword]: literal(login.password.reveal()),
+        ...(forwardToken && { [collectorVariables.forwardToken]: literal(forwardToken.reveal()) }),
+      },
+      logFile: join(layout.logs, 'collector.log'),
+      ready: () => answers(`http://${formatAddress(settings.health)}/`),
+      notify: context.progress,
+    });
+    const read = (): Promise<CollectorCounts> => countsFrom(`http://${formatAddress(settings.metrics)}/metrics`);
+    let last = { sent: 0, movedAt: Date.now() };
+    const watch = repeat(5000, async () => {
+      const { sent_records: sent, queue_bytes } = await read();
+      if (sent !== last.sent || queue_bytes === 0) last = { sent, movedAt: Date.now() };
+    });
+    return {
+      process: process.status,
+      report: async () => reportOn(await read(), queue_limit, Math.round((Date.now() - last.movedAt) / 1000)),
+      stop: () => watch.stop().then(process.stop),
+    };
+  },
 };
 
-interface Counts {
-  readonly accepted_records: number;
-  readonly sent_records: number;
-  readonly failed_records: number;
-  readonly queue_bytes: number;
-  readonly forward_dropped_records: number;
-}
-
-async function countsFrom(metricsUrl: string): Promise<Counts> {
+async function countsFrom(metricsUrl: string): Promise<CollectorCounts> {
   const lines = (await (await fetch(metricsUrl, { signal: AbortSignal.timeout(8000) })).text()).split('\n');
   // A counter appears with its first increment.
   const total = (name: string, label = ''): number =>
@@ -87,7 +84,7 @@ async function countsFrom(metricsUrl: string): Promise<Counts> {
   };
 }
 
-function reportOn(counts: Counts, limitBytes: number, stalledS: number): RoleReport {
+function reportOn(counts: CollectorCounts, limitBytes: number, stalledS: number): PartReport {
   const { sent_records, queue_bytes, failed_records, forward_dropped_records } = counts;
   const warnings = [
     stalledS > 20 &&
@@ -98,7 +95,7 @@ function reportOn(counts: Counts, limitBytes: number, stalledS: number): RoleRep
       `${forward_dropped_records} records were not forwarded: that backend refused them, or its queue was full.`,
   ];
   return {
-    details: { ...counts, queue_limit_bytes: limitBytes },
+    details: { collector: { ...counts, queue_limit_bytes: limitBytes } },
     summary: [`${sent_records} records delivered since its start, ${(queue_bytes / 1e6).toFixed(1)} MB queued`],
     warnings: warnings.filter((warning) => typeof warning === 'string'),
   };

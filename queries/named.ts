@@ -1,4 +1,5 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
+import { readSql } from '../model/sql.ts';
 import { InputError } from '../model/errors.ts';
 import { nearest } from '../model/text.ts';
 
@@ -14,14 +15,14 @@ export interface NamedQuery {
 const placeholder = /\{(\w+):([^{}]+)\}/g;
 
 /** A statement in this folder or below, by its path without `.sql`. */
-export function readSql(path: string): string {
-  return readFileSync(new URL(`${path}.sql`, import.meta.url), 'utf8').trimEnd();
+export function readQuery(path: string): string {
+  return readSql(import.meta, path);
 }
 
 export function namedQueries(): NamedQuery[] {
   const names = readdirSync(import.meta.dirname).flatMap((file) => /^(.+)\.sql$/.exec(file)?.[1] ?? []);
   return names.sort().map((name) => {
-    const sql = readSql(name);
+    const sql = readQuery(name);
     const parameters = [...new Set([...sql.matchAll(placeholder)].map((match) => match[1]!))];
     return { name, title: sql.slice('-- '.length, sql.indexOf('\n')), sql, parameters };
   });

@@ -1,25 +1,36 @@
-import type { Config } from '../model/config/index.ts';
-import type { Layout } from '../model/layout.ts';
-import type { Environment } from '../model/secret.ts';
+import type { PartContext, RunningPart } from '../infra/host/part.ts';
+import { repeat } from '../infra/host/repeat.ts';
+import { whenAborted } from '../infra/host/until.ts';
 import type { Store } from '../model/store.ts';
+import { connectStore } from './connect.ts';
+import { pendingMigrations } from './schema/migrate.ts';
 
-export interface JobContext {
-  /** With access to the private tables. */
-  readonly store: Store;
-  readonly config: Config;
-  readonly layout: Layout;
-  readonly env: Environment;
-  readonly stopping: AbortSignal;
-  /** The stack is stopping, so nothing can be left for a later round. */
-  readonly isLastRound?: boolean;
-}
+/** One round of a job, with the owner's login. After the last round nothing can be left for later. */
+export type Round = (store: Store, stopping: AbortSignal, isLast: boolean) => Promise<unknown>;
 
-/** Recurring work on the store. Each file in `jobs/` exports one by default, and the `store` role runs them. */
-export interface Job {
-  /** The rest between rounds, in `collector.batch_interval`s: rows arrive no more often than that. */
-  readonly everyBatches: number;
-  /** Runs once before the collector starts. A failure stops `up`. */
-  prepare?(context: JobContext): Promise<void>;
-  /** A failure shows in `status`, and the job runs again. */
-  run(context: JobContext): Promise<void>;
+/**
+ * Repeats work on the store once that is migrated, with a rest of so many `collector.batch_interval`s: rows arrive no
+ * more often than that. A failure shows in `status`, and the work is tried again.
+ */
+export function startJob(context: PartContext, name: string, restBatches: number, round: Round): RunningPart {
+  const store = connectStore(context.config, context.env, 'admin');
+  let migrated = false;
+  const loop = repeat(restBatches * context.config.collector.batch_interval, async (stopping) => {
+    // The store's own part reports a store that is away or not migrated.
+    migrated ||= (await pendingMigrations(store).catch(() => undefined))?.length === 0;
+    if (migrated) await round(store, stopping, false);
+  });
+  return {
+    report: () => ({ warnings: loop.failure() ? [`The ${name} job failed: ${loop.failure()}`] : [] }),
+    async stop() {
+      const deadline = context.lastRoundDeadline();
+      const finish = async (): Promise<void> => {
+        await loop.stop();
+        // One more round takes in the last records, for whoever queries the store while `up` is not running.
+        if (migrated && !deadline.aborted) await round(store, deadline, true).catch(() => {});
+      };
+      await Promise.race([finish(), whenAborted(deadline)]);
+      await store.close();
+    },
+  };
 }

@@ -2,7 +2,7 @@ import { pendingMigrations } from './schema/migrate.ts';
 import type { PartialConfig } from '../model/config/index.ts';
 import { CheckError } from '../model/errors.ts';
 import type { Store } from '../model/store.ts';
-import type { Cli } from '../app/cli/context.ts';
+import type { Surroundings } from '../infra/host/part.ts';
 import { connectStore } from './connect.ts';
 import { borrowEmbedded } from './embedded/start.ts';
 
@@ -10,13 +10,13 @@ export { connectStore };
 
 /** Runs `work` on the store. If that is the embedded one and `up` is not running, it is started for that long. */
 export async function withStore<T>(
-  cli: Pick<Cli, 'env' | 'toolbox' | 'progress'>,
+  surroundings: Surroundings,
   config: PartialConfig,
   access: 'admin' | 'reader',
   work: (store: Store) => Promise<T>,
 ): Promise<T> {
-  const giveBack = config.store.url === undefined ? await borrowEmbedded(config, cli) : undefined;
-  const store = connectStore(config, cli.env, access);
+  const giveBack = config.store.url === undefined ? await borrowEmbedded(config, surroundings) : undefined;
+  const store = connectStore(config, surroundings.env, access);
   try {
     if (access === 'admin' && (await pendingMigrations(store)).length > 0) {
       throw new CheckError(

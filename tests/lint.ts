@@ -15,6 +15,7 @@ function check(command, args, options = {}) {
 check('prettier', ['--check', '--log-level', 'warn', '.']);
 check('tsc', []);
 check('eslint', ['--max-warnings', '0', '.']);
+check('node', ['tests/layout.ts']);
 
 const cargo = await cargoCommand(toolbox);
 for (const manifest of globSync('{bench,probes,proxy}/*/Cargo.toml', { cwd: packageRoot })) {

@@ -1,9 +1,9 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { packagePath } from '../../infra/files.ts';
 import { codeOf, messageOf, UserError } from '../../model/errors.ts';
 import { printable } from '../../model/text.ts';
-import { Cli, defaultConfigFile, type RegisterCommand } from './context.ts';
+import { Cli, defaultConfigFile, type RegisterCommand } from '../context.ts';
 
 const { version, description } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as {
   version: string;
@@ -22,14 +22,28 @@ const program = new Command('firstflight')
   .exitOverride();
 const cli = new Cli(program);
 
-/** Each file in `commands/` registers the command of its name. A run loads only the one that it needs. */
+const commands: Record<string, () => Promise<{ default: RegisterCommand }>> = {
+  bench: () => import('./commands/bench.ts'),
+  certs: () => import('./commands/certs.ts'),
+  demo: () => import('./commands/demo.ts'),
+  doctor: () => import('./commands/doctor.ts'),
+  init: () => import('./commands/init.ts'),
+  probe: () => import('./commands/probe.ts'),
+  query: () => import('./commands/query.ts'),
+  render: () => import('./commands/render.ts'),
+  report: () => import('./commands/report.ts'),
+  rollout: () => import('./commands/rollout.ts'),
+  sql: () => import('./commands/sql.ts'),
+  status: () => import('./commands/status.ts'),
+  up: () => import('./commands/up.ts'),
+  verdict: () => import('./commands/verdict.ts'),
+};
+
+/** A run loads only the command that it needs. Help and an unknown word need them all. */
 async function registerCommands(args: readonly string[]): Promise<void> {
-  const folder = new URL('commands/', import.meta.url);
-  const files = readdirSync(folder).filter((file) => file.endsWith('.ts'));
-  const asked = `${args.find((arg, index) => !arg.startsWith('-') && args[index - 1] !== '--config')}.ts`;
-  for (const file of files.includes(asked) ? [asked] : files.sort()) {
-    const module = (await import(new URL(file, folder).href)) as { default: RegisterCommand };
-    module.default(program, cli);
+  const asked = args.find((arg, index) => !arg.startsWith('-') && args[index - 1] !== '--config') ?? '';
+  for (const name of Object.hasOwn(commands, asked) ? [asked] : Object.keys(commands)) {
+    (await commands[name]!()).default(program, cli);
   }
 }
 

@@ -28,7 +28,7 @@ import { InputError, messageOf } from '../../model/errors.ts';
 import { layoutOf } from '../../model/layout.ts';
 import { readUserText } from '../../model/text.ts';
 import { stateLink } from '../../proxy/config/state.ts';
-import type { Cli } from '../cli/context.ts';
+import type { Cli } from '../context.ts';
 import { currentSplit } from '../../experiment/stages/split-file.ts';
 import { clickhouseFiles } from './clickhouse.ts';
 import { environmentTemplate, guide, variablesOf } from './guide.ts';

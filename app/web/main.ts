@@ -14,7 +14,7 @@ export interface WebLaunch {
 
 const { config, listen } = deserialize(readFileSync(process.argv[2]!)) as WebLaunch;
 const { env } = process;
-const server = await createWebServer(
+const server = createWebServer(
   {
     config,
     env,

@@ -1,5 +1,4 @@
 // The web app's /metrics.
-import type { CertificateSummary } from '../../certs/summary.ts';
 import type { Config } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
 import { currentSplit } from '../../experiment/stages/split-file.ts';
@@ -9,20 +8,10 @@ import { expirySamples } from '../../probes/monitor/certificate-metrics.ts';
 import { renderSamples, type Sample, sample } from '../../probes/monitor/scrape.ts';
 import { regionSamples, visitorSamples } from '../../probes/monitor/store-metrics.ts';
 
-/** The parts of `status --json` that are read here. */
-interface Details {
-  readonly edge?: {
-    readonly counts?: Readonly<Record<string, number>> | null;
-    readonly certificates?: readonly (CertificateSummary & { name: string; renewal_error: string | null })[];
-  };
-  readonly spool?: { readonly dropped_records?: number };
-  readonly beacon?: { readonly reports?: Readonly<Record<string, number>> };
-}
-
 async function statusSamples(config: Config): Promise<Sample[]> {
   const status = await readStatus(config);
   if (!status) throw new Error('up does not answer');
-  const { edge, spool, beacon } = status as Details;
+  const { edge, spool, beacon } = status;
   const certificates = (edge?.certificates ?? []).flatMap((certificate) => {
     const key = certificate.key_type.split('-')[0]?.toLowerCase();
     const labels = { target: `https://${config.hostname}`, certificate: certificate.name, key };

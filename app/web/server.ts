@@ -1,10 +1,22 @@
-import { readdirSync } from 'node:fs';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { InputError, messageOf, UserError } from '../../model/errors.ts';
 import { decodeText } from '../../model/text.ts';
 import { type Access, accessOf, checkAccess } from './access.ts';
 import { HttpError, json, type Reply, type Route, type Web } from './route.ts';
+import { dashboardRoutes } from './routes/dashboard.ts';
+import { healthRoutes } from './routes/health.ts';
+import { metricsRoutes } from './routes/metrics.ts';
+import { sqlRoutes } from './routes/sql.ts';
+import { verdictRoutes } from './routes/verdict.ts';
+
+const routes: readonly Route[] = [
+  ...dashboardRoutes,
+  ...healthRoutes,
+  ...metricsRoutes,
+  ...sqlRoutes,
+  ...verdictRoutes,
+];
 
 const largestBodyBytes = 256 << 10;
 
@@ -19,13 +31,12 @@ const everyReply = {
 };
 
 /** The web app, not yet listening. `log` is told of failures that are not the client's doing. */
-export async function createWebServer(web: Web, log: (message: string) => void): Promise<Server> {
+export function createWebServer(web: Web, log: (message: string) => void): Server {
   const access = accessOf(web.config.web, web.env);
-  const routes = await loadRoutes();
   return createServer((request, response) => {
     const gone = new AbortController();
     response.once('close', () => response.writableFinished || gone.abort());
-    answer(routes, access, web, request, gone.signal)
+    answer(access, web, request, gone.signal)
       .catch((error: unknown) => {
         const isExpected = error instanceof UserError || error instanceof HttpError || gone.signal.aborted;
         if (!isExpected) log(error instanceof Error ? (error.stack ?? error.message) : String(error));
@@ -37,22 +48,7 @@ export async function createWebServer(web: Web, log: (message: string) => void):
   });
 }
 
-async function loadRoutes(): Promise<Route[]> {
-  const folder = new URL('routes/', import.meta.url);
-  const files = readdirSync(folder).filter((file) => file.endsWith('.ts'));
-  const modules = await Promise.all(
-    files.sort().map((file) => import(new URL(file, folder).href) as Promise<{ default: Route[] }>),
-  );
-  return modules.flatMap((module) => module.default);
-}
-
-async function answer(
-  routes: readonly Route[],
-  access: Access,
-  web: Web,
-  request: IncomingMessage,
-  signal: AbortSignal,
-): Promise<Reply> {
+async function answer(access: Access, web: Web, request: IncomingMessage, signal: AbortSignal): Promise<Reply> {
   const url = request.url?.startsWith('/') ? URL.parse(`http://localhost${request.url}`) : null;
   if (!url) throw new HttpError(400, 'the request target must be a path');
   const atPath = routes.filter(({ path }) =>

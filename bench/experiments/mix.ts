@@ -2,7 +2,7 @@
 import { NoAnswerError } from '../../model/errors.ts';
 import type { Store } from '../../model/store.ts';
 import { findCode, groups } from '../../model/tls.ts';
-import { readSql } from '../../queries/named.ts';
+import { readSql } from '../../model/sql.ts';
 import { sqlTime } from '../../queries/scope.ts';
 import { sum } from '../estimate.ts';
 
@@ -92,7 +92,7 @@ export function mixOf(rows: readonly MixRow[], assumed: Assumed = {}): Mix {
 }
 
 export async function readMix(store: Store, from: Date, assumed: Assumed): Promise<Mix> {
-  return mixOf(await store.rows<MixRow>(readSql('bench/mix'), { from: sqlTime(from) }), assumed);
+  return mixOf(await store.rows<MixRow>(readSql(import.meta, 'mix'), { from: sqlTime(from) }), assumed);
 }
 
 /** With no store to ask: TLS 1.3 on X25519 throughout. */

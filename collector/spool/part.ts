@@ -7,7 +7,7 @@ import { deleteShipped, enforceLimit, listSpool, rotate, type SpoolFile } from '
 import { connectStore } from '../../store/connect.ts';
 import { appendEvent } from '../../infra/host/events.ts';
 import { repeat } from '../../infra/host/repeat.ts';
-import type { Service } from '../../infra/host/service.ts';
+import type { Part } from '../../infra/host/part.ts';
 
 const rotateEveryMs = 60_000;
 const largestFileBytes = 64e6;
@@ -17,7 +17,8 @@ const flushDeadlineMs = 15_000;
 const lowDiskBytes = 16e6;
 
 /** It stops after the edge and before the collector, so the edge's last records are in the store when `up` ends. */
-export default {
+export const spoolPart: Part = {
+  name: 'spool',
   role: 'edge',
   async start({ config, layout, env, edgeName, roles }) {
     makePrivateDir(layout.spool);
@@ -82,11 +83,13 @@ export default {
         ];
         return {
           details: {
-            files: files.length,
-            bytes,
-            limit_bytes: limitBytes,
-            dropped_records: dropped,
-            disk_free_bytes: freeBytes,
+            spool: {
+              files: files.length,
+              bytes,
+              limit_bytes: limitBytes,
+              dropped_records: dropped,
+              disk_free_bytes: freeBytes,
+            },
           },
           summary: [
             `${(bytes / 1e6).toFixed(1)} MB of logs on disk, ${dropped > 0 ? 'up to ' : ''}${dropped} records dropped`,
@@ -102,4 +105,4 @@ export default {
       },
     };
   },
-} satisfies Service;
+};

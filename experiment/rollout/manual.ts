@@ -7,6 +7,7 @@ import type { Environment } from '../../model/secret.ts';
 import { percentIn, samePercents, type Split, type Stage } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import type { Verdict } from '../../model/verdict.ts';
+import type { EdgeStatus } from '../../model/status.ts';
 import { readStatus } from '../../infra/host/status.ts';
 import { liveClaims } from './lease.ts';
 import { currentSplit, decidedStage, localRanks } from '../stages/split-file.ts';
@@ -44,8 +45,8 @@ function trySync({ config, store }: Operator): Promise<string | undefined> {
   return syncStages(config, store).then(() => undefined, messageOf);
 }
 
-async function localEdge(config: Config): Promise<{ split?: Split } | undefined> {
-  return (await readStatus(config))?.edge as { split?: Split } | undefined;
+async function localEdge(config: Config): Promise<EdgeStatus | undefined> {
+  return (await readStatus(config))?.edge;
 }
 
 async function awaitLocalEdge(config: Config): Promise<boolean | null> {

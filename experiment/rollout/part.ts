@@ -8,10 +8,9 @@ import { noteConfiguredStage } from '../stages/stages.ts';
 import { followStages, syncStages } from '../stages/sync.ts';
 import { deliverEvents } from './webhook.ts';
 import { repeat } from '../../infra/host/repeat.ts';
-import type { RoleReport } from '../../infra/host/part.ts';
-import type { Service } from '../../infra/host/service.ts';
+import type { Part, PartReport } from '../../infra/host/part.ts';
 
-function reportOf(config: Config, syncFailure: string | undefined, warnings: string[]): RoleReport {
+function reportOf(config: Config, syncFailure: string | undefined, warnings: string[]): PartReport {
   const decided = decidedStage(config);
   const split = splitOf(config.experiment, decided);
   const configured = configuredSplit(config.experiment).percents;
@@ -20,12 +19,14 @@ function reportOf(config: Config, syncFailure: string | undefined, warnings: str
   if (syncFailure) warnings.push(`The edge keeps its last split, since it cannot follow the rollout: ${syncFailure}`);
   return {
     details: {
-      ...split,
-      cause: decided?.cause ?? 'config',
-      decided_at: decided?.time ?? null,
-      config_percents: configured,
-      differs_from_config: differs,
-      following_store: syncFailure === undefined,
+      rollout: {
+        ...split,
+        cause: decided?.cause ?? 'config',
+        decided_at: decided?.time ?? null,
+        config_percents: configured,
+        differs_from_config: differs,
+        following_store: syncFailure === undefined,
+      },
     },
     summary: [
       `${describePercents(split.percents)} (${origin})`,
@@ -35,7 +36,8 @@ function reportOf(config: Config, syncFailure: string | undefined, warnings: str
   };
 }
 
-export default {
+export const rolloutPart: Part = {
+  name: 'rollout',
   role: 'edge',
   async start({ config, env }) {
     const store = connectForRollout(config, env);
@@ -51,7 +53,7 @@ export default {
         try {
           return reportOf(config, following.failure(), problem ? [problem] : []);
         } catch (error) {
-          return { details: {}, summary: [], warnings: [messageOf(error)] };
+          return { summary: [], warnings: [messageOf(error)] };
         }
       },
       async stop() {
@@ -60,4 +62,4 @@ export default {
       },
     };
   },
-} satisfies Service;
+};

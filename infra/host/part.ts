@@ -1,19 +1,21 @@
-import type { ProcessStatus } from '../process/supervisor.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
 import type { Address } from '../../model/address.ts';
 import type { Config } from '../../model/config/index.ts';
 import type { Layout } from '../../model/layout.ts';
 import type { Environment, Secret } from '../../model/secret.ts';
+import type { ProcessStatus, RoleName, StatusDetails } from '../../model/status.ts';
 
-/** In the order in which they start. They stop in the reverse order, so that each can flush into the one before. */
-export const roleNames = ['store', 'collector', 'edge', 'web'] as const;
-export type RoleName = (typeof roleNames)[number];
-
-export interface RoleContext {
-  readonly config: Config;
-  readonly layout: Layout;
+/** What a command lends to the code that it runs. */
+export interface Surroundings {
   readonly env: Environment;
   readonly toolbox: Toolbox;
+  /** Tells the user of a step that takes a while, or of trouble. */
+  progress(message: string): void;
+}
+
+export interface PartContext extends Surroundings {
+  readonly config: Config;
+  readonly layout: Layout;
   /** The roles that this `up` runs. */
   readonly roles: readonly RoleName[];
   /** `edge.name`, or the machine's host name. */
@@ -31,25 +33,33 @@ export interface RoleContext {
   deriveKey(purpose: string, bytes: number): Buffer;
   /** What OTLP clients send as their bearer token. */
   readonly collectorToken: Secret;
-  progress(message: string): void;
+  /** One deadline for all the work that parts do on the store as they stop. It runs from the first call. */
+  lastRoundDeadline(): AbortSignal;
 }
 
-export interface RoleReport {
-  /** Shown by `status --json` under the role's name. */
-  readonly details: Readonly<Record<string, unknown>>;
-  /** Shown by `status` as text. */
-  readonly summary: readonly string[];
+export interface PartReport {
+  /** Merged into `status --json`. */
+  readonly details?: StatusDetails;
+  /** Shown by `status` as text, behind the part's name. */
+  readonly summary?: readonly string[];
   /** What an operator should look into, each a sentence. */
   readonly warnings: readonly string[];
 }
 
-export interface RunningRole {
-  /** Undefined where the role has no process here, as with an existing ClickHouse. */
-  process(): ProcessStatus | undefined;
-  report(): Promise<RoleReport>;
+export interface RunningPart {
+  /** The child process, if the part has one on this machine. */
+  process?(): ProcessStatus | undefined;
+  /** A rejection makes `status` unhealthy. */
+  report?(): PartReport | Promise<PartReport>;
   /** Flushes, then stops. */
   stop(): Promise<void>;
 }
 
-/** Resolves once the role works. If it fails, it leaves nothing running. */
-export type Role = (context: RoleContext) => Promise<RunningRole>;
+/** Anything that `up` runs: a child process, a server or a recurring job. `app/up.ts` lists them in order. */
+export interface Part {
+  readonly name: string;
+  /** The part runs wherever this role does. */
+  readonly role: RoleName;
+  /** Resolves once the part works, or to undefined if the config has no use for it. A failure leaves nothing running. */
+  start(context: PartContext): Promise<RunningPart | undefined>;
+}

@@ -6,24 +6,8 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { makePrivateDir } from '../files.ts';
-import type { ProcessStatus } from '../process/supervisor.ts';
 import { CheckError, codeOf, messageOf } from '../../model/errors.ts';
-import type { RoleName } from './part.ts';
-
-/** Beside these keys, each role and service has its details under its own name. */
-export interface StackStatus {
-  /** Every role of this `up` has started, and works. */
-  readonly healthy: boolean;
-  /** Why it is not healthy. */
-  readonly problems: readonly string[];
-  readonly pid: number;
-  readonly roles: readonly RoleName[];
-  readonly processes: readonly ProcessStatus[];
-  readonly endpoints: Readonly<Record<string, string>>;
-  readonly summary: Readonly<Record<string, readonly string[]>>;
-  readonly warnings: readonly string[];
-  readonly [name: string]: unknown;
-}
+import type { StackStatus } from '../../model/status.ts';
 
 /** A socket's path has at most 107 bytes, so a deep data folder keeps its sockets under /tmp. */
 export function socketDirOf(dataDir: string): string {

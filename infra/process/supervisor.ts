@@ -4,6 +4,7 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
+import type { ProcessStatus } from '../../model/status.ts';
 import { makePrivateDir } from '../files.ts';
 import { lastLines, spawnKept, stopChild } from './child.ts';
 
@@ -22,15 +23,6 @@ export interface ProcessSpec {
   readonly stopTimeoutMs?: number;
   /** Told of each unexpected exit and recovery. */
   readonly notify?: (message: string) => void;
-}
-
-export interface ProcessStatus {
-  readonly name: string;
-  readonly pid: number | null;
-  readonly state: 'starting' | 'running' | 'restarting' | 'stopped';
-  readonly restarts: number;
-  readonly started_at: string | null;
-  readonly log: string;
 }
 
 export interface Supervised {

@@ -4,7 +4,8 @@ import type { PartialConfig } from '../../model/config/index.ts';
 import { UserError } from '../../model/errors.ts';
 import type { MonitorTarget } from '../monitor/check.ts';
 import type { Monitor } from './metrics.ts';
-import { type Plan, readCertificates } from './plan.ts';
+import type { Plan } from './plan.ts';
+import { readCertificates } from '../../certs/roots.ts';
 import type { VisitResult } from './prober.ts';
 
 const kinds: Record<string, 'rsa' | 'ecdsa' | undefined> = { rsa: 'rsa', ec: 'ecdsa' };

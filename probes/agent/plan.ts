@@ -1,5 +1,4 @@
 // From the config and the running stack to what the browsers visit.
-import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type Address, dialable, isLoopback, parseAddress } from '../../model/address.ts';
@@ -7,11 +6,11 @@ import type { PartialConfig } from '../../model/config/index.ts';
 import { type ProbesConfig, siteJourneys } from '../../model/config/probes.ts';
 import { CheckError, InputError } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
-import { decodeText, readUserFile } from '../../model/text.ts';
+import { readCertificates } from '../../certs/roots.ts';
 import { type Journey, loadJourneys } from '../journeys/journey.ts';
 import { type NetworkProfile, resolveNetwork } from '../link/profiles.ts';
 import { type DeviceProfile, resolveDevice } from '../link/device.ts';
-import type { StackStatus } from '../../infra/host/status.ts';
+import type { StackStatus } from '../../model/status.ts';
 
 /** A way into the site: an arm's probe port, or with neither field the target as DNS gives it. */
 export interface Entrance {
@@ -30,18 +29,6 @@ export interface Plan {
   readonly roots: readonly string[];
   readonly network: NetworkProfile | undefined;
   readonly device: DeviceProfile | undefined;
-}
-
-/** Each certificate of a PEM or DER file, as PEM. */
-export function readCertificates(file: string, what: string): string[] {
-  const bytes = readUserFile(file, what);
-  const blocks = [...decodeText(bytes).matchAll(/-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----/g)];
-  const encoded = blocks.length > 0 ? blocks.map(([, body]) => Buffer.from(body!, 'base64')) : [bytes];
-  try {
-    return encoded.map((der) => new X509Certificate(der).toString());
-  } catch {
-    throw new InputError(`${what} ${file} is not a certificate in PEM or DER`);
-  }
 }
 
 function rootsOf({ probes, certificates = {} }: PartialConfig): string[] {

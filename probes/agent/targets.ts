@@ -1,5 +1,5 @@
 import type { MonitorConfig } from '../../model/config/monitor.ts';
-import { readCertificates } from './plan.ts';
+import { readCertificates } from '../../certs/roots.ts';
 import type { MonitorTarget } from '../monitor/check.ts';
 
 /** Those of `monitor.targets`, with their roots read. */

@@ -3,17 +3,18 @@ import { createServer } from 'node:http';
 import { sendPageLoads } from '../delivery/collector.ts';
 import type { PageLoad } from '../delivery/page-load.ts';
 import { repeat } from '../../infra/host/repeat.ts';
-import type { Service } from '../../infra/host/service.ts';
+import type { Part } from '../../infra/host/part.ts';
+import { beaconEndpoint, outcomes } from './endpoint.ts';
+import { BeaconQueue } from './queue.ts';
+import { localCollector } from '../delivery/destination.ts';
 
 /** Takes the reports of visitors' browsers from the edge, and passes them to the collector. */
-export default {
+export const beaconPart: Part = {
+  name: 'beacon',
   role: 'edge',
   async start(context) {
     const { config, env } = context;
     if (!config.beacon.enabled) return undefined;
-    const { beaconEndpoint, outcomes } = await import('./endpoint.ts');
-    const { BeaconQueue } = await import('./queue.ts');
-    const { destinationOf } = await import('../delivery/destination.ts');
 
     const queue = new BeaconQueue();
     const reports = Object.fromEntries(outcomes.map((outcome) => [outcome, 0]));
@@ -29,15 +30,14 @@ export default {
     await once(server.listen(await context.listenOn('beacon')), 'listening');
 
     async function send(pages: readonly PageLoad[]): Promise<void> {
-      const collector = destinationOf(config, env, undefined);
-      if (!collector) throw new Error('no collector has run in this data folder');
-      await sendPageLoads(collector(), pages);
+      // Not `probes.collector.url`: that is for agents, which may share this config.
+      await sendPageLoads(localCollector(config, env), pages);
     }
     const delivery = repeat(1000, () => queue.drain(send));
 
     return {
       report: () => ({
-        details: { reports, waiting: queue.waiting, dropped: queue.dropped },
+        details: { beacon: { reports, waiting: queue.waiting, dropped: queue.dropped } },
         summary: [`${reports.accepted} reports accepted, ${reports.rate_limited} over the rate limit`],
         warnings: [
           ...(delivery.failure() ? [`Beacon reports wait for the collector: ${delivery.failure()}`] : []),
@@ -51,4 +51,4 @@ export default {
       },
     };
   },
-} satisfies Service;
+};

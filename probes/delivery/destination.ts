@@ -6,8 +6,8 @@ import { type Environment, secretFromEnvironment } from '../../model/secret.ts';
 import type { Collector } from './collector.ts';
 import { recordedEndpoints } from '../../infra/host/endpoints.ts';
 import { secretsOf } from '../../infra/host/secrets.ts';
-import type { StackStatus } from '../../infra/host/status.ts';
-import { readCertificates } from '../agent/plan.ts';
+import type { StackStatus } from '../../model/status.ts';
+import { readCertificates } from '../../certs/roots.ts';
 
 export const tokenVariable = 'FIRSTFLIGHT_COLLECTOR_TOKEN';
 
@@ -30,7 +30,7 @@ function remoteCollector(url: string, config: PartialConfig, env: Environment): 
 }
 
 /** Read for each delivery: a restart may move the port, and a renewal changes the certificate. */
-function localCollector(config: PartialConfig, env: Environment): Collector {
+export function localCollector(config: PartialConfig, env: Environment): Collector {
   const address = parseAddress(recordedEndpoints(config.data_dir).collector ?? '');
   if (!address) throw new Error('its address is not recorded in the data folder');
   const { tls } = config.collector;

@@ -1,10 +1,11 @@
 import { startSite } from './server.ts';
-import type { Service } from '../../infra/host/service.ts';
+import type { Part } from '../../infra/host/part.ts';
 
 /** The upstream that `edge.upstream: demo` stands for. */
-export default {
+export const sitePart: Part = {
+  name: 'site',
   role: 'edge',
   async start(context) {
     return context.config.edge.upstream === 'demo' ? startSite(await context.listenOn('site')) : undefined;
   },
-} satisfies Service;
+};

@@ -15,7 +15,7 @@ import type { Layout } from '../../model/layout.ts';
 import type { Environment } from '../../model/secret.ts';
 import { printable } from '../../model/text.ts';
 import { repeat } from '../../infra/host/repeat.ts';
-import type { RoleReport } from '../../infra/host/part.ts';
+import type { EdgeReport } from './health.ts';
 
 export interface ServedCertificate {
   readonly name: string;
@@ -36,7 +36,7 @@ export interface ServedCertificate {
 export interface EdgeCertificates {
   /** By the config's name, for those that an arm uses. */
   served(): Record<string, ServedCertificate>;
-  report(): RoleReport;
+  report(): EdgeReport<'certificates'>;
   stop(): Promise<void>;
 }
 
@@ -181,7 +181,11 @@ function servedOf({ name, dir, bundle }: Watched): ServedCertificate {
   };
 }
 
-function reportOf(watched: readonly Watched[], config: Config, failure: string | undefined): RoleReport {
+function reportOf(
+  watched: readonly Watched[],
+  config: Config,
+  failure: string | undefined,
+): EdgeReport<'certificates'> {
   const problems = [
     ...watched.flatMap(({ bundle }) => checkBundle(bundle, expectationOf(config, new Date()))),
     ...checkArms(config.experiment.arms, new Map(watched.map(({ name, bundle }) => [name, bundle]))),

@@ -1,15 +1,22 @@
 // What Envoy's own counters say about the edge and about its records.
 import { availableParallelism } from 'node:os';
-import type { RoleReport } from '../../infra/host/part.ts';
+import type { EdgeCounts, EdgeStatus, ResumptionCheck } from '../../model/status.ts';
 import { sumOf } from './admin.ts';
 import type { RunningEnvoy } from './envoy.ts';
 
 type Stats = Record<string, number>;
 
+/** What one piece of the edge adds to `status`. */
+export interface EdgeReport<Key extends keyof EdgeStatus> {
+  readonly details: Pick<EdgeStatus, Key>;
+  readonly summary: readonly string[];
+  readonly warnings: readonly string[];
+}
+
 const listener = '^listener\\.(public|probe_.+)\\.';
 
 /** Since Envoy started. Each is the sum of the statistics that match. */
-const counted = {
+const counted: Record<keyof EdgeCounts, string> = {
   connections_accepted: `${listener}downstream_cx_total$`,
   open_connections: `${listener}downstream_cx_active$`,
   handshakes: `${listener}ssl\\.handshake$`,
@@ -19,20 +26,11 @@ const counted = {
   rejected_secrets: '^sds\\..*\\.(key_rotation_failed|update_rejected)$',
   log_write_failures: '^filesystem\\.write_failed$',
 };
-type Counts = Record<keyof typeof counted, number>;
 
-function countsOf(stats: Stats): Counts {
+function countsOf(stats: Stats): EdgeCounts {
   const totals = Object.fromEntries(Object.entries(stats).filter(([name]) => !/\.worker_\d+\.downstream/.test(name)));
   const entries = Object.entries(counted).map(([name, pattern]) => [name, sumOf(totals, new RegExp(pattern))]);
-  return Object.fromEntries(entries) as Counts;
-}
-
-export interface ResumptionCheck {
-  readonly envoy: number;
-  readonly module: number;
-  /** Handshakes for which the module could not tell. */
-  readonly unknown: number;
-  readonly agrees: boolean;
+  return Object.fromEntries(entries) as Record<keyof EdgeCounts, number>;
 }
 
 /**
@@ -51,7 +49,7 @@ export function checkResumption(before: Stats, during: Stats, after: Stats, work
 const withoutModule = 'resumed, cert_key, ecdsa_capable, handshake_bytes_sent, rtt_us and retransmits are NULL';
 
 /** A site that was down for a moment last week is no longer worth a warning. Lost records always are. */
-const troubles: { count: keyof Counts; shownForMs: number; text: (count: number) => string }[] = [
+const troubles: { count: keyof EdgeCounts; shownForMs: number; text: (count: number) => string }[] = [
   {
     count: 'upstream_connect_failures',
     shownForMs: 60_000,
@@ -76,7 +74,7 @@ const troubles: { count: keyof Counts; shownForMs: number; text: (count: number)
 
 export class EdgeHealth {
   readonly #envoy: RunningEnvoy;
-  readonly #changed = new Map<keyof Counts, { value: number; atMs: number }>();
+  readonly #changed = new Map<keyof EdgeCounts, { value: number; atMs: number }>();
 
   constructor(envoy: RunningEnvoy) {
     this.#envoy = envoy;
@@ -95,7 +93,7 @@ export class EdgeHealth {
     return stats;
   }
 
-  async report(): Promise<RoleReport> {
+  async report(): Promise<EdgeReport<'module' | 'counts' | 'resumption_check'>> {
     const { model, moduleProblem } = this.#envoy;
     const loaded = model.recorder.kind === 'module';
     const module = { loaded, reason: loaded ? null : (moduleProblem ?? 'edge.module is false') };

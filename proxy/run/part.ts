@@ -6,7 +6,7 @@ import { describePercents } from '../../model/split.ts';
 import { currentSplit } from '../../experiment/stages/split-file.ts';
 import { appendEvent } from '../../infra/host/events.ts';
 import { repeat } from '../../infra/host/repeat.ts';
-import type { Role, RoleContext, RunningRole } from '../../infra/host/part.ts';
+import type { Part, PartContext, RunningPart } from '../../infra/host/part.ts';
 import { AddressWatch } from './addresses.ts';
 import { type EdgeCertificates, startCertificates } from './certificates.ts';
 import { startEnvoy } from './envoy.ts';
@@ -14,13 +14,13 @@ import { EdgeHealth } from './health.ts';
 import { LiveSplit } from './split.ts';
 import { TlsContexts } from './contexts.ts';
 
-function upstreamOf({ config, endpoints }: RoleContext): string {
+function upstreamOf({ config, endpoints }: PartContext): string {
   if (config.edge.upstream !== 'demo') return config.edge.upstream;
   if (!endpoints.site) throw new CheckError('edge.upstream is demo, but the test site is not running');
   return `http://${formatAddress(endpoints.site)}`;
 }
 
-async function startEdge(context: RoleContext, certificates: EdgeCertificates): Promise<RunningRole> {
+async function startEdge(context: PartContext, certificates: EdgeCertificates): Promise<RunningPart> {
   const { config, layout, edgeName } = context;
   const listen = await context.listenOn('edge', config.edge.listen);
   const probes: Record<string, Address> = {};
@@ -77,14 +77,14 @@ async function startEdge(context: RoleContext, certificates: EdgeCertificates): 
   return {
     process: () => envoy.status(),
     async report() {
-      const parts = [await health.report(), certificates.report()];
+      const parts = [await health.report(), certificates.report()] as const;
       const failures = Object.entries(chores).flatMap(([what, chore]) => {
         const failure = chore.failure();
         return failure ? [`The edge cannot ${what}: ${failure}`] : [];
       });
       const { experiment, percents } = split.loaded;
       return {
-        details: Object.assign({ name: edgeName, split: split.loaded }, ...parts.map(({ details }) => details)),
+        details: { edge: { name: edgeName, split: split.loaded, ...parts[0].details, ...parts[1].details } },
         summary: [`${experiment}: ${describePercents(percents)}`, ...parts.flatMap(({ summary }) => summary)],
         warnings: [...parts.flatMap(({ warnings }) => warnings), ...failures, addresses.warning() ?? []].flat(),
       };
@@ -99,12 +99,16 @@ async function startEdge(context: RoleContext, certificates: EdgeCertificates): 
   };
 }
 
-export const edgeRole: Role = async (context) => {
-  const certificates = await startCertificates(context);
-  try {
-    return await startEdge(context, certificates);
-  } catch (error) {
-    await certificates.stop();
-    throw error;
-  }
+export const edgePart: Part = {
+  name: 'edge',
+  role: 'edge',
+  async start(context) {
+    const certificates = await startCertificates(context);
+    try {
+      return await startEdge(context, certificates);
+    } catch (error) {
+      await certificates.stop();
+      throw error;
+    }
+  },
 };

@@ -1,11 +1,14 @@
+import type { Part } from '../../infra/host/part.ts';
+import { startJob } from '../../store/job.ts';
 import { dashboardRollups } from './dashboard.ts';
-import { refreshPeriods } from './periods.ts';
 import { refreshOptions } from './options.ts';
-import type { Job } from '../../store/job.ts';
+import { refreshPeriods } from './periods.ts';
 
-export default {
-  everyBatches: 5,
-  async run({ store, config, stopping, isLastRound }) {
-    await refreshPeriods(store, dashboardRollups, refreshOptions(store, config, !isLastRound, stopping));
-  },
-} satisfies Job;
+export const dashboardRollupsPart: Part = {
+  name: 'dashboard-rollups',
+  role: 'store',
+  start: async (context) =>
+    startJob(context, 'dashboard-rollups', 5, (store, stopping, isLast) =>
+      refreshPeriods(store, dashboardRollups, refreshOptions(store, context.config, !isLast, stopping)),
+    ),
+};

@@ -1,13 +1,16 @@
+import type { Part } from '../../infra/host/part.ts';
+import { startJob } from '../../store/job.ts';
 import { joinPieces, refreshSpans } from './build.ts';
 import { refreshOptions } from './options.ts';
-import type { Job } from '../../store/job.ts';
 
-export default {
+export const verdictRollupsPart: Part = {
+  name: 'verdict-rollups',
+  role: 'store',
   // A verdict works off a small backlog itself, so this only has to keep a busy store close.
-  everyBatches: 12,
-  async run({ store, config, stopping }) {
-    const options = refreshOptions(store, config, true, stopping);
-    await refreshSpans(store, options);
-    await joinPieces(store, options);
-  },
-} satisfies Job;
+  start: async (context) =>
+    startJob(context, 'verdict-rollups', 12, async (store, stopping) => {
+      const options = refreshOptions(store, context.config, true, stopping);
+      await refreshSpans(store, options);
+      await joinPieces(store, options);
+    }),
+};

@@ -13,13 +13,11 @@ import type { Address } from '../../model/address.ts';
 import type { PartialConfig } from '../../model/config/index.ts';
 import { CheckError } from '../../model/errors.ts';
 import { layoutOf } from '../../model/layout.ts';
-import type { Cli } from '../../app/cli/context.ts';
+import type { Surroundings } from '../../infra/host/part.ts';
 import { claimEndpoint } from '../../infra/host/endpoints.ts';
 import { connectStore } from '../connect.ts';
 import { embeddedPassword, loginOf } from '../login.ts';
 import { prepareStore } from '../schema/prepare.ts';
-
-type Surroundings = Pick<Cli, 'env' | 'toolbox' | 'progress'>;
 
 const waitForOtherMs = 120_000;
 const lockOf = (config: PartialConfig, name: string): string => join(config.data_dir, `store-${name}.lock`);

@@ -1,10 +1,14 @@
+import type { Part } from '../../infra/host/part.ts';
+import { startJob } from '../job.ts';
 import { nameClients } from './clients.ts';
-import type { Job } from '../job.ts';
 
-/** Whatever builds a rollup names the clients itself first. */
+/** The rest on a busy store. It can be long, since whatever builds a rollup first names the clients itself. */
 const busyRestMs = 90_000;
 
-export default {
-  everyBatches: 3,
-  run: ({ store, stopping }) => nameClients(store, stopping, busyRestMs),
-} satisfies Job;
+/** Gives each new User-Agent its family, version and device. */
+export const clientsPart: Part = {
+  name: 'clients',
+  role: 'store',
+  start: async (context) =>
+    startJob(context, 'clients', 3, (store, stopping) => nameClients(store, stopping, busyRestMs)),
+};

@@ -2,7 +2,8 @@
 import { type Command, Option } from 'commander';
 import { parseDuration, parsePercent, parseSize } from '../../../model/config/fields.ts';
 import type { TlsVersion } from '../../../bench/load/runner.ts';
-import { parsedAs, positiveInteger } from '../context.ts';
+import { oldGroups } from '../../../bench/choices.ts';
+import { parsedAs, positiveInteger } from '../../context.ts';
 
 export interface CommonOptions {
   readonly quick?: boolean;
@@ -12,19 +13,6 @@ export interface CommonOptions {
   readonly json?: boolean;
 }
 
-/** What to compare, and on which server. */
-export interface Choices {
-  readonly key?: readonly string[];
-  readonly server?: 'edge' | 'apache';
-  readonly target?: URL;
-  readonly serverPid?: readonly number[];
-  readonly tls?: TlsVersion;
-  readonly group?: readonly string[];
-  readonly cipher?: string;
-  readonly verify?: boolean;
-  readonly ca?: string;
-}
-
 export interface WorkloadOptions {
   readonly pageSize?: readonly number[];
   readonly reuse?: readonly number[];
@@ -32,7 +20,6 @@ export interface WorkloadOptions {
   readonly concurrency?: number;
 }
 
-export const oldGroups = ['secp160r1', 'P-192', 'P-224'];
 const groupNames = ['X25519', 'X25519MLKEM768', 'P-256', 'P-384', 'P-521', ...oldGroups];
 export const primitiveKeys = [
   ...[1024, 1536, 2048, 3072, 4096].map((bits) => `RSA-${bits}`),

@@ -3,7 +3,7 @@ import { accessSync, constants, statSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { InputError, messageOf, NoAnswerError } from '../../../model/errors.ts';
 import { resolveNetwork } from '../../../probes/link/profiles.ts';
-import type { Cli } from '../context.ts';
+import type { Cli } from '../../context.ts';
 import { withStore } from '../../../store/open.ts';
 import { startSubjects } from '../../../bench/choose.ts';
 import { measureCapacity } from '../../../bench/experiments/capacity.ts';
@@ -13,7 +13,8 @@ import { measureNetworks, measureSlowClient } from '../../../bench/experiments/n
 import { measurePrimitives } from '../../../bench/experiments/primitives.ts';
 import { measureThroughput, splitCosts, type Workload } from '../../../bench/experiments/throughput.ts';
 import { type Lab, withLab } from '../../../bench/lab.ts';
-import { type Choices, type CommonOptions, primitiveKeys, type WorkloadOptions } from './options.ts';
+import { type CommonOptions, primitiveKeys, type WorkloadOptions } from './options.ts';
+import type { Choices } from '../../../bench/choices.ts';
 import { type Outcome, toJson, toText } from '../../../bench/present/output.ts';
 import * as present from '../../../bench/present/sections.ts';
 import { startApache } from '../../../bench/servers/apache.ts';

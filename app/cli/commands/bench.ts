@@ -12,7 +12,7 @@ import {
   withCommonOptions,
   withWorkload,
 } from '../bench/options.ts';
-import { parsedAs, type RegisterCommand } from '../context.ts';
+import { parsedAs, type RegisterCommand } from '../../context.ts';
 
 const load = () => import('../bench/subcommands.ts');
 

@@ -8,7 +8,7 @@ import type { Bundle } from '../../../certs/read.ts';
 import { hostname } from '../../../model/config/fields.ts';
 import { InputError } from '../../../model/errors.ts';
 import { printable } from '../../../model/text.ts';
-import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../context.ts';
+import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 interface IssueOptions {

@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import type { DemoOptions } from '../../demo/run.ts';
-import type { RegisterCommand } from '../context.ts';
+import type { RegisterCommand } from '../../context.ts';
 
 export default ((program, cli) => {
   program

@@ -14,7 +14,7 @@ import { linkTool } from '../../../infra/tools/links.ts';
 import type { Tool } from '../../../infra/tools/toolbox.ts';
 import { messageOf, UserError } from '../../../model/errors.ts';
 import { linkObstacle } from '../../../probes/link/open.ts';
-import { type Cli, defaultConfigFile, type RegisterCommand } from '../context.ts';
+import { type Cli, defaultConfigFile, type RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 interface Finding {

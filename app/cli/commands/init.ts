@@ -5,8 +5,8 @@ import { hostname, httpUrl } from '../../../model/config/fields.ts';
 import { parseConfig } from '../../../model/config/index.ts';
 import { InputError } from '../../../model/errors.ts';
 import { configTemplate } from '../../init/template.ts';
-import { parsedAs, type RegisterCommand } from '../context.ts';
-import { shellWord } from '../shell.ts';
+import { parsedAs, type RegisterCommand } from '../../context.ts';
+import { shellWord } from '../../../infra/shell.ts';
 
 const loopback = '127.0.0.1';
 const usualOrFree = async (port: number): Promise<number> =>

@@ -6,7 +6,7 @@ import type { PartialConfig } from '../../../model/config/index.ts';
 import * as probes from '../../../model/config/probes.ts';
 import { printable, printableJson } from '../../../model/text.ts';
 import type { VisitResult } from '../../../probes/agent/prober.ts';
-import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../context.ts';
+import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../../context.ts';
 
 interface Flags {
   once?: boolean;

@@ -4,7 +4,7 @@ import { InputError } from '../../../model/errors.ts';
 import { type NamedQuery, namedQueries, namedQuery, withValues } from '../../../queries/named.ts';
 import { parametersOf } from '../../../queries/scope.ts';
 import { filterNames, type Filters, scopeOf } from '../../../queries/scope-options.ts';
-import { type Cli, parsedAs, type RegisterCommand } from '../context.ts';
+import { type Cli, parsedAs, type RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 interface Options extends Filters {

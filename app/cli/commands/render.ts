@@ -1,6 +1,6 @@
 import { httpUrl, name } from '../../../model/config/fields.ts';
 import type { RenderOptions } from '../../render/render.ts';
-import { parsedAs, type RegisterCommand } from '../context.ts';
+import { parsedAs, type RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 const region = parsedAs('a name such as eu-west', (text) => name.safeParse(text).data);

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { RegisterCommand } from '../context.ts';
+import type { RegisterCommand } from '../../context.ts';
 
 export default ((program, cli) => {
   program

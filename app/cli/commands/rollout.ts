@@ -5,7 +5,7 @@ import { CheckError, messageOf } from '../../../model/errors.ts';
 import { describePercents } from '../../../model/split.ts';
 import { printable } from '../../../model/text.ts';
 import type { Change, Operator } from '../../../experiment/rollout/manual.ts';
-import { type Cli, parsedAs, type RegisterCommand } from '../context.ts';
+import { type Cli, parsedAs, type RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 interface Options {

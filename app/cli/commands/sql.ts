@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../../../model/errors.ts';
 import { decodeText, readUserText } from '../../../model/text.ts';
-import type { RegisterCommand } from '../context.ts';
+import type { RegisterCommand } from '../../context.ts';
 
 interface Options {
   file?: string;

@@ -1,6 +1,7 @@
 import { printable } from '../../../model/text.ts';
-import { readStatus, type StackStatus } from '../../../infra/host/status.ts';
-import type { RegisterCommand } from '../context.ts';
+import { readStatus } from '../../../infra/host/status.ts';
+import type { StackStatus } from '../../../model/status.ts';
+import type { RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 function describe(status: StackStatus): string {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import { type RoleName, roleNames } from '../../../infra/host/part.ts';
-import { parsedAs, type RegisterCommand } from '../context.ts';
+import { type RoleName, roleNames } from '../../../model/status.ts';
+import { parsedAs, type RegisterCommand } from '../../context.ts';
 
 const roleList = parsedAs(`a list such as edge,collector, from ${roleNames.join(', ')}`, (text) => {
   const roles = text.split(',').map((role) => role.trim());

@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import { parseDuration } from '../../../model/config/fields.ts';
 import { exitCodes } from '../../../model/verdict.ts';
-import { parsedAs, type RegisterCommand } from '../context.ts';
+import { parsedAs, type RegisterCommand } from '../../context.ts';
 
 interface Options {
   json?: boolean;

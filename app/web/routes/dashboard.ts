@@ -53,7 +53,7 @@ const shell = (): Reply => ({
   body: readFileSync(packagePath('app/web/client/index.html')),
 });
 
-export default [
+export const dashboardRoutes: Route[] = [
   ...['/', '/rollout', '/compare', '/monitor', '/sql', '/health'].map((path): Route => ({
     method: 'GET',
     path,
@@ -81,4 +81,4 @@ export default [
       return { type: 'image/jpeg', body: readFileSync(file), headers: { 'cache-control': 'private, max-age=3600' } };
     },
   },
-] satisfies Route[];
+];

@@ -1,4 +1,5 @@
-import { readStatus, type StackStatus } from '../../../infra/host/status.ts';
+import { readStatus } from '../../../infra/host/status.ts';
+import type { StackStatus } from '../../../model/status.ts';
 import { type Route, text } from '../route.ts';
 
 /** Problems may hold paths and host names, which only those with the token should see. */
@@ -9,7 +10,7 @@ function reasonOf(status: StackStatus | undefined, needsToken: boolean): string 
   return reasons.join('\n') || 'a role is not ready; see firstflight status';
 }
 
-export default [
+export const healthRoutes: Route[] = [
   { method: 'GET', path: '/livez', open: true, handle: () => text('ok\n') },
   {
     method: 'GET',
@@ -20,4 +21,4 @@ export default [
       return status?.healthy ? text('ok\n') : text(`${reasonOf(status, config.web.token_env !== undefined)}\n`, 503);
     },
   },
-] satisfies Route[];
+];

@@ -4,7 +4,7 @@ import type { Route } from '../route.ts';
 
 let metrics: (() => Promise<string>) | undefined;
 
-export default [
+export const metricsRoutes: Route[] = [
   {
     method: 'GET',
     path: '/metrics',
@@ -13,4 +13,4 @@ export default [
       return { type: metricsContentType, body: await metrics() };
     },
   },
-] satisfies Route[];
+];

@@ -84,7 +84,7 @@ async function runStatement(request: WebRequest, text: string, web: Web): Promis
   }
 }
 
-export default [
+export const sqlRoutes: Route[] = [
   {
     method: 'POST',
     path: '/api/sql',
@@ -119,4 +119,4 @@ export default [
           ORDER BY t.name != 'handshakes', t.name`),
       ),
   },
-] satisfies Route[];
+];

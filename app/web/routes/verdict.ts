@@ -47,9 +47,9 @@ function flaggerHook(name: string, isYes: (answer: Answer) => boolean): Route {
   };
 }
 
-export default [
+export const verdictRoutes: Route[] = [
   { method: 'GET', path: '/api/verdict', handle: async (_, web) => json(await answer(web)) },
   { method: 'GET', path: '/api/decision', handle: async (_, web) => json(brief(await answer(web))) },
   flaggerHook('gate', ({ decision, aborted }) => decision === 'advance' && !aborted),
   flaggerHook('rollback', ({ decision, aborted }) => decision === 'rollback' || aborted),
-] satisfies Route[];
+];

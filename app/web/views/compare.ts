@@ -2,7 +2,7 @@ import type { Config } from '../../../model/config/index.ts';
 import type { Store } from '../../../model/store.ts';
 import { type Answer, askTraffic, planReading } from '../../../queries/dashboard.ts';
 import { type Distribution, distributionsOf } from '../../../queries/distribution.ts';
-import { namedQuery, readSql, withValues } from '../../../queries/named.ts';
+import { namedQuery, readQuery, withValues } from '../../../queries/named.ts';
 import { parametersOf, type Scope } from '../../../queries/scope.ts';
 import { changesBy, comparisons, type SegmentRow } from '../../../queries/comparison/intervals.ts';
 import { type Filters, scopeOf } from '../../../queries/scope-options.ts';
@@ -80,7 +80,7 @@ export const grid = segmentsOf('compare-by-client-and-network');
 export const choices: View<Record<string, string[]>> = async ({ admin, config }, filters, signal) => {
   const { experiment } = scopeOf(config, { experiment: filters.experiment });
   const rows = await admin.rows<{ filter: string; value: string }>(
-    readSql('dashboard/choices'),
+    readQuery('dashboard/choices'),
     { experiment },
     { signal },
   );

@@ -1,12 +1,20 @@
 import { type Answer, ask } from '../../../queries/dashboard.ts';
-import { readSql } from '../../../queries/named.ts';
-import { readStatus, type StackStatus } from '../../../infra/host/status.ts';
+import { readQuery } from '../../../queries/named.ts';
+import { readStatus } from '../../../infra/host/status.ts';
+import type { StackStatus } from '../../../model/status.ts';
+import type { EdgeStatus } from '../../../model/status.ts';
 import type { View } from './view.ts';
 
 /** What the `up` on this machine says. A role that it does not run is missing. */
-export interface LocalStatus extends Pick<StackStatus, 'healthy' | 'problems' | 'warnings' | 'processes'> {
-  readonly collector?: { queue_bytes?: number; queue_limit_bytes?: number; failed_records?: number };
-  readonly edge?: { resumption_check?: { envoy: number; module: number; unknown: number; agrees: boolean } | null };
+export interface LocalStatus extends Pick<
+  StackStatus,
+  'healthy' | 'problems' | 'warnings' | 'processes' | 'collector'
+> {
+  readonly edge: Partial<Pick<EdgeStatus, 'resumption_check'>>;
+}
+
+function localOf({ healthy, problems, warnings, processes, collector, edge }: StackStatus): LocalStatus {
+  return { healthy, problems, warnings, processes, collector, edge: { resumption_check: edge?.resumption_check } };
 }
 
 export interface EdgeRow {
@@ -31,7 +39,7 @@ export interface HealthData {
 }
 
 export const health: View<HealthData> = async ({ admin, config }, _filters, signal) => {
-  const answer = <Row>(name: string): Promise<Answer<Row>> => ask(admin, readSql(`dashboard/${name}`), {}, signal);
+  const answer = <Row>(name: string): Promise<Answer<Row>> => ask(admin, readQuery(`dashboard/${name}`), {}, signal);
   const readStored = async (): Promise<HealthData['stored']> => ({
     edges: await answer('edges'),
     deliveries: await answer('deliveries'),
@@ -42,18 +50,9 @@ export const health: View<HealthData> = async ({ admin, config }, _filters, sign
     () => false,
   );
   const [status, stored] = await Promise.all([readStatus(config), isUp ? readStored() : null]);
-  const { healthy, problems, warnings, processes, collector, edge } = (status ?? {}) as LocalStatus;
-  const local = {
-    healthy,
-    problems,
-    warnings,
-    processes,
-    collector,
-    edge: { resumption_check: edge?.resumption_check },
-  };
   return {
     now: new Date().toISOString(),
-    local: status ? local : null,
+    local: status ? localOf(status) : null,
     stale_after_ms: config.verdict.stale_after,
     stored,
   };

@@ -1,11 +1,12 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expectationOf, inspect, namesInUse } from '../../../certs/check-config.ts';
-import { type CertificateSummary, summarise } from '../../../certs/summary.ts';
+import { summarise } from '../../../certs/summary.ts';
+import type { CertificateSummary } from '../../../model/status.ts';
 import type { Config } from '../../../model/config/index.ts';
 import { layoutOf } from '../../../model/layout.ts';
 import { type Answer, ask } from '../../../queries/dashboard.ts';
-import { namedQuery, readSql } from '../../../queries/named.ts';
+import { namedQuery, readQuery } from '../../../queries/named.ts';
 import { dayMs, parametersOf, stepFor } from '../../../queries/scope.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { readStatus } from '../../../infra/host/status.ts';
@@ -67,8 +68,8 @@ export const probes: View<ProbesData | null> = async ({ admin, config }, filters
   const values = parametersOf({ ...scope, stepMs });
   const [availability, visits, failures] = await Promise.all([
     ask<AvailabilityRow>(admin, namedQuery('probe-availability').sql, values, signal),
-    ask<VisitsRow>(admin, readSql('dashboard/visits'), values, signal),
-    ask<FailedPage>(admin, readSql('dashboard/failed-pages'), values, signal),
+    ask<VisitsRow>(admin, readQuery('dashboard/visits'), values, signal),
+    ask<FailedPage>(admin, readQuery('dashboard/failed-pages'), values, signal),
   ]);
   const rows = failures.rows.map((row) =>
     screenshotFile(config, row.screenshot) ? row : { ...row, screenshot: null },
@@ -91,10 +92,9 @@ export interface CertificateRow {
 export const certificates: View<{ now: string; rows: CertificateRow[] }> = async ({ config, env }) => {
   const now = new Date();
   // After a bad renewal the edge keeps the old certificate, so the file is not what visitors get.
-  const edge = (await readStatus(config))?.edge as
-    { certificates?: (CertificateSummary & { name: string })[] } | undefined;
+  const edge = (await readStatus(config))?.edge;
   const rows = namesInUse(config).map((name): CertificateRow => {
-    const served = edge?.certificates?.find((certificate) => certificate.name === name);
+    const served = edge?.certificates.find((certificate) => certificate.name === name);
     const bundle = served ? undefined : inspect(config.certificates[name]!, env, expectationOf(config, now)).bundle;
     const found = served ?? (bundle && summarise(bundle));
     const arms = Object.entries(config.experiment.arms).filter(([, arm]) => arm.certificates.includes(name));

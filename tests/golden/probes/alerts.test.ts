@@ -7,7 +7,10 @@ import { run } from '../../../infra/process/child.ts';
 import { promtool } from '../../../infra/tools/links.ts';
 import { toolbox } from '../../support/tools.ts';
 
-const [rulesFile, casesFile] = [packagePath('probes/monitor/alerts.yml'), packagePath('tests/golden/probes/alerts/cases.yml')];
+const [rulesFile, casesFile] = [
+  packagePath('probes/monitor/alerts.yml'),
+  packagePath('tests/golden/probes/alerts/cases.yml'),
+];
 const rules = readFileSync(rulesFile, 'utf8');
 
 test('promtool finds that the rules alert when they should, and only then', async () => {

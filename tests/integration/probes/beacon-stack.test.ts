@@ -42,7 +42,12 @@ const site = createServer(({ url, headers }, response) => {
 });
 await once(site.listen(0, '127.0.0.1'), 'listening');
 const upstream = `http://127.0.0.1:${(site.address() as AddressInfo).port}`;
-const stack = await startUp({ edge: { upstream }, beacon: { enabled: true, max_per_client_per_minute: 20 } });
+const stack = await startUp({
+  edge: { upstream },
+  beacon: { enabled: true, max_per_client_per_minute: 20 },
+  // For agents that share the config. Nothing listens there, and the beacon's reports must not go there.
+  probes: { collector: { url: 'http://127.0.0.1:1' } },
+});
 const store = connectStore(stack.config, process.env, 'reader');
 after(async () => {
   site.close().closeAllConnections();

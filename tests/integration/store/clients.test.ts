@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { nameClients } from '../../../store/naming/clients.ts';
-import networksJob from '../../../store/naming/networks-part.ts';
+import { followNetworks } from '../../../store/naming/networks-part.ts';
 import { layoutOf } from '../../../model/layout.ts';
 import { networkClasses } from '../../../model/network.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
@@ -144,9 +144,10 @@ test('the longest prefix gives the label, ASN and country; a changed file is fol
       'network_label, asn, country',
       addresses.map((address) => ({ address })),
     );
-  const twoRounds = async () => (await networksJob.run(context).catch(() => {}), networksJob.run(context));
+  const follow = followNetworks(context.config, context.env);
+  const twoRounds = async () => (await follow(context.store).catch(() => {}), follow(context.store));
 
-  await networksJob.prepare(context);
+  await follow(context.store);
   assert.deepEqual(
     await lookUp(
       '::ffff:10.9.9.9',
@@ -174,7 +175,7 @@ test('the longest prefix gives the label, ASN and country; a changed file is fol
   await assert.rejects(twoRounds(), /labels\.csv:1: .* not a network.*loaded before are still used/);
   assert.deepEqual(await lookUp('::ffff:10.1.2.3'), [['renamed', 64496, null]]);
 
-  await networksJob.prepare({ ...context, config: { ...config, networks: { ...config.networks, labels: [] } } });
+  await followNetworks({ ...config, networks: { ...config.networks, labels: [] } }, context.env)(context.store);
   assert.deepEqual(await lookUp('::ffff:10.1.2.3'), [[null, 64496, null]]);
 });
 

@@ -4,7 +4,14 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
 import { currentSplit, decidedStage, localStages, saveStage } from '../../../experiment/stages/split-file.ts';
-import { allControl, decide, history, movingArm, noteConfiguredStage, percentsWith } from '../../../experiment/stages/stages.ts';
+import {
+  allControl,
+  decide,
+  history,
+  movingArm,
+  noteConfiguredStage,
+  percentsWith,
+} from '../../../experiment/stages/stages.ts';
 import { configuredSplit, mintStageId } from '../../../model/split.ts';
 import { scratchDir } from '../../support/basics.ts';
 

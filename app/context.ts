@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
-import { Toolbox } from '../../infra/tools/toolbox.ts';
-import { type Config, loadConfig, parsePartialConfig, type PartialConfig } from '../../model/config/index.ts';
-import { InputError } from '../../model/errors.ts';
-import type { Environment } from '../../model/secret.ts';
-import { printableJson, readUserText } from '../../model/text.ts';
-import { shellWord } from './shell.ts';
+import { Toolbox } from '../infra/tools/toolbox.ts';
+import { type Config, loadConfig, parsePartialConfig, type PartialConfig } from '../model/config/index.ts';
+import { InputError } from '../model/errors.ts';
+import type { Environment } from '../model/secret.ts';
+import { printableJson, readUserText } from '../model/text.ts';
+import { shellWord } from '../infra/shell.ts';
 
 export const defaultConfigFile = 'firstflight.yaml';
 

@@ -1,0 +1,134 @@
+// What `status --json` prints. Every key here is public.
+import type { Percents, Split, StageCause } from './split.ts';
+
+/** What `up --only` chooses from. */
+export const roleNames = ['store', 'collector', 'edge', 'web'] as const;
+export type RoleName = (typeof roleNames)[number];
+
+export interface ProcessStatus {
+  readonly name: string;
+  readonly pid: number | null;
+  readonly state: 'starting' | 'running' | 'restarting' | 'stopped';
+  readonly restarts: number;
+  readonly started_at: string | null;
+  readonly log: string;
+}
+
+/** A certificate in the JSON of `certs check` and `status`. */
+export interface CertificateSummary {
+  readonly chain_file: string;
+  readonly key_file: string | null;
+  readonly key_type: string;
+  readonly names: readonly string[];
+  readonly issuer: string;
+  readonly serial_number: string;
+  readonly sha256: string;
+  readonly not_before: string;
+  readonly not_after: string;
+  readonly chain_bytes: number;
+  readonly chain: readonly {
+    subject: string;
+    key_type: string;
+    bytes: number;
+    not_before: string;
+    not_after: string;
+  }[];
+}
+
+export interface ResumptionCheck {
+  readonly envoy: number;
+  readonly module: number;
+  /** Handshakes for which the module could not tell. */
+  readonly unknown: number;
+  readonly agrees: boolean;
+}
+
+export interface StoreStatus {
+  readonly embedded: boolean;
+  readonly schema_version: number;
+  readonly bytes: number;
+  readonly rejected_records: number;
+  readonly heartbeat_age_s: number | null;
+}
+
+export interface CollectorCounts {
+  readonly accepted_records: number;
+  readonly sent_records: number;
+  readonly failed_records: number;
+  readonly queue_bytes: number;
+  readonly forward_dropped_records: number;
+}
+
+/** Envoy's own counters, since it started. */
+export interface EdgeCounts {
+  readonly connections_accepted: number;
+  readonly open_connections: number;
+  readonly handshakes: number;
+  readonly resumed: number;
+  readonly refused_connections: number;
+  readonly upstream_connect_failures: number;
+  readonly rejected_secrets: number;
+  readonly log_write_failures: number;
+}
+
+export interface EdgeCertificateStatus extends CertificateSummary {
+  readonly name: string;
+  readonly renewed_at: string | null;
+  readonly renewal_error: string | null;
+}
+
+export interface EdgeStatus {
+  readonly name: string;
+  /** The split that Envoy has loaded. */
+  readonly split: Split;
+  readonly module: { readonly loaded: boolean; readonly reason: string | null };
+  /** Null while Envoy does not answer. */
+  readonly counts: EdgeCounts | null;
+  readonly resumption_check: ResumptionCheck | null;
+  readonly certificates: readonly EdgeCertificateStatus[];
+}
+
+export interface RolloutStatus extends Split {
+  readonly cause: StageCause;
+  readonly decided_at: string | null;
+  readonly config_percents: Percents;
+  readonly differs_from_config: boolean;
+  readonly following_store: boolean;
+}
+
+export interface SpoolStatus {
+  readonly files: number;
+  readonly bytes: number;
+  readonly limit_bytes: number;
+  readonly dropped_records: number;
+  readonly disk_free_bytes: number;
+}
+
+/** What the parts of `up` say about themselves. A part that does not run here, or does not work, is missing. */
+export interface StatusDetails {
+  readonly store?: StoreStatus;
+  readonly collector?: CollectorCounts & { readonly queue_limit_bytes: number };
+  readonly edge?: EdgeStatus;
+  readonly rollout?: RolloutStatus;
+  readonly spool?: SpoolStatus;
+  readonly beacon?: {
+    readonly reports: Readonly<Record<string, number>>;
+    readonly waiting: number;
+    readonly dropped: number;
+  };
+  readonly web?: { readonly url: string; readonly needs_token: boolean };
+}
+
+export interface StackStatus extends StatusDetails {
+  /** Every role of this `up` has started, and works. */
+  readonly healthy: boolean;
+  /** Why it is not healthy. */
+  readonly problems: readonly string[];
+  readonly pid: number;
+  readonly roles: readonly RoleName[];
+  readonly processes: readonly ProcessStatus[];
+  readonly endpoints: Readonly<Record<string, string>>;
+  /** Each part's lines of text, by its name. */
+  readonly summary: Readonly<Record<string, readonly string[]>>;
+  readonly warnings: readonly string[];
+}
