@@ -1,6 +1,6 @@
 // Which rows a question is about. The command line, the dashboard's URL and the report share it.
-import { parseDuration } from '../model/config/fields.ts';
 import { InputError } from '../model/errors.ts';
+import { endOfTime, parseTime, timeForms } from '../model/time.ts';
 
 export const sources = ['visitor', 'probe'] as const;
 export const handshakeKinds = ['full', 'resumed', 'all'] as const;
@@ -26,7 +26,6 @@ export interface Scope {
 
 export const hourMs = 3_600_000;
 export const dayMs = 24 * hourMs;
-const endOfTime = new Date('2100-01-01T00:00:00Z');
 
 export function sqlTime(time: Date | number): string {
   return new Date(time).toISOString().replace('T', ' ').replace('Z', '');
@@ -49,25 +48,11 @@ export function parametersOf(scope: Scope): Record<string, string | number> {
   };
 }
 
-const isoTime = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/i;
-
-/** `24h` for that long ago, `now`, or an ISO 8601 date or time, in UTC unless it says otherwise. */
-export function parseTime(text: string, now: number): Date | undefined {
-  const agoMs = text === 'now' ? 0 : parseDuration(text);
-  if (agoMs !== undefined) return new Date(Math.max(0, now - agoMs));
-  const [, date, clock = '00:00', zone = 'Z'] = isoTime.exec(text.trim()) ?? [];
-  const offset = /^[+-]/.test(zone) ? zone.replace(':', '').padEnd(5, '0').replace(/\d\d$/, ':$&') : 'Z';
-  const time = new Date(`${date}T${clock}${offset}`);
-  // Date takes 30 February for a day in March.
-  const isReal = time.getTime() >= 0 && time <= endOfTime && new Date(date!).toISOString().startsWith(date!);
-  return isReal ? time : undefined;
-}
-
 export function parseRange(from: string | undefined, to: string | undefined, now: number): Pick<Scope, 'from' | 'to'> {
   const read = (name: string, text: string | undefined): Date | undefined => {
     const time = text ? parseTime(text, now) : undefined;
     if (time || !text) return time;
-    throw new InputError(`${name} must be an age such as 24h, or a time such as 2026-03-01T12:00Z; found ${text}`);
+    throw new InputError(`${name} must be ${timeForms}; found ${text}`);
   };
   const range = { from: read('from', from), to: read('to', to) };
   if (range.from && range.to && range.from >= range.to) throw new InputError('from must be earlier than to');

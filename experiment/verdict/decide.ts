@@ -11,7 +11,7 @@ import {
 } from '../../model/verdict.ts';
 import { checkFreshness, checkStages } from '../../queries/comparison/checks.ts';
 import { compareArms, type JudgedArm } from '../../queries/comparison/compare.ts';
-import { controlArm, countOf, type Evidence, type StageEvidence } from '../../queries/comparison/evidence.ts';
+import { controlArm, ofArm, type Evidence, type StageEvidence } from '../../queries/comparison/evidence.ts';
 import { clientsNeeded } from './needed.ts';
 import * as words from './words.ts';
 
@@ -62,7 +62,7 @@ function lackIn(judged: JudgedArm, current: StageEvidence, settings: VerdictSett
     reasons.splice(0, Infinity, `No stage has clients in both arms yet: ${seen}.`);
   }
   const { percents } = current;
-  const empty = percents && [controlArm, arm].find((name) => countOf(percents, name) === 0);
+  const empty = percents && [controlArm, arm].find((name) => ofArm(percents, name) === 0);
   if (empty && needed.size > 0)
     reasons.push(`With ${empty} at 0%, waiting adds no evidence: set a split that has both arms.`);
   return { reasons, clients: [...needed.values()] };
@@ -77,7 +77,7 @@ function notesOn(comparisons: readonly Comparison[], stages: readonly StageRepor
     notes.push(`Arm ${arm} is at 0% now, and has no say in the decision.`);
   }
   const percents = stages.at(-1)?.percents;
-  if (percents && countOf(percents, controlArm) === 0) {
+  if (percents && ofArm(percents, controlArm) === 0) {
     notes.push('The current stage has no control, so the verdict rests on earlier stages and cannot see new harm.');
   }
   if (stages.slice(0, -1).some(({ split }) => split === 'unknown')) {

@@ -7,7 +7,7 @@ import { quantileBounds, tailShortfall } from '../../queries/stats/latency.ts';
 import { rateChange } from '../../queries/stats/rates.ts';
 import { pairedSize } from '../../queries/stats/sequence.ts';
 import { type Judged, type JudgedArm, tailMarginMs } from '../../queries/comparison/compare.ts';
-import { controlArm, countOf, pairsOf, type Symptom } from '../../queries/comparison/evidence.ts';
+import { controlArm, ofArm, pairsOf, type Symptom } from '../../queries/comparison/evidence.ts';
 
 const mostGrowth = 1e7;
 
@@ -69,7 +69,7 @@ export function clientsNeeded(
 ): Map<GuardrailName, number | null> {
   const pairs = pairsOf(overall.cells.outcomes, arm);
   const have = pairs.reduce((sum, { control, treatment }) => sum + pairedSize(control.clients, treatment.clients), 0);
-  const perClient = percents ? pairedSize(countOf(percents, controlArm), countOf(percents, arm)) / 100 : 0;
+  const perClient = percents ? pairedSize(ofArm(percents, controlArm), ofArm(percents, arm)) / 100 : 0;
   const open = guardrailNames.filter((name) => overall.segment.guardrails[name].kind !== 'within');
   return new Map(
     open.map((name) => {

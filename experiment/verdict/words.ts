@@ -9,7 +9,7 @@ import type {
   StageReport,
 } from '../../model/verdict.ts';
 import { describePercents } from '../../model/split.ts';
-import { countOf } from '../../queries/comparison/evidence.ts';
+import { ofArm } from '../../queries/comparison/evidence.ts';
 
 export const guardrailTitles: Readonly<Record<GuardrailName, string>> = {
   failed_handshakes: 'Failed handshakes',
@@ -78,7 +78,7 @@ export function breakageSentence(breakage: Breakage): string {
 export function mismatchSentence({ percents, clients, from }: StageReport): string {
   const total = Object.values(clients).reduce((sum, own) => sum + own, 0);
   const seen = Object.keys({ ...percents, ...clients })
-    .map((arm) => `${arm} has ${count(countOf(clients, arm))} (${figure((100 * countOf(clients, arm)) / total)}%)`)
+    .map((arm) => `${arm} has ${count(ofArm(clients, arm))} (${figure((100 * ofArm(clients, arm)) / total)}%)`)
     .join(', ');
   return (
     `The split is not the intended one (${describePercents(percents!)}) in the stage that began at ${from}: of ` +

@@ -4,7 +4,7 @@ import { checkStages } from './checks.ts';
 import { readEvidence } from './read.ts';
 import { readSegmentChanges, type SegmentChanges, type SegmentQuery } from './segments.ts';
 
-export type { SegmentChanges, SegmentColumn, SegmentQuery } from './segments.ts';
+export type { SegmentChanges, GroupingColumn, SegmentQuery } from './segments.ts';
 
 /** Each arm's change in handshake time against control, by segment. `store` needs access to the private tables. */
 export function compareSegments(store: Store, config: Config, query: SegmentQuery): Promise<SegmentChanges[]> {

@@ -6,7 +6,7 @@ import type { OutcomesCell, TimingsCell } from './evidence.ts';
 import type { Span } from '../rollups/spans.ts';
 import { sparse, timingsFields } from '../rollups/summaries.ts';
 
-/** Rarer ones still count overall, and in their family. */
+/** How many JA4s are compared one by one. Rarer ones still count overall, and in their family. */
 const mostFingerprints = 1000;
 
 /** A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. */

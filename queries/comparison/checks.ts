@@ -4,11 +4,14 @@ import type { Percents } from '../../model/split.ts';
 import type { EdgeFreshness, Freshness, StageReport } from '../../model/verdict.ts';
 import { pool } from '../stats/clusters.ts';
 import { mismatchLogOdds } from '../stats/split.ts';
-import { countOf, type Evidence, type OutcomesCell, type StageEvidence } from './evidence.ts';
+import { ofArm, type Evidence, type OutcomesCell, type StageEvidence } from './evidence.ts';
 
-/** For each stage. A false alarm halts a rollout, while a real mismatch only grows plainer. */
+/** The chance of a false alarm in each stage. A false alarm halts a rollout, while a real mismatch only grows plainer. */
 const splitAlpha = 0.0005;
-/** Allowed in an arm at 0%, with one in a thousand: Envoy reads stage and split apart, and a change can fall between. */
+/**
+ * Clients tolerated in an arm at 0%, on top of a thousandth of the stage's. Envoy reads the stage and the split one
+ * after the other, so a change can fall between the two.
+ */
 const strayClients = 5;
 
 const iso = (ms: number): string => new Date(ms).toISOString();
@@ -22,9 +25,9 @@ function repetition({ spans }: StageEvidence, cells: readonly OutcomesCell[]): n
 }
 
 function matches(stage: StageEvidence, percents: Percents, cells: readonly OutcomesCell[]): boolean {
-  const strays = cells.filter(({ arm }) => countOf(percents, arm) === 0);
+  const strays = cells.filter(({ arm }) => ofArm(percents, arm) === 0);
   const allowed = strayClients + cells.reduce((sum, { clients }) => sum + clients, 0) / 1000;
-  if (strays.some(({ arm }) => countOf(stage.clients, arm) > allowed)) return false;
+  if (strays.some(({ arm }) => ofArm(stage.clients, arm) > allowed)) return false;
   if (cells.length === 0) return true;
   const repeats = repetition(stage, cells);
   const arms = Object.entries(percents)

@@ -18,7 +18,7 @@ import type { Level } from '../stats/sequence.ts';
 import {
   clientsIn,
   controlArm,
-  countOf,
+  ofArm,
   type Evidence,
   type OutcomesCell,
   pairsOf,
@@ -201,7 +201,7 @@ export function compareArms(
     const comparison: Comparison = {
       arm,
       active,
-      clients: { control: countOf(evidence.clients, controlArm), treatment: countOf(evidence.clients, arm) },
+      clients: { control: ofArm(evidence.clients, controlArm), treatment: ofArm(evidence.clients, arm) },
       tail_handshakes: tailKind,
       overall: overall.segment,
       // A site sees hundreds of fingerprints. They and the newest stage are tested, and listed only when harmed.

@@ -9,7 +9,7 @@ export const symptoms = ['failed_handshakes', 'no_request'] as const;
 export type Symptom = (typeof symptoms)[number];
 
 /** One segment in one arm of one stage. */
-export interface Cell {
+export interface ArmCell {
   readonly stage: number;
   readonly arm: string;
   readonly dimension: string;
@@ -18,11 +18,11 @@ export interface Cell {
   readonly clients: number;
 }
 
-export interface TimingsCell extends Cell, Timings {
+export interface TimingsCell extends ArmCell, Timings {
   readonly handshakes: HandshakeKind;
 }
 
-export interface OutcomesCell extends Cell {
+export interface OutcomesCell extends ArmCell {
   readonly groups: Numbers;
   /** By group: clients, and the sums of the shares of their own connections with each symptom. */
   readonly totals: Numbers;
@@ -73,7 +73,7 @@ export interface Evidence {
 }
 
 /** One segment's cells as pairs, for the stages that have both arms. Other stages say nothing about a difference. */
-export function pairsOf<T extends Cell>(cells: readonly T[], arm: string): ByArm<T>[] {
+export function pairsOf<T extends ArmCell>(cells: readonly T[], arm: string): ByArm<T>[] {
   return cells.flatMap((treatment) => {
     if (treatment.arm !== arm) return [];
     const control = cells.find((cell) => cell.arm === controlArm && cell.stage === treatment.stage);
@@ -81,7 +81,7 @@ export function pairsOf<T extends Cell>(cells: readonly T[], arm: string): ByArm
   });
 }
 
-export function clientsIn(pairs: readonly ByArm<Cell>[]): ByArm<number> {
+export function clientsIn(pairs: readonly ByArm<ArmCell>[]): ByArm<number> {
   return {
     control: pairs.reduce((total, pair) => total + pair.control.clients, 0),
     treatment: pairs.reduce((total, pair) => total + pair.treatment.clients, 0),
@@ -89,6 +89,6 @@ export function clientsIn(pairs: readonly ByArm<Cell>[]): ByArm<number> {
 }
 
 /** An arm's name is the user's, and may be `constructor`. */
-export function countOf(counts: Readonly<Record<string, number>>, arm: string): number {
+export function ofArm(counts: Readonly<Record<string, number>>, arm: string): number {
   return Object.hasOwn(counts, arm) ? counts[arm]! : 0;
 }

@@ -6,7 +6,7 @@ import { type EdgeSighting, type Evidence, type StageEvidence } from './evidence
 import { clockSkewMs } from '../rollups/pacing.ts';
 import { readSpans } from '../rollups/spans.ts';
 
-export interface Scope {
+export interface EvidenceRange {
   readonly experiment: string;
   /** Leaves out the stages that began earlier. */
   readonly sinceMs: number | undefined;
@@ -19,7 +19,7 @@ interface StageRow {
   readonly percents: string;
 }
 
-/** Several heartbeats. */
+/** A stage counts as running if an edge reported it this lately, which allows for several lost heartbeats. */
 const runningWithinMs = 30_000;
 
 function parsePercents(json: string): Percents | undefined {
@@ -30,7 +30,11 @@ function parsePercents(json: string): Percents | undefined {
   }
 }
 
-async function readStages(store: Store, { experiment, sinceMs = 0 }: Scope, nowMs: number): Promise<StageRow[]> {
+async function readStages(
+  store: Store,
+  { experiment, sinceMs = 0 }: EvidenceRange,
+  nowMs: number,
+): Promise<StageRow[]> {
   const stages = await store.rows<StageRow>(
     `SELECT stage, toUnixTimestamp64Milli(min(first_seen)) AS fromMs, toUnixTimestamp64Milli(max(last_seen)) AS toMs,
        max(percents) AS percents
@@ -85,7 +89,7 @@ async function readDistinct(store: Store, experiment: string, stages: readonly n
 /** With `splitOnly`, just enough to check each stage's split. */
 export async function readEvidence(
   store: Store,
-  scope: Scope,
+  scope: EvidenceRange,
   clock: Pick<Evidence, 'nowMs' | 'rollupLagMs'>,
   { splitOnly = false, ...options }: QueryOptions & { splitOnly?: boolean } = {},
 ): Promise<Evidence> {

@@ -11,17 +11,17 @@ import { overallLevels, segmentLevels } from './levels.ts';
 import { readSpans, type Span } from '../rollups/spans.ts';
 import { separator, timingDimensions, timingsSql } from '../rollups/summaries.ts';
 
-export const segmentColumns = ['client_family', 'os', 'device', 'network', 'edge', 'country'] as const;
-export type SegmentColumn = (typeof segmentColumns)[number];
+export const groupingColumns = ['client_family', 'os', 'device', 'network', 'edge', 'country'] as const;
+export type GroupingColumn = (typeof groupingColumns)[number];
 
 export interface SegmentQuery {
   /** Empty for one overall row. */
-  readonly by: readonly SegmentColumn[];
+  readonly by: readonly GroupingColumn[];
   readonly experiment?: string;
   readonly from?: Date;
   readonly to?: Date;
   readonly source?: 'visitor' | 'probe';
-  readonly filters?: Partial<Record<SegmentColumn, string>>;
+  readonly filters?: Partial<Record<GroupingColumn, string>>;
   readonly signal?: AbortSignal;
 }
 
@@ -39,7 +39,7 @@ async function readCells(
   store: Store,
   experiment: string,
   query: SegmentQuery,
-  columns: SegmentColumn[],
+  columns: GroupingColumn[],
 ): Promise<TimingsCell[]> {
   const { source = 'visitor', signal } = query;
   const seconds = (date: Date): number => Math.min(2 ** 32 - 1, Math.max(0, date.getTime() / 1000));
@@ -80,8 +80,8 @@ export async function readSegmentChanges(
   settings: VerdictSettings,
 ): Promise<SegmentChanges[]> {
   const { by, filters = {} } = query;
-  const columns = segmentColumns.filter((column) => by.includes(column) || filters[column] !== undefined);
-  const partOf = (value: string, column: SegmentColumn): string =>
+  const columns = groupingColumns.filter((column) => by.includes(column) || filters[column] !== undefined);
+  const partOf = (value: string, column: GroupingColumn): string =>
     value.split(separator)[columns.indexOf(column)] ?? '';
   const cells = (await readCells(store, experiment, query, columns)).filter(({ value }) =>
     columns.every((column) => filters[column] === undefined || filters[column] === partOf(value, column)),

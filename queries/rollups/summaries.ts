@@ -41,10 +41,10 @@ export const comparable = "arm NOT IN ('', 'excluded') AND outcome != 'not_tls'"
 const columnsOf = (dimensions: Dimensions): string[] => [...new Set(Object.values(dimensions).flat())];
 
 interface Grouping {
-  /** For the first step, which gathers the rows that agree in every column. Hashing beats comparing their texts. */
+  /** The key of the first GROUP BY, which gathers the rows that agree in every column. A hash is quicker than their texts. */
   readonly combination: string;
   readonly columns: string;
-  /** For the second, which adds those up for every dimension at once. */
+  /** The grouping sets of the second GROUP BY, which adds the first one's rows up for every dimension at once. */
   readonly sets: string;
   readonly labels: string;
 }

@@ -3,7 +3,7 @@
 import type { ByArm } from '../../model/verdict.ts';
 import { pairedSize } from './sequence.ts';
 
-/** Stored rollups depend on it. */
+/** The number of groups. Stored rollups depend on it. */
 export const groupCount = 256;
 
 export type Numbers = ArrayLike<number>;
@@ -18,13 +18,13 @@ export interface Tally {
 export interface Pooled {
   /** Hits as a share of the total. */
   readonly share: number;
-  /** The number of independent observations that it is worth, if a client's own were unrelated, */
+  /** The number of independent observations that the share is worth, if one client's observations are unrelated. */
   readonly unrelated: number;
-  /** if they were all alike (Kish's effective size), */
+  /** The same, if one client's observations are all alike (Kish's effective size). */
   readonly alike: number;
-  /** and going by the spread between groups. Infinite if there is none. */
+  /** The same, going by the spread between groups. Infinite if there is no spread. */
   readonly measured: number;
-  /** No more than the number of distinct clients with a hit. */
+  /** The groups with a hit: a lower bound on the distinct clients with one. */
   readonly groupsHit: number;
 }
 

@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../../../model/errors.ts';
 import { decodeText, readUserText } from '../../../model/text.ts';
+import { withParsedTimes } from '../../../model/time.ts';
 import type { RegisterCommand } from '../../context.ts';
 
 interface Options {
@@ -49,7 +50,7 @@ export default ((program, cli) => {
       const { printResult } = await import('../print-sql.ts');
       const signal = cli.interrupted();
       await withStore(cli, cli.partialConfig(), 'reader', (store) =>
-        printResult(store, sql, options.param ?? {}, { ...options, signal }),
+        printResult(store, sql, withParsedTimes(sql, options.param ?? {}), { ...options, signal }),
       );
       if (!signal.aborted) return;
       cli.progress('Cancelled.');

@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import { parseDuration } from '../../../model/config/fields.ts';
+import { parseTime, timeForms } from '../../../model/time.ts';
 import { exitCodes } from '../../../model/verdict.ts';
 import { parsedAs, type RegisterCommand } from '../../context.ts';
 
@@ -11,17 +11,7 @@ interface Options {
   allStages?: boolean;
 }
 
-function parseSince(text: string): Date | undefined {
-  const ago = parseDuration(text);
-  if (ago !== undefined) return new Date(Math.max(0, Date.now() - ago));
-  const match = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i.exec(text.trim());
-  // Date would read February 30 as a day in March.
-  if (!match || !new Date(match[1]!).toJSON()?.startsWith(match[1]!)) return undefined;
-  const date = new Date(`${match[1]}T${match[2] ?? '00:00'}${match[3] ?? 'Z'}`);
-  return Number.isNaN(date.getTime()) ? undefined : date;
-}
-
-const since = parsedAs('a duration such as 6h, or a time such as 2026-03-01T12:00 (UTC unless it says)', parseSince);
+const since = parsedAs(timeForms, parseTime);
 
 export default ((program, cli) => {
   program

@@ -8,7 +8,6 @@ import { treeOf } from '../../../queries/user-sql/parse.ts';
 import { keepAsText } from '../../../queries/user-sql/spreadsheet.ts';
 import { asTable } from '../../../queries/user-sql/table.ts';
 import { distributionsOf } from '../../../queries/distribution.ts';
-import { parseTime } from '../../../queries/scope.ts';
 
 async function* inChunks(content: string, size: number, failure?: Error) {
   const bytes = Buffer.from(content);
@@ -56,17 +55,6 @@ test('a syntax tree with forged lines is refused', () => {
     `Function in (children 1)\n ExpressionList (children 2)\n  ${middle}\n  Identifier t\n`;
   assert.equal(treeOf(tree('Literal 1 (alias a)')).children[0].children[1].name, 't');
   assert.throws(() => treeOf(tree('Literal 1 (alias a)\n  Literal 2 (alias b)')), /line break/);
-});
-
-test('times are ages or ISO 8601, in UTC unless they say otherwise', () => {
-  const now = Date.parse('2026-03-10T00:00:00Z');
-  const read = (input: string) => parseTime(input, now)?.toISOString();
-  assert.equal(read('36h'), '2026-03-08T12:00:00.000Z');
-  assert.equal(read('2026-03-01'), '2026-03-01T00:00:00.000Z');
-  assert.equal(read('2026-03-01 12:30:05 UTC'), '2026-03-01T12:30:05.000Z');
-  for (const zone of ['+02', '+0200', '+02:00'])
-    assert.equal(read(`2026-03-01T12:30${zone}`), '2026-03-01T10:30:00.000Z');
-  for (const bad of ['2026-02-30', '01/02/2026', '24', 'soon', '2026-13-01']) assert.equal(read(bad), undefined, bad);
 });
 
 test('distributions show no difference where only the mix of stages differs', () => {
