@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
 import { z } from 'zod';
 import { controlArm, excludedArm } from '../record.ts';
 import { address, name, percent, scalar } from './fields.ts';
@@ -6,10 +7,11 @@ import { tlsSchema } from './tls.ts';
 
 /** Always with its prefix length. */
 const network = scalar('an address or a network, such as 192.0.2.7, 192.0.2.0/24 or 2001:db8::/32', (text) => {
-  const [, host = '', length] = /^([^/%]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
-  const longest = isIP(host) === 4 ? 32 : 128;
-  const bits = Number(length ?? longest);
-  return isIP(host) !== 0 && bits <= longest ? `${host}/${bits}` : undefined;
+  const [host = ''] = text.split('/');
+  const cidr = text.includes('/') ? text : `${host}/${isIP(host) === 4 ? 32 : 128}`;
+  // ipaddr.js alone would also take a zone, 10.1 for 10.0.0.1, and 010.0.0.1 for 8.0.0.1.
+  const isValid = isIP(host) !== 0 && !host.includes('%') && ipaddr.isValidCIDR(cidr);
+  return isValid ? `${host}/${ipaddr.parseCIDR(cidr)[1]}` : undefined;
 });
 
 const armSchema = z.strictObject({

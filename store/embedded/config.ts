@@ -40,7 +40,7 @@ export function usersConfig({ passwords, grants }: EmbeddedSettings): object {
     profiles: {
       // An asynchronous insert waits up to 200 ms to batch what the collector has batched already.
       default: { async_insert: 0 },
-      // The session that keeps the server up holds the only slot, so nobody else can log in without a password.
+      // `default` must have no password. The session that keeps the server up is its only one, so nobody else can log in.
       boot: { max_sessions_for_user: 1, interactive_delay: 2_000_000 },
       reader: { readonly: 2 },
     },

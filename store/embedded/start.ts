@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { grantsFor } from '../schema/grants.ts';
 import { pendingMigrations } from '../schema/migrate.ts';
 import { type EmbeddedSettings, serverConfig, usersConfig } from './config.ts';
@@ -15,6 +14,7 @@ import { CheckError } from '../../model/errors.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { Surroundings } from '../../infra/host/part.ts';
 import { claimEndpoint } from '../../infra/host/endpoints.ts';
+import { until } from '../../infra/host/until.ts';
 import { connectStore } from '../connect.ts';
 import { embeddedPassword, loginOf } from '../login.ts';
 import { prepareStore } from '../schema/prepare.ts';
@@ -106,19 +106,20 @@ function settingsOf(config: PartialConfig, listen: Address): EmbeddedSettings {
 export async function borrowEmbedded(config: PartialConfig, surroundings: Surroundings): Promise<() => Promise<void>> {
   const turn = await tryLock(lockOf(config, 'turn'), 30 * waitForOtherMs);
   if (!turn) throw new CheckError(`another firstflight command has the store in ${config.data_dir} open`);
-  try {
-    for (const deadline = Date.now() + waitForOtherMs; Date.now() < deadline; await sleep(100)) {
-      const lock = await tryLock(lockOf(config, 'server'));
-      if (lock) {
-        const claim = (): Promise<Address> => claimEndpoint(config.data_dir, 'store', config.store.listen);
-        const server = await startLocked(config, surroundings, lock, claim);
-        return () => server.stop().finally(turn.release);
-      }
-      if (await isMigrated(config, surroundings)) {
-        turn.release();
-        return async () => {};
-      }
+  const startOrShare = async (): Promise<(() => Promise<void>) | undefined> => {
+    const lock = await tryLock(lockOf(config, 'server'));
+    if (lock) {
+      const claim = (): Promise<Address> => claimEndpoint(config.data_dir, 'store', config.store.listen);
+      const server = await startLocked(config, surroundings, lock, claim);
+      return () => server.stop().finally(turn.release);
     }
+    if (!(await isMigrated(config, surroundings))) return undefined;
+    turn.release();
+    return async () => {};
+  };
+  try {
+    const giveBack = await until(startOrShare, { withinMs: waitForOtherMs });
+    if (giveBack) return giveBack;
     throw new CheckError(
       'the embedded store does not answer',
       `See ${join(layoutOf(config.data_dir).logs, 'store.log')}`,

@@ -7,7 +7,9 @@ import { connectStore } from '../connect.ts';
 import { startJob } from '../job.ts';
 import { loadNetworks, networkKinds, stampOf } from './networks.ts';
 
+/** What is known of one kind's files. A stamp is their size and time, from `stampOf`. */
 interface Seen {
+  /** At the last look. */
   stamp: string;
   /** The stamp that was last loaded, or refused with `error`. */
   judged?: string;

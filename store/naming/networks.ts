@@ -41,7 +41,7 @@ export async function loadNetworks(
   if (version === '' && loaded === '') return;
   if (version !== '' && version !== loaded) await insertNetworks(store, kind, version, await readNetworks(kind, files));
 
-  // Also when the files are the same, since the password may not be.
+  // The dictionary holds the owner's password, which may have changed though the files have not.
   await pointDictionary(store, config, env, kind, version);
   try {
     await store.rows(`SELECT dictGet(network_${kind}, 'value', toIPv6('::'))`);
@@ -70,7 +70,7 @@ async function insertNetworks(
   if (rows.length > 0) await store.insert('network_prefixes', rows);
 }
 
-/** The version goes into the comment, as the mark that all its rows are there. */
+/** Makes the dictionary read this version's rows. Its comment names the version, so that a later start can skip the files. */
 async function pointDictionary(
   store: Store,
   config: PartialConfig,

@@ -12,7 +12,7 @@ export interface Migration {
 
 const folder = join(import.meta.dirname, '../migrations');
 
-/** Otherwise each materialized view runs as the collector's user, who may touch nothing but otel_logs. */
+/** Makes a materialized view run as its owner. Otherwise it runs as the collector's user, who may touch nothing but otel_logs. */
 function withOwnersRights(statement: string): string {
   return statement.replace(
     /^(CREATE MATERIALIZED VIEW [\w ]+\s+TO \w+)\s+AS\b/,
@@ -32,13 +32,6 @@ export function readMigrations(): Migration[] {
       .filter(Boolean)
       .map(withOwnersRights),
   }));
-}
-
-/** The views that users may read: those whose comment starts with "Public". */
-export function publicViews(): string[] {
-  const pattern = /^CREATE (?:OR REPLACE )?VIEW (?:IF NOT EXISTS )?(\w+).*COMMENT\s+'Public/s;
-  const statements = readMigrations().flatMap((migration) => migration.statements);
-  return [...new Set(statements.flatMap((sql) => pattern.exec(sql)?.[1] ?? []))];
 }
 
 export const versionsTable = `CREATE TABLE IF NOT EXISTS schema_migrations (

@@ -15,7 +15,7 @@ import { decodeLogs } from '../../support/otlp-protobuf.ts';
 import { startUp } from '../../support/stack.ts';
 import { expectRows, visit } from '../../support/visits.ts';
 
-let engine, stack, front;
+let engine, stack, front, problemsWhileAway;
 const forwarded = [];
 const backend = createServer(async (request, response) => {
   const body = gunzipSync(await buffer(request));
@@ -44,6 +44,11 @@ before(async () => {
     },
     { env: { ...passwords, BACKEND: 'backend-token' } },
   );
+  for (let client = 0; client < 10; client++)
+    await visit(stack, client, { maxVersion: client % 2 ? 'TLSv1.2' : 'TLSv1.3' });
+  problemsWhileAway = (await stack.status()).problems;
+  engine = await startEngine();
+  await expectRows(stack, 10);
 });
 after(async () => {
   await stack?.stop();
@@ -51,11 +56,7 @@ after(async () => {
 });
 
 test('the edge starts and serves while the store is away, and its records arrive once the store does', async () => {
-  for (let client = 0; client < 10; client++)
-    await visit(stack, client, { maxVersion: client % 2 ? 'TLSv1.2' : 'TLSv1.3' });
-  assert.match((await stack.status()).problems.join(), /store does not work/);
-  engine = await startEngine();
-  await expectRows(stack, 10);
+  assert.match(problemsWhileAway.join(), /store does not work/);
   await eventually(async () => {
     const { problems, warnings, processes } = await stack.status();
     assert.deepEqual([problems, warnings], [[], []]);

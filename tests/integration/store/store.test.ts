@@ -3,6 +3,8 @@ import { after, before, test } from 'node:test';
 import { connectStore } from '../../../store/connect.ts';
 import { prepareStore } from '../../../store/schema/prepare.ts';
 import { readMigrations } from '../../../store/schema/migrate.ts';
+import { publicViews } from '../../../store/schema/grants.ts';
+import { expiringTables, lastingTables } from '../../../store/schema/retention.ts';
 import { firstflight } from '../../support/cli.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
 
@@ -22,9 +24,11 @@ test('a client is an IPv4 address or an IPv6 /64, and no table holds the address
   ];
   await store.admin.insert(
     'connections_in',
-    addresses.map((address, index) => connectionRow({ address, stage: index + 1 })),
+    addresses.map((address, index) => connectionRow({ address, edge: 'ids', stage: index + 1 })),
   );
-  const ids = (await store.reader.rows('SELECT client_id FROM handshakes ORDER BY stage')).map((row) => row.client_id);
+  const ids = (await store.reader.rows("SELECT client_id FROM handshakes WHERE edge = 'ids' ORDER BY stage")).map(
+    (row) => row.client_id,
+  );
   assert.deepEqual(
     ids.map((id) => ids.indexOf(id)),
     [0, 1, 2, 2, 4],
@@ -48,6 +52,20 @@ test('raw rows expire at the configured age, and no sooner', async () => {
   assert.match(rollup.statement, /toIntervalDay\(396\)/);
 });
 
+test('every table has a declared retention, and the views that call themselves public are the granted ones', async () => {
+  const names = async (where: string) =>
+    (await store.admin.rows(`SELECT name FROM system.tables WHERE database = currentDatabase() AND ${where}`))
+      .map(({ name }) => name)
+      .sort();
+  const expiring = Object.keys({ ...expiringTables.raw, ...expiringTables.rollups });
+  assert.deepEqual(await names("engine_full LIKE '% TTL %'"), expiring.sort());
+  assert.deepEqual(
+    await names("engine LIKE '%MergeTree' AND engine_full NOT LIKE '% TTL %'"),
+    lastingTables.toSorted(),
+  );
+  assert.deepEqual(await names("engine = 'View' AND comment LIKE 'Public%'"), publicViews.toSorted());
+});
+
 test('each user has only the rights of its job, and nobody gets in without a password', async () => {
   const ingest = connectStore(store.config, process.env, 'ingest');
   await assert.rejects(ingest.rows('SELECT * FROM handshakes'), /Not enough privileges/);
@@ -66,10 +84,9 @@ test('a migration that was cut short runs again without harm', async () => {
 });
 
 test('a store from a later release is refused', async () => {
-  await store.admin.run("INSERT INTO schema_migrations VALUES (999, 'later', now())");
-  await store.stop();
-  const { code, stderr } = await firstflight(['up', '--only', 'store'], { cwd: store.dir });
-  store = undefined;
+  const later = await startStore();
+  await later.admin.run("INSERT INTO schema_migrations VALUES (999, 'later', now())").finally(later.stop);
+  const { code, stderr } = await firstflight(['up', '--only', 'store'], { cwd: later.dir });
   assert.equal(code, 1);
   assert.match(stderr, /schema version 999.*\nNothing was changed/);
 });
