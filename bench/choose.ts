@@ -11,7 +11,7 @@ import type { PartialConfig } from '../model/config/index.ts';
 import { CheckError, InputError, messageOf } from '../model/errors.ts';
 import { readUserFile } from '../model/text.ts';
 import { ciphers, findCode } from '../model/tls.ts';
-import type { KeyType as Offer, TlsChoices } from './load/runner.ts';
+import type { KeyFamily as Offer, ClientTls } from './load/runner.ts';
 import type { Lab } from './lab.ts';
 import { type Choices, oldGroups } from './choices.ts';
 import { startApache } from './servers/apache.ts';
@@ -26,7 +26,7 @@ export interface SubjectChoices extends Choices {
 }
 
 const defaultKeys: KeyType[] = ['RSA-2048', 'ECDSA-P256'];
-/** rustls has none of these. */
+/** Old keys, which need OpenSSL as the client: rustls has none of them. */
 const opensslGroups = [...oldGroups, 'P-521'];
 
 /** A name from the config's `certificates`, or a key type for a lab chain. */
@@ -45,7 +45,7 @@ const curveOf = (keyType: string): string[] =>
     .map((bits) => `P-${bits}`) ?? [];
 
 /** One library and one version for all subjects, so that only the key differs. */
-export function clientTls(choices: Choices, keys: readonly string[], group = 'X25519'): TlsChoices {
+export function clientTls(choices: Choices, keys: readonly string[], group = 'X25519'): ClientTls {
   const cipher = choices.cipher && (findCode(ciphers, choices.cipher)?.iana ?? choices.cipher.toUpperCase());
   const isOldCipher = cipher !== undefined && /CBC|^TLS_(RSA|DHE)_/.test(cipher);
   const isOld = choices.tls === '1.0' || isOldCipher || opensslGroups.includes(group) || !keys.every(servedAlgorithm);
@@ -59,7 +59,7 @@ export function clientTls(choices: Choices, keys: readonly string[], group = 'X2
   return { library: isOld ? 'openssl' : 'rustls', version, groups, cipher };
 }
 
-/** In whatever form they were saved. */
+/** Reads a file's certificates, in whatever form they were saved. */
 function readRoots(file: string): string[] {
   const bytes = readUserFile(file, 'the roots');
   try {
@@ -71,7 +71,7 @@ function readRoots(file: string): string[] {
   }
 }
 
-/** Those in `--ca`, else Mozilla's. */
+/** The roots to trust: those in `--ca`, else Mozilla's. */
 function writeRoots(lab: Lab, file: string | undefined): string {
   const path = join(lab.makeDir(), 'roots.pem');
   writeFileSync(path, (file ? readRoots(file) : rootCertificates).join('\n'));

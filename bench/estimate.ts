@@ -1,4 +1,6 @@
-// A figure from repeated rounds. Rounds are the unit: connections within a run share the machine's mood.
+// A figure from repeated rounds. Rounds are the unit, because whatever else the machine does affects all of a run's
+// connections alike.
+import { sum } from '../queries/stats/clusters.ts';
 
 export interface Estimate {
   /** The mean of the rounds. */
@@ -18,8 +20,6 @@ const smallT = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262];
 export function studentT(degrees: number): number {
   return smallT[degrees - 1] ?? 1.96 + 2.372 / degrees + 2.823 / degrees ** 2 + 2.556 / degrees ** 3;
 }
-
-export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
 /** Null unless every round has a value: leaving out the rounds that failed would flatter the rest. */
 export function estimateOf(values: readonly (number | null)[]): Figure {
@@ -43,6 +43,6 @@ export function derive<const Inputs extends readonly (Figure | undefined)[]>(
 }
 
 export const ratio = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x / y);
-export const difference = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x - y);
+export const minus = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x - y);
 /** How much larger `a` is than `b`, as a share of `b`. */
 export const gain = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x / y - 1);

@@ -8,7 +8,7 @@ import { CheckError, InputError } from '../model/errors.ts';
 
 export interface Effort {
   readonly rounds: number;
-  /** Of one run. */
+  /** How long one case runs in one round. */
   readonly runMs: number;
   readonly quick: boolean;
 }
@@ -91,7 +91,7 @@ export class Lab {
     if (!this.#warnings.has(key)) this.#warnings.set(key, about ? `${about}: ${message}` : message);
   }
 
-  /** Owner-only, and removed at the end. */
+  /** Makes a folder that only this user can read, and removes it at the end. */
   makeDir(): string {
     const dir = mkdtempSync(join(tmpdir(), 'firstflight-bench-'));
     const remove = (): void => rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
@@ -151,7 +151,7 @@ export async function withLab<T>(options: LabOptions, work: (lab: Lab) => Promis
   try {
     return await lab.scoped(() => work(lab));
   } catch (error) {
-    // Ctrl-C also reaches the load generator, whose end is then no news.
+    // Ctrl-C also reaches the load generator, so an error from it is only the interruption.
     lab.stopIfInterrupted();
     throw error;
   }

@@ -3,21 +3,21 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { loadGenerator } from '../infra/tools/bench.ts';
 import { CheckError } from '../model/errors.ts';
 import type { LoadResult, Negotiated } from './load/result.ts';
-import { type LoadOptions, type LoadPlan, runLoad, type TlsChoices } from './load/runner.ts';
+import { type LoadOptions, type LoadPlan, runLoad, type ClientTls } from './load/runner.ts';
 import type { Lab } from './lab.ts';
 import type { Server } from './servers/server.ts';
 
 export interface Subject {
   readonly label: string;
   readonly server: Server;
-  readonly tls: TlsChoices;
+  readonly tls: ClientTls;
   /** What a trial handshake agreed on. */
   readonly negotiated: Omit<Negotiated, 'count'>;
 }
 
 export type RunPlan = Omit<LoadPlan, 'address' | 'serverName'> & Partial<Pick<LoadPlan, 'address'>>;
 
-/** No run on one core comes near it. */
+/** The most connections of one run. No run on one core comes near it. */
 export const mostConnections = 10_000_000;
 
 export async function generate(
@@ -43,7 +43,7 @@ export function failureOf({ errors }: Pick<LoadResult, 'errors'>): string {
 }
 
 /** Makes sure that the two sides can talk, and warms the server up. */
-export async function prepareSubject(lab: Lab, label: string, server: Server, tls: TlsChoices): Promise<Subject> {
+export async function prepareSubject(lab: Lab, label: string, server: Server, tls: ClientTls): Promise<Subject> {
   const isOurs = server.counts !== undefined;
   const plan = { connections: isOurs ? 200 : 2, concurrency: isOurs ? 16 : 1, durationMs: 300, timeoutMs: 15_000 };
   let trial = await generate(lab, { server, tls }, plan);
@@ -56,20 +56,20 @@ export async function prepareSubject(lab: Lab, label: string, server: Server, tl
   return { label, server, tls, negotiated: { version, cipher, group, key, chain_bytes } };
 }
 
-export interface Run extends LoadResult {
+export interface SubjectRun extends LoadResult {
   /** Whether the server counted the same full and resumed handshakes. Null if it keeps no count. */
   readonly confirmed: boolean | null;
 }
 
 /** One run, with the server to itself, checked against the server's own counters. */
-export async function measure(lab: Lab, subject: Subject, plan: RunPlan): Promise<Run> {
+export async function measure(lab: Lab, subject: Subject, plan: RunPlan): Promise<SubjectRun> {
   const { server, label } = subject;
   const before = await server.counts?.();
   const result = await generate(lab, subject, { threads: lab.clientThreads, ...plan });
   // On a busy machine a very short run can be over before the client has had a core.
   if (result.connections === 0) return measure(lab, subject, { ...plan, durationMs: 2 * (plan.durationMs ?? 1000) });
   if (result.completed === 0) throw new CheckError(`no fetch with ${label} succeeded: ${failureOf(result)}`);
-  // Whether the client was the limit is shown row by row.
+  // The first warning of a run that the client limited says so, and the table has a column for that.
   for (const warning of result.warnings.slice(result.client_limited ? 1 : 0)) lab.warn(warning, label);
   if (!before) return { ...result, confirmed: null };
 

@@ -1,4 +1,5 @@
 import { certutil, chromium } from '../../infra/tools/catalog.ts';
+import { until } from '../../infra/host/until.ts';
 import { linkTool } from '../../infra/tools/links.ts';
 import type { Tool } from '../../infra/tools/toolbox.ts';
 import type { Config } from '../../model/config/index.ts';
@@ -64,7 +65,8 @@ export async function browse({ config, ...context }: ProbeContext & { config: Co
       break;
     }
     await round();
-    while (Date.now() - started < browsingMs && !context.signal.aborted) await round(['shopping-cart']);
+    const withinMs = started + browsingMs - Date.now();
+    await until(() => round(['shopping-cart']).then(() => false), { withinMs, everyMs: 0, signal: context.signal });
   } finally {
     await Promise.all(places.map(({ prober }) => prober.stop()));
   }

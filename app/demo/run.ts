@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../infra/host/until.ts';
 import { CheckError } from '../../model/errors.ts';
 import type { Store } from '../../model/store.ts';
 import type { Cli } from '../context.ts';
@@ -114,10 +114,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
 
 /** User-Agents are parsed a moment after their rows arrive. */
 async function untilClassified(store: Store, signal: AbortSignal): Promise<void> {
-  for (const deadline = Date.now() + 30_000; Date.now() < deadline; await sleep(250, undefined, { signal })) {
-    const waiting = await store.rows(
-      'SELECT 1 FROM handshakes WHERE user_agent IS NOT NULL AND client_family IS NULL LIMIT 1',
-    );
-    if (waiting.length === 0) return;
-  }
+  const unnamed = 'SELECT 1 FROM handshakes WHERE user_agent IS NOT NULL AND client_family IS NULL LIMIT 1';
+  await until(async () => (await store.rows(unnamed)).length === 0, { withinMs: 30_000, everyMs: 250, signal });
+  signal.throwIfAborted();
 }

@@ -9,7 +9,7 @@ import type { Store } from '../../model/store.ts';
 import { printable } from '../../model/text.ts';
 import { type Outcome, runController } from '../../experiment/rollout/controller.ts';
 import { readEvidence } from '../../experiment/rollout/evidence.ts';
-import { pause } from '../../experiment/rollout/leadership.ts';
+import { until } from '../../infra/host/until.ts';
 import { eventLines } from '../../experiment/rollout/webhook.ts';
 import { connectStore } from '../../store/connect.ts';
 import { computeVerdict } from '../../experiment/verdict/compute.ts';
@@ -73,13 +73,12 @@ function crowd(scene: Scene, kinds: readonly VisitorKind[], visitors: number, si
 
 async function awaitRecords(store: Store, tallies: Tallies, signal: AbortSignal): Promise<string> {
   const made = total(tallies, 'connections');
-  const deadline = Date.now() + 60_000;
-  let recorded: number;
-  do {
-    await pause(500, signal);
+  let recorded = 0;
+  const hasAll = async (): Promise<boolean> => {
     const [row] = await store.rows<{ n: number }>("SELECT count() AS n FROM handshakes WHERE source = 'visitor'");
-    recorded = row!.n;
-  } while (recorded < made && Date.now() < deadline && !signal.aborted);
+    return (recorded = row!.n) >= made;
+  };
+  await until(hasAll, { withinMs: 60_000, everyMs: 500, signal });
   const [visitors, connections, stored] = [total(tallies, 'visitors'), made, recorded].map((n) =>
     n.toLocaleString('en'),
   );

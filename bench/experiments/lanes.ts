@@ -32,10 +32,10 @@ export type LaneRun = Pick<
 export type Lane = (subject: Pick<Subject, 'server' | 'tls'>, plan: RunPlan) => Promise<LaneRun>;
 export type ClientKind = 'generator' | 'node';
 
-/** More would queue at the server, and the wait would pass for the network's. */
+/** The most load that all lanes put on the server. More would queue there, and the wait would pass for the network's. */
 const mostHandshakesPerS = 25;
 const mostLanes = 32;
-/** TCP, two for TLS 1.2, and the request. */
+/** The round trips of one connection: one for TCP, two for TLS 1.2, and one for the request. */
 const roundTrips = 4;
 
 function nodeClient(lab: Lab, through: readonly string[]): (request: NodeClientRequest) => Promise<LaneRun> {

@@ -1,9 +1,10 @@
 // First-response time against request rate, in an open loop, up to and past saturation.
 import { quantileOf } from '../load/histogram.ts';
-import { estimateOf, type Figure, sum } from '../estimate.ts';
+import { sum } from '../../queries/stats/clusters.ts';
+import { estimateOf, type Figure } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
-import { measure, mostConnections, type Run, type Subject } from '../subject.ts';
-import { findRow, measureThroughput, type ThroughputRow, type Workload } from './throughput.ts';
+import { measure, mostConnections, type SubjectRun, type Subject } from '../subject.ts';
+import { findRow, measureThroughput, type ThroughputRow, type FetchMix } from './throughput.ts';
 
 export interface LatencyRow {
   readonly subject: string;
@@ -14,7 +15,7 @@ export interface LatencyRow {
   readonly p50_us: Figure;
   readonly p95_us: Figure;
   readonly p99_us: Figure;
-  /** The share of a core. */
+  /** The share of one core that the server used. */
   readonly server_busy: Figure;
   /** In most runs a queue was left at the end or the server never rested, so the times grow with the run's length. */
   readonly saturated: boolean;
@@ -31,9 +32,9 @@ export interface LatencyResult {
 
 const sharesOfPeak = { quick: [0.1, 0.5, 0.8, 1.2], full: [0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.2] };
 
-function rowOf(subject: Subject, workload: Workload, rate: number, runs: readonly Run[]): LatencyRow {
+function rowOf(subject: Subject, workload: FetchMix, rate: number, runs: readonly SubjectRun[]): LatencyRow {
   const quantile = (q: number): Figure => estimateOf(runs.map((run) => quantileOf(run.first_response_us, q)));
-  const most = (test: (run: Run) => boolean): boolean => runs.filter(test).length > runs.length / 2;
+  const most = (test: (run: SubjectRun) => boolean): boolean => runs.filter(test).length > runs.length / 2;
   return {
     subject: subject.label,
     page_bytes: workload.pageBytes,
@@ -42,7 +43,7 @@ function rowOf(subject: Subject, workload: Workload, rate: number, runs: readonl
     fetches_per_s: estimateOf(runs.map((run) => run.fetches_per_s)),
     p50_us: quantile(0.5),
     p95_us: quantile(0.95),
-    // With fewer it would be the maximum under another name.
+    // A high quantile of only a few connections would be their maximum under another name.
     p99_us: runs.every((run) => run.completed >= 100) ? quantile(0.99) : null,
     server_busy: estimateOf(runs.map((run) => run.server_cpu_us && run.server_cpu_us / run.elapsed_us)),
     saturated: most((run) => run.unstarted > 0 || (run.server_cpu_us ?? 0) > 0.97 * run.elapsed_us),
@@ -55,7 +56,7 @@ function rowOf(subject: Subject, workload: Workload, rate: number, runs: readonl
 export async function measureLatency(
   lab: Lab,
   subjects: readonly Subject[],
-  workloads: readonly Workload[],
+  workloads: readonly FetchMix[],
   options: { rates?: readonly number[]; concurrency?: number; peaks?: readonly ThroughputRow[] } = {},
 ): Promise<LatencyResult> {
   const { rates, concurrency = 32 } = options;

@@ -4,7 +4,7 @@ import type { Store } from '../../model/store.ts';
 import { findCode, groups } from '../../model/tls.ts';
 import { readSql } from '../../model/sql.ts';
 import { sqlTime } from '../../queries/scope.ts';
-import { sum } from '../estimate.ts';
+import { sum } from '../../queries/stats/clusters.ts';
 
 export interface MixRow {
   readonly tls_version: string | null;

@@ -1,8 +1,9 @@
 // Handshake times over emulated networks, and a slow client against a loaded server.
 import { CheckError } from '../../model/errors.ts';
 import { type NetworkProfile, networkProfiles } from '../../probes/link/profiles.ts';
-import { type Histogram, meanOf, mergeHistograms, quantileOf } from '../load/histogram.ts';
-import { difference, estimateOf, type Figure, sum } from '../estimate.ts';
+import { type LoadHistogram, meanOf, mergeHistograms, quantileOf } from '../load/histogram.ts';
+import { sum } from '../../queries/stats/clusters.ts';
+import { minus, estimateOf, type Figure } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
 import { failureOf, generate, mostConnections, type Subject } from '../subject.ts';
 import { type ClientKind, type LaneRun, openLanes } from './lanes.ts';
@@ -14,7 +15,7 @@ export interface NetworkRow {
   readonly handshakes: number;
   readonly errors: number;
   readonly chain_bytes: number;
-  /** From the server. */
+  /** Bytes that the server sent. */
   readonly handshake_bytes: number;
   /** Medians. */
   readonly handshake_us: Figure;
@@ -22,7 +23,7 @@ export interface NetworkRow {
   readonly handshake_p95_us: number | null;
   /** The first subject's median handshake less this one's. */
   readonly saved_us: Figure;
-  readonly handshake_histogram: Histogram;
+  readonly handshake_histogram: LoadHistogram;
 }
 
 export interface SlowClientRow {
@@ -40,9 +41,12 @@ export interface SlowClientRow {
 const day = 86_400_000;
 type Rounds = readonly (readonly LaneRun[])[];
 const total = (rounds: Rounds, of: (run: LaneRun) => number): number => sum(rounds.flat().map(of));
-const byRound = (rounds: Rounds, of: (run: LaneRun) => Histogram, summary: (all: Histogram) => number | null): Figure =>
-  estimateOf(rounds.map((runs) => summary(mergeHistograms(runs.map(of)))));
-const median = (histogram: Histogram): number | null => quantileOf(histogram, 0.5);
+const byRound = (
+  rounds: Rounds,
+  of: (run: LaneRun) => LoadHistogram,
+  summary: (all: LoadHistogram) => number | null,
+): Figure => estimateOf(rounds.map((runs) => summary(mergeHistograms(runs.map(of)))));
+const median = (histogram: LoadHistogram): number | null => quantileOf(histogram, 0.5);
 
 function checked(lab: Lab, label: string, runs: LaneRun[]): LaneRun[] {
   if (runs.every((run) => run.completed === 0))
@@ -86,7 +90,7 @@ async function measureNetwork(
       handshake_us: medians[index]!,
       first_response_us: byRound(rounds, (run) => run.first_response_us, median),
       handshake_p95_us: count >= 20 ? quantileOf(histogram, 0.95) : null,
-      saved_us: index === 0 ? null : difference(medians[0], medians[index]),
+      saved_us: index === 0 ? null : minus(medians[0], medians[index]),
       handshake_histogram: histogram,
     };
   });
@@ -109,7 +113,7 @@ export async function measureNetworks(
 
 /** Symantec's mobile test: 90 K at 68% reuse over LTE, while desktops fetch 200 K with no reuse. */
 const mobile = { pageBytes: 90 * 1024, reuse: 0.68, backgroundBytes: 200 * 1024 };
-/** Of the weakest subject's peak, so that every subject can bear the same load. */
+/** The desktops' load, as a share of the weakest subject's peak, so that every subject can bear it. */
 const backgroundShare = 0.5;
 
 async function underLoad<T>(lab: Lab, subject: Subject, rate: number, work: () => Promise<T>): Promise<T> {

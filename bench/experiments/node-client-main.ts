@@ -7,17 +7,17 @@ import { createInterface } from 'node:readline';
 import { connect, createSecureContext, type EphemeralKeyInfo, type SecureContext, type TLSSocket } from 'node:tls';
 import type { Address } from '../../model/address.ts';
 import { messageOf } from '../../model/errors.ts';
-import { type Histogram, mergeHistograms } from '../load/histogram.ts';
+import { type LoadHistogram, mergeHistograms } from '../load/histogram.ts';
 import { keyOf, type Negotiated } from '../load/result.ts';
-import type { TlsChoices } from '../load/runner.ts';
-import { sum } from '../estimate.ts';
+import type { ClientTls } from '../load/runner.ts';
+import { sum } from '../../queries/stats/clusters.ts';
 import type { LaneRun } from './lanes.ts';
 
 export interface NodeClientRequest {
   readonly address: Address;
   readonly serverName: string;
   /** The cipher goes by OpenSSL's name. */
-  readonly tls: TlsChoices;
+  readonly tls: ClientTls;
   readonly path: string;
   readonly connections: number;
 }
@@ -55,7 +55,7 @@ async function fetchHead({ address, serverName, path }: NodeClientRequest, secur
   }
 }
 
-const histogramOf = (times: readonly number[]): Histogram =>
+const histogramOf = (times: readonly number[]): LoadHistogram =>
   mergeHistograms([times.map((ms) => [Math.round(ms * 1000), 1] as const)]);
 
 async function answer(request: NodeClientRequest): Promise<LaneRun> {

@@ -1,11 +1,12 @@
 // Peak throughput by key, page size and session reuse, and where a fetch's CPU time goes.
 import { loadGenerator } from '../../infra/tools/bench.ts';
 import { type PrimitiveJob, recordBytes, timePrimitives } from '../load/runner.ts';
-import { derive, difference, estimateOf, type Figure, gain, sum } from '../estimate.ts';
+import { sum } from '../../queries/stats/clusters.ts';
+import { derive, minus, estimateOf, type Figure, gain } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
-import { type Limit, limitOf, measure, mostConnections, type Run, type Subject } from '../subject.ts';
+import { type Limit, limitOf, measure, mostConnections, type SubjectRun, type Subject } from '../subject.ts';
 
-export interface Workload {
+export interface FetchMix {
   /** Null is whatever someone else's server sends. */
   readonly pageBytes: number | null;
   readonly reuse: number;
@@ -22,7 +23,7 @@ export interface ThroughputRow {
   readonly fetches: number;
   readonly errors: number;
   readonly fetches_per_s: Figure;
-  /** Of the server: what one whole core would do. */
+  /** Fetches for each second of the server's CPU time: what one whole core would do. */
   readonly fetches_per_cpu_s: Figure;
   readonly server_cpu_us: Figure;
   readonly client_cpu_us: Figure;
@@ -62,8 +63,8 @@ export function findRow<Row extends { subject: string; page_bytes: number | null
   return rows.find((row) => row.subject === subject && row.page_bytes === pageBytes && row.reuse === reuse);
 }
 
-function rowOf(subject: Subject, { pageBytes, reuse }: Workload, runs: readonly Run[]): ThroughputRow {
-  const total = (of: (run: Run) => number): number => sum(runs.map(of));
+function rowOf(subject: Subject, { pageBytes, reuse }: FetchMix, runs: readonly SubjectRun[]): ThroughputRow {
+  const total = (of: (run: SubjectRun) => number): number => sum(runs.map(of));
   const serverCpu = estimateOf(runs.map((run) => (run.server_cpu_us && run.server_cpu_us / run.completed) || null));
   const [full, resumed] = [total((run) => run.full_handshakes), total((run) => run.resumed_handshakes)];
   return {
@@ -94,7 +95,7 @@ function endsOf(rows: readonly ThroughputRow[], { subject, page_bytes }: Through
 export async function measureThroughput(
   lab: Lab,
   subjects: readonly Subject[],
-  workloads: readonly Workload[],
+  workloads: readonly FetchMix[],
   concurrency = 16,
 ): Promise<ThroughputRow[]> {
   const cases = workloads.flatMap((workload) => subjects.map((subject) => ({ subject, workload })));
@@ -158,10 +159,10 @@ export async function splitCosts(
       subject: row.subject,
       page_bytes: row.page_bytes!,
       total_us: row.server_cpu_us,
-      public_key_us: difference(row.server_cpu_us, resumed),
+      public_key_us: minus(row.server_cpu_us, resumed),
       cipher_us: cipher,
       hash_us: hash,
-      rest_us: hash ? difference(difference(resumed, cipher), hash) : difference(resumed, cipher),
+      rest_us: hash ? minus(minus(resumed, cipher), hash) : minus(resumed, cipher),
     };
   });
 }

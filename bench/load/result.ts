@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import type { Histogram } from './histogram.ts';
+import type { LoadHistogram } from './histogram.ts';
 
 /** `client` is this machine running out of ports or descriptors; `certificate` is our rejection, `alert` the server's. */
 export type ErrorKind =
@@ -27,7 +27,7 @@ export interface Negotiated {
   readonly count: number;
 }
 
-export interface Sample {
+export interface ConnectionSample {
   /** `address:port`. */
   readonly source: string | null;
   readonly start_us: number;
@@ -74,16 +74,16 @@ export interface Report {
   readonly server_cpu_us: number | null;
 
   /** Open loop: scheduled start → actual start. */
-  readonly start_delay_us: Histogram;
-  readonly connect_us: Histogram;
+  readonly start_delay_us: LoadHistogram;
+  readonly connect_us: LoadHistogram;
   /** ClientHello sent → the client has finished. */
-  readonly full_handshake_us: Histogram;
-  readonly resumed_handshake_us: Histogram;
+  readonly full_handshake_us: LoadHistogram;
+  readonly resumed_handshake_us: LoadHistogram;
   /** Scheduled start → first byte of the first response, for completed connections. */
-  readonly first_response_us: Histogram;
+  readonly first_response_us: LoadHistogram;
   /** Scheduled start → last byte of the last response. */
-  readonly fetch_us: Histogram;
-  readonly samples: readonly Sample[];
+  readonly fetch_us: LoadHistogram;
+  readonly samples: readonly ConnectionSample[];
 }
 
 export interface LoadResult extends Omit<Report, 'negotiated'> {

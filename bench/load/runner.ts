@@ -4,25 +4,25 @@ import { type Address, formatAddress, isLoopback } from '../../model/address.ts'
 import { CheckError, InputError } from '../../model/errors.ts';
 import { interpret, type LoadResult, type Report } from './result.ts';
 
-export type TlsVersion = '1.0' | '1.2' | '1.3';
-export type KeyType = 'rsa' | 'ecdsa' | 'ed25519' | 'ml-dsa';
+export type ClientVersion = '1.0' | '1.2' | '1.3';
+export type KeyFamily = 'rsa' | 'ecdsa' | 'ed25519' | 'ml-dsa';
 
-export interface TlsChoices {
+export interface ClientTls {
   /** `rustls` by default. `openssl` is the system's, for old keys and suites, up to TLS 1.2. */
   readonly library?: 'rustls' | 'openssl';
   /** By default the newest that both sides have. */
-  readonly version?: TlsVersion;
+  readonly version?: ClientVersion;
   /** The first gets the key share. TLS 1.2 needs the certificate's curve here too. Default: X25519, P-256, P-384. */
   readonly groups?: readonly string[];
   /** An IANA name. */
   readonly cipher?: string;
   /** Accepts only this kind of certificate. */
-  readonly keyType?: KeyType;
+  readonly keyType?: KeyFamily;
   /** Roots in PEM. With it the client verifies the chain and the name. It always verifies the handshake's signature. */
   readonly caFile?: string;
 }
 
-export interface LoadPlan extends TlsChoices {
+export interface LoadPlan extends ClientTls {
   /** An IP address and port. */
   readonly address: Address | string;
   /** For SNI and the Host header. */

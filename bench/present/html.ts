@@ -1,8 +1,8 @@
 // One self-contained page, with no script: the charts are drawn here, as SVG.
 import * as Plot from '@observablehq/plot';
 import { parseHTML } from 'linkedom';
-import { type Circumstances, describeRun, type Outcome } from './output.ts';
-import type { Chart, Point, Section } from './section.ts';
+import { type Circumstances, describeRun, type BenchResult } from './output.ts';
+import type { Chart, Point, ResultSection } from './section.ts';
 
 /** Okabe and Ito's, which colour-blind readers can tell apart. */
 const colours = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00', '#999999'];
@@ -81,7 +81,7 @@ function chartHtml(chart: Chart): string {
   return `<figure><figcaption><b>${escape(chart.title)}</b>${chart.kind === 'bars' ? '' : legend.join(' ')}</figcaption>${svg.outerHTML}</figure>`;
 }
 
-function sectionHtml({ title, header, rows, notes = [], charts = [] }: Section): string {
+function sectionHtml({ title, header, rows, notes = [], charts = [] }: ResultSection): string {
   const cell = (value: string | number | null): string =>
     `<td${String(value).length < 24 ? ' class="short"' : ''}>${escape(String(value ?? '–'))}</td>`;
   return `<h2>${escape(title)}</h2>
@@ -91,7 +91,7 @@ function sectionHtml({ title, header, rows, notes = [], charts = [] }: Section):
 ${notes.map((note) => `<p class="note">${escape(note)}</p>`).join('\n')}`;
 }
 
-export function toHtml({ title, sections }: Outcome, circumstances: Circumstances): string {
+export function toHtml({ title, sections }: BenchResult, circumstances: Circumstances): string {
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -1,14 +1,14 @@
 import { printable } from '../../model/text.ts';
 import { formatTable } from '../../infra/table.ts';
 import type { Effort, Machine } from '../lab.ts';
-import type { Section } from './section.ts';
+import type { ResultSection } from './section.ts';
 
 /** What an experiment hands to the command line. */
-export interface Outcome {
+export interface BenchResult {
   readonly title: string;
-  /** Its part of the JSON. */
+  /** The fields that the experiment adds to the JSON output. */
   readonly data: object;
-  readonly sections: readonly Section[];
+  readonly sections: readonly ResultSection[];
 }
 
 export interface Circumstances {
@@ -26,7 +26,7 @@ export function describeRun({ time, machine, effort }: Circumstances): string {
   return `${machine.cpu}, ${machine.cores} cores, Linux ${machine.kernel}, ${time.toISOString().slice(0, 10)}. ${rounds}.`;
 }
 
-export function toText({ title, sections }: Outcome, circumstances: Circumstances): string {
+export function toText({ title, sections }: BenchResult, circumstances: Circumstances): string {
   const tables = sections.map((it) =>
     [printable(it.title), formatTable(it.header, it.rows), ...(it.notes ?? [])].join('\n'),
   );
@@ -34,6 +34,6 @@ export function toText({ title, sections }: Outcome, circumstances: Circumstance
   return [`${title}\n${describeRun(circumstances)}`, ...tables, warnings].filter(Boolean).join('\n\n');
 }
 
-export function toJson({ data }: Outcome, { time, machine, effort, warnings }: Circumstances): object {
+export function toJson({ data }: BenchResult, { time, machine, effort, warnings }: Circumstances): object {
   return { time, machine, rounds: effort.rounds, run_ms: effort.runMs, quick: effort.quick, ...data, warnings };
 }

@@ -21,7 +21,7 @@ export interface Chart {
   readonly expected?: readonly Point[];
 }
 
-export interface Section {
+export interface ResultSection {
   readonly title: string;
   readonly header: readonly string[];
   readonly rows: readonly (readonly (string | number | null)[])[];
@@ -40,7 +40,7 @@ export function number(value: number, decimals = decimalsFor(value)): string {
 }
 
 /** `1,460 ±20`: the mean and half of its interval, which is never rounded down to nothing. */
-export function figure(value: Figure | undefined, scale = 1, unit = '', most = 4): string | null {
+export function figureText(value: Figure | undefined, scale = 1, unit = '', most = 4): string | null {
   if (!value) return null;
   const mean = value.estimate * scale;
   if (value.high === null) return number(mean, Math.min(most, decimalsFor(mean))) + unit;
@@ -49,12 +49,12 @@ export function figure(value: Figure | undefined, scale = 1, unit = '', most = 4
   return `${number(mean, decimals)}${unit} ±${number(Math.ceil(half * 10 ** decimals) / 10 ** decimals, decimals)}`;
 }
 
-export const ms = (us: Figure | undefined): string | null => figure(us, 1e-3);
-export const times = (value: Figure | undefined): string | null => figure(value, 1, '×', 2);
-export const percent = (share: Figure | undefined): string | null => figure(share, 100, '%', 0);
-export const change = (share: Figure | undefined): string | null =>
-  share ? (share.estimate >= 0.005 ? '+' : '') + percent(share) : null;
-export const share = (value: number): string => `${Number((value * 100).toFixed(1))}%`;
+export const msText = (us: Figure | undefined): string | null => figureText(us, 1e-3);
+export const timesText = (value: Figure | undefined): string | null => figureText(value, 1, '×', 2);
+export const percentText = (share: Figure | undefined): string | null => figureText(share, 100, '%', 0);
+export const changeText = (share: Figure | undefined): string | null =>
+  share ? (share.estimate >= 0.005 ? '+' : '') + percentText(share) : null;
+export const shareText = (value: number): string => `${Number((value * 100).toFixed(1))}%`;
 
 export function page(bytes: number | null): string {
   if (bytes === null) return 'as served';

@@ -1,6 +1,7 @@
 // A table and charts for each experiment.
-import { countOf, quantileOf } from '../load/histogram.ts';
-import { gain, ratio, sum } from '../estimate.ts';
+import { sampleCount, quantileOf } from '../load/histogram.ts';
+import { sum } from '../../queries/stats/clusters.ts';
+import { gain, ratio } from '../estimate.ts';
 import type { CapacityResult } from '../experiments/capacity.ts';
 import type { LatencyRow } from '../experiments/latency.ts';
 import type { NetworkRow, SlowClientRow } from '../experiments/networks.ts';
@@ -8,9 +9,20 @@ import type { PrimitiveRow } from '../experiments/primitives.ts';
 import type { SupportRow } from '../experiments/support.ts';
 import { type CostRow, findRow, rateOf, type ThroughputRow } from '../experiments/throughput.ts';
 import type { SubjectFacts } from '../subject.ts';
-import { change, figure, groupsOf, ms, number, page, percent, point, type Section, share } from './section.ts';
+import {
+  changeText,
+  figureText,
+  groupsOf,
+  msText,
+  number,
+  page,
+  percentText,
+  point,
+  type ResultSection,
+  shareText,
+} from './section.ts';
 
-export const subjectsSection = (subjects: readonly SubjectFacts[]): Section => ({
+export const subjectsSection = (subjects: readonly SubjectFacts[]): ResultSection => ({
   title: 'What was compared',
   header: ['Subject', 'Server', 'TLS', 'Cipher', 'Group', 'Chain bytes', 'Chain verified'],
   rows: subjects.map((it) => [
@@ -24,7 +36,7 @@ export const subjectsSection = (subjects: readonly SubjectFacts[]): Section => (
   ]),
 });
 
-export function primitivesSection(rows: readonly PrimitiveRow[]): Section {
+export function primitivesSection(rows: readonly PrimitiveRow[]): ResultSection {
   const operations = [...new Set(rows.map((row) => row.operation))];
   return {
     title: 'One operation, in µs',
@@ -32,7 +44,7 @@ export function primitivesSection(rows: readonly PrimitiveRow[]): Section {
     rows: groupsOf(rows, (row) => row.library + row.key).map(([, ofKey]) => [
       ofKey[0]!.library,
       ofKey[0]!.key,
-      ...operations.map((operation) => figure(ofKey.find((row) => row.operation === operation)?.us)),
+      ...operations.map((operation) => figureText(ofKey.find((row) => row.operation === operation)?.us)),
     ]),
     notes: rows.some((row) => row.library === 'BoringSSL')
       ? ["BoringSSL's tool reads the wall clock, and is another build than the one in Envoy. The rest is CPU time."]
@@ -46,7 +58,7 @@ export function primitivesSection(rows: readonly PrimitiveRow[]): Section {
   };
 }
 
-export function throughputSection(rows: readonly ThroughputRow[], title = 'Peak throughput'): Section {
+export function throughputSection(rows: readonly ThroughputRow[], title = 'Peak throughput'): ResultSection {
   const first = rows[0]!.subject;
   const unit = rows[0]!.fetches_per_cpu_s ? 'fetches per CPU-second' : 'fetches a second';
   const confirmed = rows.every((row) => row.reuse_confirmed);
@@ -65,14 +77,17 @@ export function throughputSection(rows: readonly ThroughputRow[], title = 'Peak 
     ],
     rows: rows.map((row) => [
       page(row.page_bytes),
-      share(row.reuse) + (Math.abs(row.reuse_measured - row.reuse) > 0.01 ? ` (got ${share(row.reuse_measured)})` : ''),
+      shareText(row.reuse) +
+        (Math.abs(row.reuse_measured - row.reuse) > 0.01 ? ` (got ${shareText(row.reuse_measured)})` : ''),
       row.subject,
-      figure(row.fetches_per_s),
+      figureText(row.fetches_per_s),
       row.limited_by,
-      figure(row.fetches_per_cpu_s),
-      row.subject === first ? '' : change(gain(rateOf(row), rateOf(findRow(rows, first, row.page_bytes, row.reuse)))),
-      figure(row.predicted) ?? '',
-      change(row.prediction_error) ?? '',
+      figureText(row.fetches_per_cpu_s),
+      row.subject === first
+        ? ''
+        : changeText(gain(rateOf(row), rateOf(findRow(rows, first, row.page_bytes, row.reuse)))),
+      figureText(row.predicted) ?? '',
+      changeText(row.prediction_error) ?? '',
     ]),
     notes: [
       `The comparison and the formula, 1/((1−r)/T₀ + r/T₁₀₀), are in ${unit}.`,
@@ -102,7 +117,7 @@ export function throughputSection(rows: readonly ThroughputRow[], title = 'Peak 
   };
 }
 
-export function costsSection(rows: readonly CostRow[]): Section {
+export function costsSection(rows: readonly CostRow[]): ResultSection {
   const parts = [
     ['public key', 'public_key_us'],
     ['cipher', 'cipher_us'],
@@ -115,9 +130,9 @@ export function costsSection(rows: readonly CostRow[]): Section {
     rows: rows.map((row) => [
       page(row.page_bytes),
       row.subject,
-      figure(row.total_us),
-      ...parts.map(([, field]) => figure(row[field])),
-      percent(ratio(row.public_key_us, row.total_us)),
+      figureText(row.total_us),
+      ...parts.map(([, field]) => figureText(row[field])),
+      percentText(ratio(row.public_key_us, row.total_us)),
     ]),
     notes: [
       'Public key is what a full handshake costs above a resumed one. TLS 1.3 repeats the key exchange on resumption, so there it is in the rest.',
@@ -132,19 +147,19 @@ export function costsSection(rows: readonly CostRow[]): Section {
   };
 }
 
-export const latencySection = (rows: readonly LatencyRow[]): Section => ({
+export const latencySection = (rows: readonly LatencyRow[]): ResultSection => ({
   title: 'First-response time against request rate, in ms',
   header: ['Page', 'Reuse', 'Subject', 'Asked/s', 'Done/s', 'Median', 'p95', 'p99', 'Server busy', ''],
   rows: rows.map((row) => [
     page(row.page_bytes),
-    share(row.reuse),
+    shareText(row.reuse),
     row.subject,
     number(row.rate),
-    figure(row.fetches_per_s),
-    ms(row.p50_us),
-    ms(row.p95_us),
-    ms(row.p99_us),
-    percent(row.server_busy),
+    figureText(row.fetches_per_s),
+    msText(row.p50_us),
+    msText(row.p95_us),
+    msText(row.p99_us),
+    percentText(row.server_busy),
     [
       row.saturated && 'saturated',
       row.client_limited && 'client at its limit',
@@ -156,24 +171,26 @@ export const latencySection = (rows: readonly LatencyRow[]): Section => ({
   notes: [
     "Arrivals are random, and times count from each connection's scheduled start. Once saturated, they grow with the run's length.",
   ],
-  charts: groupsOf(rows, (row) => `Page: ${page(row.page_bytes)}, ${share(row.reuse)} reuse`).map(([title, some]) => ({
-    kind: 'lines',
-    title,
-    x: 'requests a second',
-    y: 'median, ms',
-    logY: true,
-    points: some.flatMap((row) => point(row.subject, row.rate, row.p50_us, 1e-3)),
-  })),
+  charts: groupsOf(rows, (row) => `Page: ${page(row.page_bytes)}, ${shareText(row.reuse)} reuse`).map(
+    ([title, some]) => ({
+      kind: 'lines',
+      title,
+      x: 'requests a second',
+      y: 'median, ms',
+      logY: true,
+      points: some.flatMap((row) => point(row.subject, row.rate, row.p50_us, 1e-3)),
+    }),
+  ),
 });
 
 function distributionOf({ subject, handshake_histogram: histogram }: NetworkRow) {
-  const steps = Math.min(100, countOf(histogram));
+  const steps = Math.min(100, sampleCount(histogram));
   // A few stragglers would squeeze the rest into a corner.
   const shares = Array.from({ length: steps === 100 ? 99 : steps }, (_, index) => (index + 1) / steps);
   return shares.map((q) => ({ series: subject, x: quantileOf(histogram, q)! / 1000, y: q * 100 }));
 }
 
-export const networksSection = (rows: readonly NetworkRow[]): Section => ({
+export const networksSection = (rows: readonly NetworkRow[]): ResultSection => ({
   title: 'Full handshakes with a HEAD request, in ms',
   header: ['Network', 'Subject', 'Count', 'Chain bytes', 'Handshake bytes', 'Median', 'p95', 'Saved', 'First response'],
   rows: rows.map((row) => [
@@ -182,10 +199,10 @@ export const networksSection = (rows: readonly NetworkRow[]): Section => ({
     number(row.handshakes, 0),
     number(row.chain_bytes, 0),
     number(row.handshake_bytes, 0),
-    ms(row.handshake_us),
+    msText(row.handshake_us),
     row.handshake_p95_us && number(row.handshake_p95_us / 1000),
-    ms(row.saved_us) ?? '',
-    ms(row.first_response_us),
+    msText(row.saved_us) ?? '',
+    msText(row.first_response_us),
   ]),
   notes: [`A handshake runs from the ClientHello until the client has finished. Saved is against ${rows[0]?.subject}.`],
   charts: groupsOf(rows, (row) => row.network).map(([title, some]) => ({
@@ -197,16 +214,16 @@ export const networksSection = (rows: readonly NetworkRow[]): Section => ({
   })),
 });
 
-export const slowClientSection = (rows: readonly SlowClientRow[]): Section => ({
+export const slowClientSection = (rows: readonly SlowClientRow[]): ResultSection => ({
   title: `A client ${rows[0]?.slowdown} times slower than this machine, on lte, in ms`,
   header: ['Other fetches/s', 'Subject', 'Count', 'Reuse', 'Mean full handshake', 'Mean fetch'],
   rows: rows.map((row) => [
     row.background_rate,
     row.subject,
     row.fetches,
-    share(row.reuse_measured),
-    ms(row.full_handshake_us),
-    ms(row.fetch_us),
+    shareText(row.reuse_measured),
+    msText(row.full_handshake_us),
+    msText(row.fetch_us),
   ]),
   charts: [
     {
@@ -218,7 +235,7 @@ export const slowClientSection = (rows: readonly SlowClientRow[]): Section => ({
   ],
 });
 
-export const supportSection = (rows: readonly SupportRow[]): Section => ({
+export const supportSection = (rows: readonly SupportRow[]): ResultSection => ({
   title: 'Client support on this machine',
   header: ['Client', 'Chain', 'Result'],
   rows: rows.map((row) => [
@@ -229,7 +246,7 @@ export const supportSection = (rows: readonly SupportRow[]): Section => ({
   notes: ["For your own visitors' browsers and systems: firstflight query client-support"],
 });
 
-export function capacitySections({ before, after, mix, classes, savings }: CapacityResult): Section[] {
+export function capacitySections({ before, after, mix, classes, savings }: CapacityResult): ResultSection[] {
   const source = mix.connections === null ? 'as given' : `of ${number(mix.connections, 0)} visitor handshakes`;
   const bytesPerS = savings.bytes_saved_per_s;
   return [
@@ -249,8 +266,8 @@ export function capacitySections({ before, after, mix, classes, savings }: Capac
       rows: classes.map((each) => [
         each.version,
         each.group,
-        ...[each.resumed, each.capable, each.rsa_only].map(share),
-        ...[each.resumed_us, each.before_us, each.after_us].map((us) => figure(us)),
+        ...[each.resumed, each.capable, each.rsa_only].map(shareText),
+        ...[each.resumed_us, each.before_us, each.after_us].map((us) => figureText(us)),
         number(each.before_bytes - each.after_bytes, 0),
       ]),
     },
@@ -258,11 +275,11 @@ export function capacitySections({ before, after, mix, classes, savings }: Capac
       title: `From ${before} to ${after} at ${number(savings.rate)} connections a second`,
       header: ['', 'Value'],
       rows: [
-        ['Connections that change', share(sum(classes.map((each) => each.capable)))],
-        ['Cores before', figure(savings.cores_before)],
-        ['Cores after', figure(savings.cores_after)],
-        ['Cores saved', figure(savings.cores_saved)],
-        ['Share saved', percent(savings.cpu_share_saved)],
+        ['Connections that change', shareText(sum(classes.map((each) => each.capable)))],
+        ['Cores before', figureText(savings.cores_before)],
+        ['Cores after', figureText(savings.cores_after)],
+        ['Cores saved', figureText(savings.cores_saved)],
+        ['Share saved', percentText(savings.cpu_share_saved)],
         ['Traffic saved', `${number((bytesPerS * 8) / 1e6)} Mbit/s, ${number((bytesPerS * 86_400) / 1e9)} GB a day`],
       ],
       notes: [

@@ -9,7 +9,7 @@ import { formatAddress } from '../../model/address.ts';
 import { type StartServer, startListener } from './server.ts';
 
 const modules = ['mpm_event', 'authz_core', 'socache_shmcb', 'ssl'];
-/** More than the client's connections, or Apache would close idle ones to make room. */
+/** Apache's threads: more than the client's connections, or Apache would close idle ones to make room. */
 const threads = 100;
 
 export const startApache: StartServer = async (lab, { serverName, chainFile, keyFile }, tls) => {

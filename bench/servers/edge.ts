@@ -8,14 +8,14 @@ import { formatAddress } from '../../model/address.ts';
 import { parseConfig } from '../../model/config/index.ts';
 import { configuredSplit } from '../../model/split.ts';
 import { ciphers, findCode, groups } from '../../model/tls.ts';
-import type { TlsChoices } from '../load/runner.ts';
+import type { ClientTls } from '../load/runner.ts';
 import { sumOf } from '../../proxy/run/admin.ts';
 import { startEnvoy } from '../../proxy/run/envoy.ts';
 import { startPlainSite } from './node.ts';
 import type { StartServer } from './server.ts';
 
 /** The edge prefers what the client was told to ask for. */
-function edgeTls({ version, cipher, groups: wanted }: TlsChoices): object {
+function edgeTls({ version, cipher, groups: wanted }: ClientTls): object {
   const known = wanted?.filter((group) => findCode(groups, group));
   return {
     min_version: version === '1.0' ? version : undefined,

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { supervise } from '../../infra/process/supervisor.ts';
 import type { Address } from '../../model/address.ts';
 import { CheckError, messageOf } from '../../model/errors.ts';
-import type { TlsChoices } from '../load/runner.ts';
+import type { ClientTls } from '../load/runner.ts';
 import type { Lab } from '../lab.ts';
 
 export interface HandshakeCounts {
@@ -12,11 +12,11 @@ export interface HandshakeCounts {
 }
 
 export interface Server {
-  /** With its version. */
+  /** The server's name and version. */
   readonly software: string;
   readonly address: Address;
   readonly serverName: string;
-  /** Where that is more than the name. */
+  /** The Host header, where it is not just `serverName`. */
   readonly hostHeader?: string;
   /** Whose CPU time is the server's. Empty if that is not known. */
   readonly pids: readonly number[];
@@ -35,7 +35,7 @@ export interface Credentials {
   readonly rootFile?: string;
 }
 
-export type StartServer = (lab: Lab, credentials: Credentials, tls: TlsChoices) => Promise<Server>;
+export type StartServer = (lab: Lab, credentials: Credentials, tls: ClientTls) => Promise<Server>;
 
 function accepts({ host, port }: Address): Promise<boolean> {
   return new Promise((resolve) => {

@@ -1,7 +1,7 @@
 // A published finding beside today's measurement.
 import type { Figure } from '../estimate.ts';
-import type { Outcome } from '../present/output.ts';
-import type { Section } from '../present/section.ts';
+import type { BenchResult } from '../present/output.ts';
+import type { ResultSection } from '../present/section.ts';
 
 /** About the direction of a finding, not its size. `unclear`: the interval allows both. */
 export type Status = 'holds' | 'does_not_hold' | 'unclear' | 'not_repeated';
@@ -34,7 +34,10 @@ export function all(...parts: Status[]): Status {
 }
 
 /** Null if any part was not measured. */
-export function text(strings: TemplateStringsArray, ...parts: (string | number | null | undefined)[]): string | null {
+export function ifMeasured(
+  strings: TemplateStringsArray,
+  ...parts: (string | number | null | undefined)[]
+): string | null {
   return parts.some((part) => part === null || part === undefined) ? null : String.raw({ raw: strings }, ...parts);
 }
 
@@ -45,17 +48,17 @@ export interface Study {
   readonly substitutes: readonly Substitute[];
   /** The experiments' own rows, and their tables. */
   readonly data: object;
-  readonly details: readonly Section[];
+  readonly details: readonly ResultSection[];
 }
 
-export function outcomeOf({ name, title, findings, substitutes, data, details }: Study): Outcome {
-  const summary: Section = {
+export function outcomeOf({ name, title, findings, substitutes, data, details }: Study): BenchResult {
+  const summary: ResultSection = {
     title: 'Findings',
     header: ['Experiment', 'Finding', 'Published', 'Measured', 'Today'],
     rows: findings.map((it) => [it.experiment, it.finding, it.published, it.measured, it.status.replaceAll('_', ' ')]),
     notes: ['A finding holds if its direction does over the whole interval, whatever its size.'],
   };
-  const replaced: Section = {
+  const replaced: ResultSection = {
     title: 'Not repeated',
     header: ['The study used', 'In its place'],
     rows: substitutes.map((it) => [it.not_repeated, it.substitute]),

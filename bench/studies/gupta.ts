@@ -12,7 +12,7 @@ import {
   type ThroughputRow,
 } from '../experiments/throughput.ts';
 import type { Lab } from '../lab.ts';
-import { change, figure, ms, percent, share, times } from '../present/section.ts';
+import { changeText, figureText, msText, percentText, shareText, timesText } from '../present/section.ts';
 import {
   costsSection,
   latencySection,
@@ -23,7 +23,7 @@ import {
 import { startApache } from '../servers/apache.ts';
 import { selfSignedCredentials } from '../servers/credentials.ts';
 import { factsOf, prepareSubject, type Subject } from '../subject.ts';
-import { all, type Finding, judge, type Study, text } from './finding.ts';
+import { all, type Finding, judge, type Study, ifMeasured } from './finding.ts';
 
 const levels = [
   { rsa: 'RSA-1024', ecc: 'ECC-160', curve: 'secp160r1', speedUp: '2.4×', gains: ['+31%', '+13%'] },
@@ -77,7 +77,7 @@ function primitiveFindings(rows: readonly PrimitiveRow[]): Finding[] {
       experiment: 'Primitives',
       finding,
       published: speedUp,
-      measured: times(measured),
+      measured: timesText(measured),
       status: judge(measured, { above: 1 }),
     };
   });
@@ -93,7 +93,7 @@ function costFindings(rows: readonly CostRow[]): Finding[] {
       experiment,
       finding: `${rsa} is most of a 10 kB fetch`,
       published,
-      measured: percent(part),
+      measured: percentText(part),
       status: judge(part, { above: 0.5 }),
     };
   };
@@ -106,7 +106,7 @@ function costFindings(rows: readonly CostRow[]): Finding[] {
     experiment,
     finding: `${levels[level]!.ecc} saves CPU against ${levels[level]!.rsa} at ${bytes / 1000} kB`,
     published,
-    measured: percent(saved(level, bytes)),
+    measured: percentText(saved(level, bytes)),
     status: judge(saved(level, bytes), { above: 0 }),
   });
   return [
@@ -118,7 +118,7 @@ function costFindings(rows: readonly CostRow[]): Finding[] {
       experiment,
       finding: 'At 1 MB, ECC-224 is within 15% of RSA-2048',
       published: 'comparable',
-      measured: text`saves ${percent(saved(2, 1_000_000))}`,
+      measured: ifMeasured`saves ${percentText(saved(2, 1_000_000))}`,
       status: judge(saved(2, 1_000_000), { above: -0.15, below: 0.15 }),
     },
   ];
@@ -135,14 +135,14 @@ function latencyFindings(rows: readonly LatencyRow[], peaks: readonly Throughput
       experiment,
       finding: 'At low load ECC-224 answers before RSA-2048',
       published: '35 against 90 ms',
-      measured: text`${ms(ecc!.idle)} against ${ms(rsa!.idle)} ms`,
+      measured: ifMeasured`${msText(ecc!.idle)} against ${msText(rsa!.idle)} ms`,
       status: judge(ratio(ecc!.idle, rsa!.idle), { below: 1 }),
     },
     {
       experiment,
       finding: 'ECC-224 saturates a core later than RSA-2048',
       published: '140 against 40/s',
-      measured: text`${figure(ecc!.peak)} against ${figure(rsa!.peak)}/s`,
+      measured: ifMeasured`${figureText(ecc!.peak)} against ${figureText(rsa!.peak)}/s`,
       status: judge(ratio(ecc!.peak, rsa!.peak), { above: 1 }),
     },
   ];
@@ -157,8 +157,14 @@ function reuseFindings(rows: readonly ThroughputRow[]): Finding[] {
         rateOf(findRow(rows, ecc, medianPage, reuse)),
         rateOf(findRow(rows, rsa, medianPage, reuse)),
       );
-      const finding = `${ecc} serves more than ${rsa} at ${share(reuse)}`;
-      return { experiment, finding, published: was, measured: change(measured), status: judge(measured, { above: 0 }) };
+      const finding = `${ecc} serves more than ${rsa} at ${shareText(reuse)}`;
+      return {
+        experiment,
+        finding,
+        published: was,
+        measured: changeText(measured),
+        status: judge(measured, { above: 0 }),
+      };
     }),
   );
   const formula = partialReuse.map((reuse): Finding => {
@@ -166,9 +172,9 @@ function reuseFindings(rows: readonly ThroughputRow[]): Finding[] {
     const worst = errors.toSorted((a, b) => Math.abs(b?.estimate ?? 0) - Math.abs(a?.estimate ?? 0))[0];
     return {
       experiment,
-      finding: `The formula predicts ${share(reuse)} within 10%`,
+      finding: `The formula predicts ${shareText(reuse)} within 10%`,
       published: 'verified',
-      measured: text`worst of ${errors.length} keys: ${change(worst)}`,
+      measured: ifMeasured`worst of ${errors.length} keys: ${changeText(worst)}`,
       status: all(...errors.map((error) => judge(error, { above: -0.1, below: 0.1 }))),
     };
   });

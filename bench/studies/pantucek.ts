@@ -1,16 +1,16 @@
 // Pantůček: "Multiple networks elliptic curve cryptography testing", 2016.
 import { CheckError } from '../../model/errors.ts';
 import { networkProfiles } from '../../probes/link/profiles.ts';
-import { difference } from '../estimate.ts';
+import { minus } from '../estimate.ts';
 import { laneOn } from '../experiments/lanes.ts';
 import { measureNetworks, type NetworkRow } from '../experiments/networks.ts';
 import type { Lab } from '../lab.ts';
-import { ms } from '../present/section.ts';
+import { msText } from '../present/section.ts';
 import { networksSection, subjectsSection } from '../present/sections.ts';
 import { labCredentials } from '../servers/credentials.ts';
 import { startNodePeer } from '../servers/node.ts';
 import { factsOf, failureOf, type Subject } from '../subject.ts';
-import { all, type Finding, judge, type Study, text } from './finding.ts';
+import { all, type Finding, judge, type Study, ifMeasured } from './finding.ts';
 
 const sides = [
   { label: 'RSA-2048, DHE', leaf: 'RSA-2048', cipher: 'DHE-RSA-AES128-GCM-SHA256' },
@@ -51,15 +51,15 @@ function findingsOf(rows: readonly NetworkRow[]): Finding[] {
       experiment: 'Networks',
       finding: `ECC saves time on ${network}`,
       published: published[network],
-      measured: text`${ms(saved(network))} ms`,
+      measured: ifMeasured`${msText(saved(network))} ms`,
       status: judge(saved(network), { above: 0 }),
     })),
     {
       experiment: 'Networks',
       finding: 'It saves most on 2g',
       published: '200 ms more than on 3g',
-      measured: text`${ms(difference(saved('2g'), saved('3g')))} ms more`,
-      status: all(...networks.slice(0, 3).map((other) => judge(difference(saved('2g'), saved(other)), { above: 0 }))),
+      measured: ifMeasured`${msText(minus(saved('2g'), saved('3g')))} ms more`,
+      status: all(...networks.slice(0, 3).map((other) => judge(minus(saved('2g'), saved(other)), { above: 0 }))),
     },
   ];
 }

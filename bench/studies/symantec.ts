@@ -1,14 +1,14 @@
 // Kumar et al., Symantec's white paper on the performance of ECC certificates, 2013.
 import type { KeyType } from '../../certs/key-types.ts';
 import { LinkUnavailableError } from '../../probes/link/link.ts';
-import { derive, difference, type Figure, ratio } from '../estimate.ts';
+import { derive, minus, type Figure, ratio } from '../estimate.ts';
 import { measureLatency } from '../experiments/latency.ts';
 import { measureSlowClient, type SlowClientRow } from '../experiments/networks.ts';
 import { measurePrimitives, type PrimitiveRow } from '../experiments/primitives.ts';
 import { checkSupport, type SupportRow } from '../experiments/support.ts';
 import { findRow, measureThroughput, rateOf, type ThroughputRow } from '../experiments/throughput.ts';
 import type { Lab } from '../lab.ts';
-import { figure, ms, page, percent, share, times } from '../present/section.ts';
+import { figureText, msText, page, percentText, shareText, timesText } from '../present/section.ts';
 import {
   latencySection,
   primitivesSection,
@@ -20,7 +20,7 @@ import {
 import { labCredentials } from '../servers/credentials.ts';
 import type { StartServer } from '../servers/server.ts';
 import { factsOf, prepareSubject, type Subject } from '../subject.ts';
-import { all, type Finding, judge, type Study, text } from './finding.ts';
+import { all, type Finding, judge, type Study, ifMeasured } from './finding.ts';
 
 const chains: { label: string; leaf: KeyType; root: KeyType }[] = [
   { label: 'RSA-2048', leaf: 'RSA-2048', root: 'RSA-2048' },
@@ -64,14 +64,14 @@ function primitiveFindings(rows: readonly PrimitiveRow[]): Finding[] {
       experiment,
       finding: 'P-256 signs in less time than RSA-2048',
       published: '7%',
-      measured: percent(sign),
+      measured: percentText(sign),
       status: judge(sign, { below: 1 }),
     },
     {
       experiment,
       finding: 'P-256 verifies in more time than RSA-2048',
       published: '566%',
-      measured: percent(verify),
+      measured: percentText(verify),
       status: judge(verify, { above: 1 }),
     },
   ];
@@ -81,7 +81,7 @@ function primitiveFindings(rows: readonly PrimitiveRow[]): Finding[] {
 function threeOf(of: (subject: string) => Figure | undefined) {
   const [ecc, small, large] = [of('ECC-256'), of('RSA-2048'), of('RSA-3072')];
   return {
-    listed: text`${figure(ecc)} / ${figure(small)} / ${figure(large)}`,
+    listed: ifMeasured`${figureText(ecc)} / ${figureText(small)} / ${figureText(large)}`,
     eccIs: (range: { above?: number; below?: number }) =>
       all(judge(ratio(ecc, small), range), judge(ratio(ecc, large), range)),
     lead: ratio(ecc, small),
@@ -106,7 +106,7 @@ function serverFindings(sequential: readonly ThroughputRow[], peaks: readonly Th
     }),
     ...desktopWork.map(({ pageBytes, reuse }, index): Finding => {
       const peak = peakAt(pageBytes, reuse);
-      const finding = `ECC-256 saturates last at ${page(pageBytes)}, ${share(reuse)} reuse (per s)`;
+      const finding = `ECC-256 saturates last at ${page(pageBytes)}, ${shareText(reuse)} reuse (per s)`;
       return {
         experiment: 'Desktop',
         finding,
@@ -119,8 +119,8 @@ function serverFindings(sequential: readonly ThroughputRow[], peaks: readonly Th
       experiment: 'Desktop',
       finding: 'Reuse narrows the lead over RSA-2048',
       published: 'narrower',
-      measured: text`${times(fresh)} to ${times(reused)}`,
-      status: judge(difference(fresh, reused), { above: 0 }),
+      measured: ifMeasured`${timesText(fresh)} to ${timesText(reused)}`,
+      status: judge(minus(fresh, reused), { above: 0 }),
     },
   ];
 }
@@ -138,7 +138,7 @@ function mobileFindings(rows: readonly SlowClientRow[]): Finding[] {
         experiment: 'Mobile',
         finding,
         published: 'RSA faster',
-        measured: text`by ${ms(lead)} ms`,
+        measured: ifMeasured`by ${msText(lead)} ms`,
         status: judge(lead, { above: 0 }),
       };
     }),

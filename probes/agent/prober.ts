@@ -44,7 +44,7 @@ interface Seat {
   visits: number;
 }
 
-/** Browsers grow a little with every context that they close. */
+/** A browser is replaced after this many visits, because it grows a little with every context that it closes. */
 const visitsPerProcess = 200;
 const tools = { chromium, firefox };
 
@@ -141,7 +141,7 @@ export class Prober {
   }
 
   async #visitOrRestart(seat: Seat, journey: string): Promise<VisitResult> {
-    // A browser that was already broken says nothing about the site.
+    // A browser that broke before the journey began is replaced and tried once more: that is no failure of the site.
     const result = (await this.#visit(seat, journey)) ?? (await this.#visit(seat, journey));
     if (!result) throw new CheckError(`${seat.browser} does not respond, even after a restart`);
     return result;

@@ -1,4 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../infra/host/until.ts';
+import { readSql } from '../../model/sql.ts';
 import type { PartialConfig } from '../../model/config/index.ts';
 import { connectStore } from '../../store/connect.ts';
 import type { ProbeContext, VisitResult } from './prober.ts';
@@ -19,18 +20,16 @@ export async function withStoredRecords(
   const parameters = { since: visits[0]!.pages[0]!.time_ms - 60_000 };
   const store = connectStore(config, env, 'reader');
   try {
-    for (const deadline = Date.now() + storeWaitMs; ids.size > 0 && Date.now() < deadline; await sleep(250)) {
+    const hasAll = async (): Promise<boolean> => {
       const rows = await store.rows<{ connection_id: string; resumed: boolean | null }>(
-        `WITH fromUnixTimestamp64Milli({since:Int64}) AS since
-         SELECT connection_id, resumed FROM handshakes
-         WHERE time >= since AND source = 'probe' AND connection_id GLOBAL IN (
-           SELECT connection_id FROM page_loads WHERE time >= since AND source = 'probe')`,
+        readSql(import.meta, 'stored'),
         parameters,
         { signal: AbortSignal.any([signal, AbortSignal.timeout(storeWaitMs)]) },
       );
       for (const row of rows) if (ids.delete(row.connection_id)) resumed.set(row.connection_id, row.resumed);
-      if (ids.size === 0) break;
-    }
+      return ids.size === 0;
+    };
+    if (ids.size > 0) await until(hasAll, { withinMs: storeWaitMs, everyMs: 250, signal });
   } catch {
     // With the store away, the headers are all there is.
   } finally {

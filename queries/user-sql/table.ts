@@ -1,10 +1,11 @@
+import { columnWidth, tableLine } from '../../infra/table.ts';
 import { printable } from '../../model/text.ts';
 import { type Chunks, lineBatches } from './lines.ts';
 
 /** Every value as ClickHouse spells it, so that 64-bit integers keep their digits. */
 export const tableFormat = 'JSONCompactStringsEachRowWithNamesAndTypes';
 
-/** Columns are as wide as these first rows need. A wider value further down pushes its line out, and is never cut. */
+/** Columns are as wide as these first rows need. */
 const rowsToMeasure = 1000;
 const numericType = /^((Nullable|LowCardinality)\()*(U?Int|Float|Decimal)/;
 const nullCell = 'ᴺᵁᴸᴸ';
@@ -15,15 +16,17 @@ export async function* asTable(chunks: Chunks): AsyncGenerator<string> {
   let render: ((row: string[]) => string) | undefined;
   function release(): string {
     const [names = [], types = [], ...rows] = held;
-    const widths = names.map((name, index) => Math.max(name.length, ...rows.map((row) => row[index]?.length ?? 0)));
-    const pads = types.map((type) => (numericType.test(type) ? 'padStart' : 'padEnd'));
-    const line = (row: string[]): string => {
-      const cells = row.map((cell, index) => cell[pads[index] ?? 'padEnd'](widths[index] ?? 0));
-      return `${cells.join('  ').trimEnd()}\n`;
-    };
+    const columns = names.map((name, index) => ({
+      width: columnWidth(
+        name,
+        rows.map((row) => row[index] ?? ''),
+      ),
+      numeric: numericType.test(types[index] ?? ''),
+    }));
+    const line = (row: string[]): string => `${tableLine(columns, row)}\n`;
     render = line;
     held = [];
-    return [names, widths.map((width) => '─'.repeat(width)), ...rows].map(line).join('');
+    return [names, columns.map(({ width }) => '─'.repeat(width)), ...rows].map(line).join('');
   }
 
   for await (const lines of lineBatches(chunks)) {

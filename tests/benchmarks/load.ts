@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { derive, estimateOf, type Figure, ratio } from '../../bench/estimate.ts';
 import { withLab } from '../../bench/lab.ts';
-import { figure, times } from '../../bench/present/section.ts';
+import { figureText, timesText } from '../../bench/present/section.ts';
 import { labCredentials } from '../../bench/servers/credentials.ts';
 import { startEdge } from '../../bench/servers/edge.ts';
 import { measure, mostConnections, prepareSubject } from '../../bench/subject.ts';
@@ -69,15 +69,21 @@ await withLab({ toolbox, progress: console.error, rounds: 5, runMs: 1000, quick:
     return { name, full: count('full'), resumed: count('resumed'), us };
   });
   const perSecond = (us: Figure): Figure => derive([us], ([value]) => 1e6 / value);
-  const cells = rows.map(({ name, full, resumed, us }) => [name, full, resumed, figure(us), figure(perSecond(us))]);
+  const cells = rows.map(({ name, full, resumed, us }) => [
+    name,
+    full,
+    resumed,
+    figureText(us),
+    figureText(perSecond(us)),
+  ]);
   console.log(formatTable(['Client', 'Full', 'Resumed', 'CPU µs a connection', 'Per CPU-second'], cells));
 
   const [ours, ...others] = rows;
   const edgeUs = estimateOf(results[0]!.map(({ full, serverUs }) => serverUs! / full));
   const report = (what: string, value: Figure, met: boolean, target: string): void =>
-    console.log(`${what}: ${times(value)} (target ${target}: ${met ? 'met' : 'missed'})`);
+    console.log(`${what}: ${timesText(value)} (target ${target}: ${met ? 'met' : 'missed'})`);
   const againstEdge = ratio(ours!.us, edgeUs);
-  report(`CPU against the edge's ${figure(edgeUs)} µs`, againstEdge, againstEdge!.estimate <= 1, 'at most 1×');
+  report(`CPU against the edge's ${figureText(edgeUs)} µs`, againstEdge, againstEdge!.estimate <= 1, 'at most 1×');
   for (const { name, us, full, resumed } of others) {
     const lead = ratio(us, ours!.us);
     const caveat = resumed > full / 100 ? ', which resumed' : '';

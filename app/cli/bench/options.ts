@@ -1,7 +1,7 @@
 // The options of `bench`. Light, since every `--help` loads it.
 import { type Command, Option } from 'commander';
 import { parseDuration, parsePercent, parseSize } from '../../../model/config/fields.ts';
-import type { TlsVersion } from '../../../bench/load/runner.ts';
+import type { ClientVersion } from '../../../bench/load/runner.ts';
 import { oldGroups } from '../../../bench/choices.ts';
 import { parsedAs, positiveInteger } from '../../context.ts';
 
@@ -25,7 +25,7 @@ export const primitiveKeys = [
   ...[1024, 1536, 2048, 3072, 4096].map((bits) => `RSA-${bits}`),
   ...[...oldGroups, 'P-256', 'P-384', 'P-521', 'X25519', 'Ed25519', 'ML-DSA-44', 'ML-DSA-65', 'ML-KEM-768'],
 ];
-/** The test site's limit. */
+/** The largest page that the test site serves. */
 const largestPage = 16 * 1024 * 1024;
 
 /** For an option that may be repeated, or hold several values with commas between. */

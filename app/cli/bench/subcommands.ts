@@ -11,11 +11,11 @@ import { measureLatency } from '../../../bench/experiments/latency.ts';
 import { givenMix, readMix } from '../../../bench/experiments/mix.ts';
 import { measureNetworks, measureSlowClient } from '../../../bench/experiments/networks.ts';
 import { measurePrimitives } from '../../../bench/experiments/primitives.ts';
-import { measureThroughput, splitCosts, type Workload } from '../../../bench/experiments/throughput.ts';
+import { measureThroughput, splitCosts, type FetchMix } from '../../../bench/experiments/throughput.ts';
 import { type Lab, withLab } from '../../../bench/lab.ts';
 import { type CommonOptions, primitiveKeys, type WorkloadOptions } from './options.ts';
 import type { Choices } from '../../../bench/choices.ts';
-import { type Outcome, toJson, toText } from '../../../bench/present/output.ts';
+import { type BenchResult, toJson, toText } from '../../../bench/present/output.ts';
 import * as present from '../../../bench/present/sections.ts';
 import { startApache } from '../../../bench/servers/apache.ts';
 import { startEdge } from '../../../bench/servers/edge.ts';
@@ -27,7 +27,7 @@ import { factsOf } from '../../../bench/subject.ts';
 
 const roundsOf = ({ rounds, quick }: CommonOptions): number => rounds ?? (quick ? 4 : 5);
 
-/** Before an hour's measuring, not after it. */
+/** Checks that the report can be written, before a run that may take an hour. */
 function requireWritable(file: string): void {
   try {
     const found = statSync(file, { throwIfNoEntry: false });
@@ -38,7 +38,11 @@ function requireWritable(file: string): void {
   }
 }
 
-async function conduct(cli: Cli, options: CommonOptions, experiment: (lab: Lab) => Promise<Outcome>): Promise<void> {
+async function conduct(
+  cli: Cli,
+  options: CommonOptions,
+  experiment: (lab: Lab) => Promise<BenchResult>,
+): Promise<void> {
   const { quick = false, duration: runMs = quick ? 250 : 2000, out } = options;
   if (out !== undefined) requireWritable(out);
   const settings = { toolbox: cli.toolbox, signal: cli.interrupted(), quick, runMs, rounds: roundsOf(options) };
@@ -60,7 +64,7 @@ function workloadsOf(
   options: Choices & WorkloadOptions,
   sizes: readonly number[],
   reuses: readonly number[],
-): Workload[] {
+): FetchMix[] {
   const { method, target } = options;
   if (method === 'HEAD' && options.pageSize)
     throw new InputError('--method HEAD fetches no page, so it takes no --page-size');
@@ -84,7 +88,7 @@ export function primitives(cli: Cli, options: CommonOptions & { key?: string[]; 
 
 export function throughput(cli: Cli, options: CommonOptions & Choices & WorkloadOptions): Promise<void> {
   const asked = options.reuse ?? [0, 0.66, 0.875, 1];
-  // The formula needs both ends.
+  // Predicting the rate at any share of reuse takes measurements at 0% and 100%.
   const reuses = asked.some((reuse) => reuse % 1 !== 0) ? [...new Set([0, ...asked, 1])] : [...asked];
   const workloads = workloadsOf(
     options,
@@ -129,7 +133,7 @@ export interface NetworkOptions extends CommonOptions, Choices {
   readonly slowdown: number;
 }
 
-export function networks(cli: Cli, options: NetworkOptions): Promise<void> {
+export function overNetworks(cli: Cli, options: NetworkOptions): Promise<void> {
   const config = cli.partialConfig();
   // Commas also part the settings of one network.
   const names = options.network?.flatMap((text) => (text.includes('=') ? [text] : text.split(','))) ?? [

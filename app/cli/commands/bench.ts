@@ -83,7 +83,7 @@ export default ((program, cli) => {
     .option('--handshakes <n>', 'for each key on each network (default: 200, or 40 with --quick)', handshakes)
     .option('--slowdown <n>', 'how many times slower than this machine the slow client is', slowdown, 10)
     .option('--no-slow-client', 'leave out the slow client');
-  withCommonOptions(networks).action(async (options) => (await load()).networks(cli, options));
+  withCommonOptions(networks).action(async (options) => (await load()).overNetworks(cli, options));
 
   const study = bench
     .command('study')

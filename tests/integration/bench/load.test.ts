@@ -11,7 +11,7 @@ import type { KeyType } from '../../../certs/key-types.ts';
 import { freePort } from '../../../infra/process/ports.ts';
 import { loadGenerator } from '../../../infra/tools/bench.ts';
 import { InputError } from '../../../model/errors.ts';
-import { countOf, quantileOf } from '../../../bench/load/histogram.ts';
+import { sampleCount, quantileOf } from '../../../bench/load/histogram.ts';
 import { type LoadPlan, runLoad } from '../../../bench/load/runner.ts';
 import { eventually, scratchDir } from '../../support/basics.ts';
 import { labChain } from '../../support/certs.ts';
@@ -82,7 +82,7 @@ test('makes exact counts of connections and requests from many addresses', async
   assert.equal(seen.sources.size, 20);
   assert.ok(seen.sources.has('127.9.1.13'));
   assert.deepEqual(new Set(result.samples.map((sample) => sample.source!.split(':')[0])), seen.sources);
-  assert.equal(countOf(result.first_response_us), 40);
+  assert.equal(sampleCount(result.first_response_us), 40);
 });
 
 test('reads large, chunked and empty responses, and can stop at the handshake', async (t) => {

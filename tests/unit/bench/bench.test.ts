@@ -8,8 +8,8 @@ import { parseBoringSpeed } from '../../../bench/experiments/primitives.ts';
 import { predictRate, recordJobs } from '../../../bench/experiments/throughput.ts';
 import { parseCores } from '../../../bench/lab.ts';
 import { shareOption } from '../../../app/cli/bench/options.ts';
-import { figure } from '../../../bench/present/section.ts';
-import { all, judge, text } from '../../../bench/studies/finding.ts';
+import { figureText } from '../../../bench/present/section.ts';
+import { all, judge, ifMeasured } from '../../../bench/studies/finding.ts';
 import { NoAnswerError } from '../../../model/errors.ts';
 import { meanOf, mergeHistograms, quantileOf } from '../../../bench/load/histogram.ts';
 import { interpret, type Report } from '../../../bench/load/result.ts';
@@ -37,13 +37,13 @@ test('a figure with a missing round is not measured, nor is anything derived fro
     derive([estimateOf([1]), undefined], ([a, b]) => a + b),
     null,
   );
-  assert.equal(text`${figure(null)} ms`, null);
+  assert.equal(ifMeasured`${figureText(null)} ms`, null);
   assert.equal(judge(null, { above: 0 }), 'not_repeated');
 });
 
 test('drift that both sides share cancels in their ratio', () => {
-  assert.equal(figure(ratio(estimateOf([300, 600, 900]), estimateOf([100, 200, 300]))), '3.00 ±0.00');
-  assert.equal(figure(estimateOf([1000, 1000.1])), '1,000 ±1');
+  assert.equal(figureText(ratio(estimateOf([300, 600, 900]), estimateOf([100, 200, 300]))), '3.00 ±0.00');
+  assert.equal(figureText(estimateOf([1000, 1000.1])), '1,000 ±1');
 });
 
 test('a finding holds or fails only if its whole interval does', () => {
