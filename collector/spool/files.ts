@@ -1,8 +1,7 @@
 // Rotates the spool's files and deletes them once the store has them, since they hold addresses.
-import { createReadStream } from 'node:fs';
-import { appendFile, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { constants } from 'node:fs';
+import { appendFile, open, readdir, rename, stat, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { codeOf } from '../../model/errors.ts';
 import type { Layout } from '../../model/layout.ts';
 import type { Store } from '../../model/store.ts';
@@ -16,12 +15,22 @@ export interface SpoolFile {
   readonly modifiedMs: number;
 }
 
+/** Undefined if the file is gone. `deleteShipped` and `enforceLimit` run side by side, and each deletes files. */
+function unlessGone<T>(access: Promise<T>): Promise<T | undefined> {
+  return access.catch((error) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
+}
+
+/** False if it was gone already. */
+async function remove(file: SpoolFile): Promise<boolean> {
+  return (await unlessGone(unlink(file.path).then(() => true))) ?? false;
+}
+
 export async function listSpool({ spool }: Layout): Promise<SpoolFile[]> {
   const names = (await readdir(spool)).filter((name) => name.endsWith('.jsonl'));
   const files = await Promise.all(
     names.map(async (name) => {
       const path = join(spool, name);
-      const stats = await stat(path).catch((error) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
+      const stats = await unlessGone(stat(path));
       const stamp = /-(\d+)\.jsonl$/.exec(name)?.[1];
       return stats
         ? [{ path, bytes: stats.size, modifiedMs: stats.mtimeMs, rotatedMs: stamp ? +stamp : undefined }]
@@ -38,7 +47,8 @@ export async function rotate(file: SpoolFile): Promise<void> {
 
 /** The event that ends the file, unless more was written behind it. */
 async function endOf(file: SpoolFile): Promise<EventRecord | undefined> {
-  const handle = await open(file.path);
+  const handle = await unlessGone(open(file.path));
+  if (!handle) return undefined;
   try {
     const { size } = await handle.stat();
     const length = Math.min(size, 512);
@@ -50,6 +60,9 @@ async function endOf(file: SpoolFile): Promise<EventRecord | undefined> {
   }
 }
 
+/** Without O_CREAT, which would bring back a file that has just been deleted. */
+const appendOnly = { flag: constants.O_WRONLY | constants.O_APPEND };
+
 /** Ends each file with an event, and deletes those whose event is in the store: every line before it is there too. */
 export async function deleteShipped(files: readonly SpoolFile[], edge: string, store: Store): Promise<void> {
   const ended: { file: SpoolFile; end: EventRecord }[] = [];
@@ -57,7 +70,7 @@ export async function deleteShipped(files: readonly SpoolFile[], edge: string, s
     const end = await endOf(file);
     if (end) ended.push({ file, end });
     // On a full disk this fails, and deleting the others is what makes room.
-    else await appendFile(file.path, eventLine(edge, 'log_end', {})).catch(() => {});
+    else await appendFile(file.path, eventLine(edge, 'log_end', {}), appendOnly).catch(() => {});
   }
   if (ended.length === 0) return;
   const arrived = await store.rows<{ id: string }>(
@@ -67,21 +80,29 @@ export async function deleteShipped(files: readonly SpoolFile[], edge: string, s
     { signal: AbortSignal.timeout(5000) },
   );
   for (const { file, end } of ended) {
-    if (arrived.some(({ id }) => id === end.id) && (await endOf(file))?.id === end.id) await rm(file.path);
+    if (arrived.some(({ id }) => id === end.id) && (await endOf(file))?.id === end.id) await remove(file);
   }
 }
 
-/** Deletes the oldest rotated files until the spool fits. Gives how many records they had: the most that is lost. */
-export async function enforceLimit(files: readonly SpoolFile[], limitBytes: number): Promise<number> {
-  let bytes = files.reduce((sum, file) => sum + file.bytes, 0);
+async function countRecords(file: SpoolFile): Promise<number> {
+  const handle = await unlessGone(open(file.path));
   let records = 0;
-  for (const file of files) {
-    if (bytes <= limitBytes || file.rotatedMs === undefined) break;
-    for await (const line of createInterface(createReadStream(file.path))) {
-      if (line !== '' && !line.startsWith('{"event":')) records++;
-    }
-    await rm(file.path);
-    bytes -= file.bytes;
+  for await (const line of handle?.readLines() ?? []) {
+    if (line !== '' && !line.startsWith('{"event":')) records++;
   }
   return records;
+}
+
+/**
+ * Deletes the oldest rotated files until the spool fits. Yields how many records each had, the most that is lost, so
+ * that an error at one file leaves the earlier ones counted. A file that `deleteShipped` took first is no loss.
+ */
+export async function* enforceLimit(files: readonly SpoolFile[], limitBytes: number): AsyncGenerator<number> {
+  let bytes = files.reduce((sum, file) => sum + file.bytes, 0);
+  for (const file of files) {
+    if (bytes <= limitBytes || file.rotatedMs === undefined) break;
+    const records = await countRecords(file);
+    if ((await remove(file)) && records > 0) yield records;
+    bytes -= file.bytes;
+  }
 }

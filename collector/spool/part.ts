@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { statfs } from 'node:fs/promises';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { makePrivateDir, readIfPresent, writeAtomically } from '../../infra/files.ts';
 import { deleteShipped, enforceLimit, listSpool, rotate, type SpoolFile } from './files.ts';
 import { connectStore } from '../../store/connect.ts';
 import { appendEvent } from '../../infra/host/events.ts';
 import { repeat } from '../../infra/host/repeat.ts';
+import { until } from '../../infra/host/until.ts';
 import type { Part } from '../../infra/host/part.ts';
 
 const rotateEveryMs = 60_000;
@@ -37,11 +37,15 @@ export const spoolPart: Part = {
       for (const file of (await listSpool(layout)).filter(isLive)) {
         if (due || file.bytes >= Math.min(largestFileBytes, limitBytes / 8)) await rotate(file);
       }
-      const records = await enforceLimit(await listSpool(layout), limitBytes);
-      if (records === 0) return;
-      dropped += records;
-      appendEvent(layout, edgeName, 'loss', { cause: 'log_limit', records_at_most: records });
-      writeAtomically(lossFile, String(dropped));
+      const before = dropped;
+      try {
+        for await (const records of enforceLimit(await listSpool(layout), limitBytes)) {
+          dropped += records;
+          appendEvent(layout, edgeName, 'loss', { cause: 'log_limit', records_at_most: records });
+        }
+      } finally {
+        if (dropped > before) writeAtomically(lossFile, String(dropped));
+      }
     });
 
     const deletion = repeat(1000, async () => {
@@ -60,11 +64,12 @@ export const spoolPart: Part = {
 
     async function flush(): Promise<void> {
       for (const file of (await listSpool(layout)).filter(isLive)) await rotate(file);
-      for (const deadline = Date.now() + flushDeadlineMs; Date.now() < deadline; await sleep(200)) {
+      const isEmpty = async (): Promise<boolean> => {
         const files = (await listSpool(layout)).filter(isRotated);
-        if (files.length === 0) return;
         await deleteShipped(files, edgeName, store);
-      }
+        return files.length === 0;
+      };
+      await until(isEmpty, { withinMs: flushDeadlineMs, everyMs: 200 });
     }
 
     return {

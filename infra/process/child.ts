@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { CheckError, codeOf } from '../../model/errors.ts';
 import { packagePath } from '../files.ts';
 
@@ -10,19 +11,25 @@ export function holdInKeepers(descriptor: number): () => void {
   return () => heldDescriptors.delete(descriptor);
 }
 
-// The pipe on stdin closes when this process dies, by whatever signal.
-const keeperScript = `trap '' INT TERM HUP; read -r _; kill -TERM "-$1"
-for _ in $(seq 50); do kill -0 "-$1" || exit; sleep 0.1; done; kill -KILL "-$1"`;
+/**
+ * A keeper is a shell that ends one child's process group if this process dies first, even by SIGKILL: its stdin then
+ * closes. It starts before the child, and is sent the child's pid. If we die before sending that, it finds the child by
+ * a mark in its environment, after a moment for a child that is still in exec(2).
+ */
+const keeperScript = `trap '' INT TERM HUP; read -r pids; read -r _
+[ -n "$pids" ] || pids=$(sleep 0.2; grep -lsxzF "$1" /proc/[0-9]*/environ | cut -d/ -f3)
+send() { left=1; for pid in $pids; do kill "-$1" "-$pid" && left=0; done; return $left; }
+send TERM; for _ in $(seq 50); do send 0 || exit; sleep 0.1; done; send KILL`;
+const markVariable = 'FIRSTFLIGHT_KEEPER';
 
-/** Ends the process group `pid` if this process dies first, even by SIGKILL. Returns the way to call that off. */
-export function keep(pid: number): () => void {
-  const keeper = spawn('/bin/sh', ['-c', keeperScript, 'firstflight-keeper', String(pid)], {
+function startKeeper(mark: string): ChildProcess {
+  const keeper = spawn('/bin/sh', ['-c', keeperScript, 'firstflight-keeper', `${markVariable}=${mark}`], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore', ...heldDescriptors],
   });
-  keeper.on('error', () => {});
-  keeper.unref();
-  return () => void keeper.kill('SIGKILL');
+  keeper.on('error', () => {}).unref();
+  keeper.stdin?.on('error', () => {});
+  return keeper;
 }
 
 export function signalGroup(pid: number, signal: NodeJS.Signals): void {
@@ -35,16 +42,23 @@ export function signalGroup(pid: number, signal: NodeJS.Signals): void {
 
 /** Starts a child in its own process group, out of reach of Ctrl-C. Nothing in the group outlives the child or us. */
 export function spawnKept(command: string, args: readonly string[], options: SpawnOptions = {}): ChildProcess {
-  const child = spawn(command, args, { ...options, detached: true });
-  const { pid } = child;
-  if (pid !== undefined) {
-    const release = keep(pid);
-    child.once('exit', () => {
-      signalGroup(pid, 'SIGKILL');
-      release();
-    });
+  const mark = randomUUID();
+  const keeper = startKeeper(mark);
+  let child: ChildProcess | undefined;
+  try {
+    // eslint-disable-next-line no-restricted-properties -- passed on unread, as spawn does by default
+    const env = { ...(options.env ?? process.env), [markVariable]: mark };
+    child = spawn(command, args, { ...options, env, detached: true });
+  } finally {
+    if (child?.pid === undefined) keeper.kill('SIGKILL');
   }
-  return child;
+  const { pid } = child;
+  if (pid === undefined) return child;
+  keeper.stdin?.write(`${pid}\n`);
+  return child.once('exit', () => {
+    signalGroup(pid, 'SIGKILL');
+    keeper.kill('SIGKILL');
+  });
 }
 
 /** Asks a child to end, and kills its group after the deadline. */

@@ -6,6 +6,7 @@ import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
 import type { ProcessStatus } from '../../model/status.ts';
 import { makePrivateDir } from '../files.ts';
+import { until } from '../host/until.ts';
 import { lastLines, spawnKept, stopChild } from './child.ts';
 
 export interface ProcessSpec {
@@ -135,14 +136,11 @@ function appendLog(file: string, text: string): void {
 /** Gives the reason if the process never became ready. */
 async function untilReady(spec: ProcessSpec, launched: Launched, stopping: AbortSignal): Promise<string | undefined> {
   const timeoutMs = spec.readyTimeoutMs ?? 90_000;
-  const deadline = Date.now() + timeoutMs;
-  while (Date.now() < deadline && !stopping.aborted) {
-    const ready = await spec.ready().catch(() => false);
-    if (launched.exit() !== undefined) return `it ${launched.exit()}`;
-    if (ready) return undefined;
-    await sleep(50);
-  }
-  return `it was not ready after ${timeoutMs / 1000} s`;
+  const isSettled = async (): Promise<boolean> =>
+    (await spec.ready().catch(() => false)) || launched.exit() !== undefined;
+  const settled = await until(isSettled, { withinMs: timeoutMs, everyMs: 50, signal: stopping });
+  if (launched.exit() !== undefined) return `it ${launched.exit()}`;
+  return settled ? undefined : `it was not ready after ${timeoutMs / 1000} s`;
 }
 
 /** A readiness check: the URL answers with a 2xx status. */

@@ -6,7 +6,7 @@ const windowSize = 2000;
 const leastConnections = 500;
 const fewAddresses = 8;
 const nearlyAll = 0.9;
-/** A busy edge is only sampled. */
+/** The most that one look reads from the log's end, so that a busy edge costs no more. */
 const sampleBytes = 128 << 10;
 
 export class AddressWatch {

@@ -51,7 +51,7 @@ interface Watched {
   readonly name: string;
   readonly dir: string;
   bundle: Bundle;
-  /** Of the files as last seen, and as last judged. */
+  /** Fingerprints of the user's files: at the last poll, and when they were last read and checked. */
   seen: string;
   judged: string;
   judgedAt: number;

@@ -1,5 +1,5 @@
 // Rotates ticket keys, and gives each arm its own setting for certificate compression.
-import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../infra/host/until.ts';
 import { armTls, type EdgeModel } from '../config/model.ts';
 import { compressionFlag, ticketSecret } from '../config/tls.ts';
 import type { RunningEnvoy } from './envoy.ts';
@@ -60,11 +60,8 @@ export class TlsContexts {
       const updates = (): Promise<number> => admin.sum(`^sds\\.${ticketSecret(arm)}\\.update_success$`);
       const before = await updates();
       this.#write(arm, period);
-      const deadline = Date.now() + rebuildTimeoutMs;
-      while ((await updates()) === before) {
-        if (Date.now() > deadline) throw new Error(`Envoy has not loaded the ticket keys of ${arm}`);
-        await sleep(10);
-      }
+      const loaded = await until(async () => (await updates()) !== before, { withinMs: rebuildTimeoutMs, everyMs: 10 });
+      if (!loaded) throw new Error(`Envoy has not loaded the ticket keys of ${arm}`);
     }
   }
 }

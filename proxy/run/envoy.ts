@@ -1,9 +1,9 @@
 // One supervised Envoy. It needs no store and no collector.
 import { existsSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
+import { until } from '../../infra/host/until.ts';
 import { lastLines, run } from '../../infra/process/child.ts';
 import { supervise } from '../../infra/process/supervisor.ts';
 import type { ProcessStatus } from '../../model/status.ts';
@@ -76,16 +76,18 @@ async function withModule({ toolbox, dir }: EnvoyOptions, stock: EdgeModel): Pro
 }
 
 async function drain(admin: Admin, timeoutMs: number): Promise<void> {
-  const deadline = Date.now() + timeoutMs;
   // The first makes responses end their connection; the second stops accepting.
   await admin.call('POST', '/healthcheck/fail');
   await admin.call('POST', '/drain_listeners');
   const underWay =
     '^http\\.(visitor|probe)\\.downstream_rq_active$|^listener\\.(public|probe_.+)\\.downstream_pre_cx_active$';
   // Idle connections are not waited for: Envoy closes one only after its next response.
-  for (let quietRounds = 0; quietRounds < 3 && Date.now() < deadline; await sleep(50)) {
+  let quietRounds = 0;
+  const isQuiet = async (): Promise<boolean> => {
     quietRounds = (await admin.sum(underWay)) === 0 ? quietRounds + 1 : 0;
-  }
+    return quietRounds >= 3;
+  };
+  await until(isQuiet, { withinMs: timeoutMs, everyMs: 50 });
 }
 
 export async function startEnvoy(options: EnvoyOptions): Promise<RunningEnvoy> {

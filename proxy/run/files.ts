@@ -12,7 +12,7 @@ export function writeFiles(dir: string, files: Record<string, string>): void {
   for (const [path, content] of Object.entries(files)) writeAtomically(join(dir, path), content);
 }
 
-/** Envoy may still be reading the state before the last one. */
+/** How long a replaced state folder is kept: Envoy may still be reading it. */
 const keepStateMs = 60_000;
 
 /** Puts a split in force. `dir` is the model's `dir`, as this process sees it. */

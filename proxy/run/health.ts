@@ -48,7 +48,7 @@ export function checkResumption(before: Stats, during: Stats, after: Stats, work
 
 const withoutModule = 'resumed, cert_key, ecdsa_capable, handshake_bytes_sent, rtt_us and retransmits are NULL';
 
-/** A site that was down for a moment last week is no longer worth a warning. Lost records always are. */
+/** The counters that cause a warning, and for how long after they last rose. Lost records stay worth one. */
 const troubles: { count: keyof EdgeCounts; shownForMs: number; text: (count: number) => string }[] = [
   {
     count: 'upstream_connect_failures',

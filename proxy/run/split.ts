@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../infra/host/until.ts';
 import type { Split } from '../../model/split.ts';
 import type { EdgeModel } from '../config/model.ts';
 import { stageKey, stateFiles } from '../config/state.ts';
@@ -44,10 +44,10 @@ export class LiveSplit {
     if (files === this.#files) return;
     this.#files = undefined;
     writeState(this.#dir, model, split);
-    const deadline = Date.now() + loadTimeoutMs;
-    while (!(await this.#envoy.admin.runtimeValue(stageKey))?.includes(`"${split.stage}"`)) {
-      if (Date.now() > deadline) throw new Error(`Envoy has not loaded stage ${split.stage}`);
-      await sleep(20);
+    const isLoaded = async (): Promise<boolean | undefined> =>
+      (await this.#envoy.admin.runtimeValue(stageKey))?.includes(`"${split.stage}"`);
+    if (!(await until(isLoaded, { withinMs: loadTimeoutMs, everyMs: 20 }))) {
+      throw new Error(`Envoy has not loaded stage ${split.stage}`);
     }
     this.#files = files;
     this.#loaded = split;

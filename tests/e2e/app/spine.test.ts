@@ -146,6 +146,7 @@ test('SIGTERM with connections open loses none, and leaves no log and no process
 });
 
 test('kill -9 of `up` leaves no process, and the next start has all the data', async () => {
+  await stack.stop();
   stack = await runUp(lab);
   const { processes } = await stack.status();
   await visit(stack, 500);

@@ -42,7 +42,7 @@ test('kill -9 of the collector, the store and the web app, three times each', as
   await expectRows(stack, made);
 });
 
-test('the store away for a minute, while the logs rotate', async () => {
+test('the store away for a minute, while the logs rotate; once shipped, they are deleted', async () => {
   const { pid } = await running('store');
   const load = steadyLoad(stack);
   process.kill(pid, 'SIGSTOP');
@@ -57,9 +57,8 @@ test('the store away for a minute, while the logs rotate', async () => {
     made += await load.stop();
   }
   await expectRows(stack, made);
-});
+  await expectRollups(stack, made);
 
-test('shipped logs are deleted', async () => {
   const rotated = () => readdirSync(spool).filter((file) => /-\d+\.jsonl$/.test(file));
   const before = rotated();
   await eventually(() =>
@@ -83,8 +82,6 @@ test('garbage and a torn line are set aside and counted, and cost no good record
     assert.match(warnings.join('\n'), /5 records could not be parsed/);
   });
 });
-
-test('the rollups count each connection once', () => expectRollups(stack, made));
 
 test('an Envoy that is killed outright is restarted, and status says what may be lost', async () => {
   process.kill((await running('edge', 0)).pid, 'SIGKILL');

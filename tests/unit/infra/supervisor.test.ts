@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -62,6 +63,29 @@ test('no child outlives a parent that is killed outright', async () => {
   assert.deepEqual(pids.map(isAlive), [true, true]);
   parent.kill('SIGKILL');
   await eventually(() => assert.deepEqual(pids.map(isAlive), [false, false]));
+});
+
+test('nor does a child whose parent is killed in the instant of starting it', async () => {
+  const dir = scratchDir();
+  writeFileSync(
+    join(dir, 'parent.mjs'),
+    `import processes from 'node:child_process';
+     import { writeFileSync } from 'node:fs';
+     import { syncBuiltinESMExports } from 'node:module';
+     import { spawnKept } from ${JSON.stringify(packagePath('infra/process/child.ts'))};
+     const { spawn } = processes;
+     processes.spawn = (command, ...rest) => {
+       const child = spawn(command, ...rest);
+       if (command !== 'sleep') return child;
+       writeFileSync('pid', String(child.pid));
+       process.kill(process.pid, 'SIGKILL');
+     };
+     syncBuiltinESMExports();
+     spawnKept('sleep', ['90']);`,
+  );
+  assert.deepEqual(await once(spawn(process.execPath, ['parent.mjs'], { cwd: dir }), 'exit'), [null, 'SIGKILL']);
+  const pid = Number(readFileSync(join(dir, 'pid'), 'utf8'));
+  await eventually(() => assert.equal(isAlive(pid), false));
 });
 
 test('a command has a deadline', async () => {

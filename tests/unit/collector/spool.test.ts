@@ -1,0 +1,40 @@
+import assert from 'node:assert/strict';
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { deleteShipped, enforceLimit, listSpool } from '../../../collector/spool/files.ts';
+import { layoutOf } from '../../../model/layout.ts';
+import { scratchDir } from '../../support/basics.ts';
+
+/** Four rotated logs, with 1, 2, 3 and 4 records. */
+async function spool() {
+  const layout = layoutOf(scratchDir());
+  mkdirSync(layout.spool);
+  for (const n of [1, 2, 3, 4]) writeFileSync(join(layout.spool, `edge-${n}.jsonl`), '{"address":""}\n'.repeat(n));
+  return { files: await listSpool(layout), left: () => readdirSync(layout.spool) };
+}
+
+test('a log that is shipped while the limit is enforced is no loss, and the others are still counted', async () => {
+  const { files, left } = await spool();
+  rmSync(files[1].path);
+  assert.deepEqual(await Array.fromAsync(enforceLimit(files, files[3].bytes)), [1, 3]);
+  assert.deepEqual(left(), ['edge-4.jsonl']);
+});
+
+test('an error at one log leaves the earlier ones counted', async () => {
+  const { files } = await spool();
+  rmSync(files[2].path);
+  mkdirSync(files[2].path);
+  const counted = [];
+  await assert.rejects(async () => {
+    for await (const records of enforceLimit(files, 0)) counted.push(records);
+  }, /EISDIR/);
+  assert.deepEqual(counted, [1, 2]);
+});
+
+test('a log that the limit took is not brought back by the search for shipped ones', async () => {
+  const { files, left } = await spool();
+  rmSync(files[0].path);
+  await deleteShipped(files, 'edge-1', undefined);
+  assert.deepEqual(left(), ['edge-2.jsonl', 'edge-3.jsonl', 'edge-4.jsonl']);
+});
