@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { collectorConfig, collectorFlag, collectorVariables, literal } from './config.ts';
 import { makePrivateDir, writeAtomically } from '../infra/files.ts';
-import { answers, supervise } from '../infra/process/supervisor.ts';
+import { answers, supervise } from '../infra/host/supervisor.ts';
 import { collector } from '../infra/tools/catalog.ts';
 import { formatAddress } from '../model/address.ts';
 import { secretFromEnvironment } from '../model/secret.ts';

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { serialize } from 'node:v8';
 import { packagePath, writeAtomically } from '../../infra/files.ts';
 import { nodeCommand } from '../../infra/process/child.ts';
-import { answers, supervise } from '../../infra/process/supervisor.ts';
+import { answers, supervise } from '../../infra/host/supervisor.ts';
 import { dialable, formatAddress } from '../../model/address.ts';
 import type { Part } from '../../infra/host/part.ts';
 import { accessOf } from './access.ts';

@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { supervise } from '../../infra/process/supervisor.ts';
+import { supervise } from '../../infra/host/supervisor.ts';
 import type { Address } from '../../model/address.ts';
 import { CheckError, messageOf } from '../../model/errors.ts';
 import type { ClientTls } from '../load/runner.ts';

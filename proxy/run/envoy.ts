@@ -5,7 +5,7 @@ import { rootCertificates } from 'node:tls';
 import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
 import { until } from '../../infra/host/until.ts';
 import { lastLines, run } from '../../infra/process/child.ts';
-import { supervise } from '../../infra/process/supervisor.ts';
+import { supervise } from '../../infra/host/supervisor.ts';
 import type { ProcessStatus } from '../../model/status.ts';
 import { edgeModule, envoy } from '../../infra/tools/catalog.ts';
 import type { Toolbox } from '../../infra/tools/toolbox.ts';

@@ -6,7 +6,7 @@ import { clickhouseXml } from './xml.ts';
 import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
 import { holdInKeepers, nodeCommand } from '../../infra/process/child.ts';
 import { type Lock, tryLock } from '../../infra/process/lock.ts';
-import { answers, type Supervised, supervise } from '../../infra/process/supervisor.ts';
+import { answers, type Supervised, supervise } from '../../infra/host/supervisor.ts';
 import { clickhouse } from '../../infra/tools/catalog.ts';
 import type { Address } from '../../model/address.ts';
 import type { PartialConfig } from '../../model/config/index.ts';

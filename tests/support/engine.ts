@@ -6,7 +6,7 @@ import { clickhouseXml } from '../../store/embedded/xml.ts';
 import { packagePath } from '../../infra/files.ts';
 import { nodeCommand } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
-import { answers, supervise } from '../../infra/process/supervisor.ts';
+import { answers, supervise } from '../../infra/host/supervisor.ts';
 import { clickhouse } from '../../infra/tools/catalog.ts';
 import { scratchDir } from './basics.ts';
 import { toolbox } from './tools.ts';

@@ -11,7 +11,7 @@ import { clickhouseXml } from '../../../store/embedded/xml.ts';
 import { packagePath } from '../../../infra/files.ts';
 import { nodeCommand, run, spawnKept, stopChild } from '../../../infra/process/child.ts';
 import { freePort } from '../../../infra/process/ports.ts';
-import { answers, supervise } from '../../../infra/process/supervisor.ts';
+import { answers, supervise } from '../../../infra/host/supervisor.ts';
 import { clickhouse, collector, edgeModule, envoy } from '../../../infra/tools/catalog.ts';
 import { loadConfig } from '../../../model/config/index.ts';
 import { startSite } from '../../../probes/site/server.ts';

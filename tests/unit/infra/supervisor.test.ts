@@ -7,7 +7,7 @@ import { test } from 'node:test';
 import { packagePath } from '../../../infra/files.ts';
 import { run } from '../../../infra/process/child.ts';
 import { tryLock } from '../../../infra/process/lock.ts';
-import { supervise } from '../../../infra/process/supervisor.ts';
+import { supervise } from '../../../infra/host/supervisor.ts';
 import { eventually, isAlive, scratchDir } from '../../support/basics.ts';
 
 function shellSpec(script: string, extra = {}) {

@@ -6,8 +6,8 @@ import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
 import type { ProcessStatus } from '../../model/status.ts';
 import { makePrivateDir } from '../files.ts';
-import { until } from '../host/until.ts';
-import { lastLines, spawnKept, stopChild } from './child.ts';
+import { until } from './until.ts';
+import { lastLines, spawnKept, stopChild } from '../process/child.ts';
 
 export interface ProcessSpec {
   readonly name: string;
