@@ -42,9 +42,7 @@ export async function planReading(
 ): Promise<Reading | undefined> {
   type Extent = { total: number; first: string; last: string };
   const [hours] = await store.rows<Extent>(
-    `SELECT sum(connections) AS total, min(period) AS first, max(period) + 3600 AS last FROM handshakes_hourly
-     WHERE period >= {from:DateTime64(3, 'UTC')} AND period < {to:DateTime64(3, 'UTC')}
-       AND experiment = {experiment:String} AND source = {source:String}`,
+    readQuery('dashboard/extent-of-rollups'),
     parametersOf({ ...scope, from: scope.from && down(scope.from, hourMs) }),
     { signal },
   );
@@ -59,13 +57,7 @@ export async function planReading(
       return { origin: 'rollups', scope: { ...scope, from, to, stepMs } };
     }
   }
-  const [rows] = await store.rows<Extent>(
-    `SELECT count() AS total, min(time) AS first, max(time) AS last FROM handshakes
-     WHERE time >= {from:DateTime64(3, 'UTC')} AND time < {to:DateTime64(3, 'UTC')}
-       AND experiment = {experiment:String} AND source = {source:String}`,
-    parametersOf(scope),
-    { signal },
-  );
+  const [rows] = await store.rows<Extent>(readQuery('dashboard/extent-of-rows'), parametersOf(scope), { signal });
   if (rows!.total === 0) return undefined;
   const [from, to] = [new Date(rows!.first), new Date(Date.parse(rows!.last) + 1)];
   const stepMs = stepFor(to.getTime() - from.getTime(), Math.min(periodsInChart, Math.max(6, rows!.total / 400)));

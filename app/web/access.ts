@@ -7,14 +7,14 @@ import { InputError } from '../../model/errors.ts';
 import { type Environment, type Secret, secretFromEnvironment } from '../../model/secret.ts';
 import { HttpError } from './route.ts';
 
-export interface Access {
+export interface WebAccess {
   readonly token: Secret | undefined;
   readonly hosts: readonly string[];
 }
 
 const shortestToken = 16;
 
-export function accessOf({ token_env, hosts }: Config['web'], env: Environment): Access {
+export function accessOf({ token_env, hosts }: Config['web'], env: Environment): WebAccess {
   const token = token_env === undefined ? undefined : secretFromEnvironment(env, token_env, 'web.token_env');
   if (token && token.reveal().trim().length < shortestToken) {
     throw new InputError(
@@ -26,7 +26,7 @@ export function accessOf({ token_env, hosts }: Config['web'], env: Environment):
 }
 
 /** Throws unless the request may be answered. */
-export function checkAccess({ token, hosts }: Access, headers: IncomingHttpHeaders): void {
+export function checkAccess({ token, hosts }: WebAccess, headers: IncomingHttpHeaders): void {
   const host = /^[\w.:[\]-]+$/.test(headers.host ?? '') ? URL.parse(`http://${headers.host}`) : null;
   if (!host) throw new HttpError(400, 'the Host header is missing or malformed');
 

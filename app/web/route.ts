@@ -31,8 +31,7 @@ export interface Reply {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-/** Each file in `routes/` exports an array of these by default. */
-export interface Route {
+export interface WebRoute {
   readonly method: 'GET' | 'POST';
   /** An exact path, or a prefix followed by `*`. */
   readonly path: string;

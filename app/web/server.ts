@@ -2,15 +2,15 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { pipeline } from 'node:stream/promises';
 import { InputError, messageOf, UserError } from '../../model/errors.ts';
 import { decodeText } from '../../model/text.ts';
-import { type Access, accessOf, checkAccess } from './access.ts';
-import { HttpError, json, type Reply, type Route, type Web } from './route.ts';
+import { type WebAccess, accessOf, checkAccess } from './access.ts';
+import { HttpError, json, type Reply, type WebRoute, type Web } from './route.ts';
 import { dashboardRoutes } from './routes/dashboard.ts';
 import { healthRoutes } from './routes/health.ts';
 import { metricsRoutes } from './routes/metrics.ts';
 import { sqlRoutes } from './routes/sql.ts';
 import { verdictRoutes } from './routes/verdict.ts';
 
-const routes: readonly Route[] = [
+const routes: readonly WebRoute[] = [
   ...dashboardRoutes,
   ...healthRoutes,
   ...metricsRoutes,
@@ -48,7 +48,7 @@ export function createWebServer(web: Web, log: (message: string) => void): Serve
   });
 }
 
-async function answer(access: Access, web: Web, request: IncomingMessage, signal: AbortSignal): Promise<Reply> {
+async function answer(access: WebAccess, web: Web, request: IncomingMessage, signal: AbortSignal): Promise<Reply> {
   const url = request.url?.startsWith('/') ? URL.parse(`http://localhost${request.url}`) : null;
   if (!url) throw new HttpError(400, 'the request target must be a path');
   const atPath = routes.filter(({ path }) =>

@@ -32,7 +32,8 @@ export async function runAgent(
     await outbox.deliver();
     monitor.setSpool(outbox.waiting());
   });
-  // It must show as a failure, or its last success would stand for ever. It says nothing about the site, so is no row.
+  // A browser that will not start counts as a failed visit in the metrics, or its last success would stand for ever.
+  // It is not stored as a page load, since it says nothing about the site.
   const onBrokenBrowser = (visit: VisitResult): void => {
     monitor.recordVisit(monitoredVisit(visit, plan));
     progress(`Cannot walk ${visit.journey}: ${visit.error}`);

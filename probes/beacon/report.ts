@@ -20,7 +20,9 @@ const reportSchema = z.object({
 });
 
 type Report = z.output<typeof reportSchema>;
-export type Timings = Required<Pick<PageLoad, 'connection_id' | 'tls_us' | 'first_response_us' | 'load_us' | 'status'>>;
+export type BeaconTimings = Required<
+  Pick<PageLoad, 'connection_id' | 'tls_us' | 'first_response_us' | 'load_us' | 'status'>
+>;
 
 const positiveUs = (ms: number): number | null => (Math.round(ms * 1000) > 0 ? Math.round(ms * 1000) : null);
 
@@ -41,7 +43,7 @@ function tlsUsOf({
 }
 
 /** Undefined unless `body` is a report. */
-export function readReport(body: string): Timings | undefined {
+export function readReport(body: string): BeaconTimings | undefined {
   let report: Report;
   try {
     report = reportSchema.parse(JSON.parse(body));

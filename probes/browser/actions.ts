@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ElementHandle, Page } from 'puppeteer-core';
-import type { Expectation, Visit } from '../journeys/journey.ts';
+import { until } from '../../infra/host/until.ts';
+import type { PageExpectation, Visit } from '../journeys/journey.ts';
 import type { Engine } from './engine.ts';
 import type { Recorder } from './recorder.ts';
 
@@ -75,7 +75,7 @@ export function actionsOn(page: Page, engine: Engine, recorder: Recorder, option
   }
 
   /** What is not as expected, if anything. */
-  async function mismatch({ selector, text, url }: Expectation): Promise<string | undefined> {
+  async function mismatch({ selector, text, url }: PageExpectation): Promise<string | undefined> {
     await recorder.settle();
     if (url !== undefined && !page.url().includes(url)) return `the address did not contain ${url}`;
     if (text === undefined) return undefined;
@@ -111,10 +111,9 @@ export function actionsOn(page: Page, engine: Engine, recorder: Recorder, option
     async expect(given) {
       const expectation = typeof given === 'string' ? { selector: given } : given;
       if (expectation.selector !== undefined) await find(expectation.selector);
-      const deadline = Date.now() + stepTimeoutMs;
-      for (let problem; (problem = await mismatch(expectation)); await sleep(100)) {
-        if (Date.now() > deadline) throw new Error(`${problem} ${waited}`);
-      }
+      let problem: string | undefined;
+      await until(async () => !(problem = await mismatch(expectation)), { withinMs: stepTimeoutMs });
+      if (problem) throw new Error(`${problem} ${waited}`);
     },
   };
 }

@@ -8,7 +8,7 @@ import { type Environment, secretFromEnvironment } from '../../model/secret.ts';
 import { readUserFile, readUserText } from '../../model/text.ts';
 import { parseYaml } from '../../model/yaml.ts';
 
-export interface Expectation {
+export interface PageExpectation {
   readonly selector?: string;
   /** Shown in the element, or anywhere on the page. */
   readonly text?: string;
@@ -25,7 +25,7 @@ export interface Visit {
   /** A link or a submit button loads a new page. `newPage` says so for other elements, or denies it. */
   click(selector: string, options?: { newPage?: boolean }): Promise<void>;
   type(selector: string, text: string): Promise<void>;
-  expect(expectation: string | Expectation): Promise<void>;
+  expect(expectation: string | PageExpectation): Promise<void>;
   /** Runs an action that loads a page, on a new connection, and waits for that page. */
   navigate(action: () => Promise<unknown>): Promise<void>;
   /** An environment variable, whose value is then kept out of results. */

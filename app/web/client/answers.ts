@@ -80,7 +80,7 @@ function forWhom(comparison: Comparison): HTMLElement {
   );
 }
 
-export const symptoms: Readonly<Record<Breakage['symptom'], string>> = {
+export const symptomWords: Readonly<Record<Breakage['symptom'], string>> = {
   failed_handshakes: 'fail the handshake',
   no_request: 'hang up without a request',
 };
@@ -98,7 +98,7 @@ function didAnyoneBreak(verdict: Verdict, { arm, overall, segments, clients }: C
       question,
       worst.confirmed ? 'bad' : 'warn',
       `${worst.confirmed ? 'Yes' : 'Perhaps'}: ${whoOf(worst)}`,
-      `${count(treatment.affected_clients)} of ${counted(treatment.clients, 'client')} in ${arm} ${symptoms[worst.symptom]}, against ${count(control.affected_clients)} of ${count(control.clients)} in control.`,
+      `${count(treatment.affected_clients)} of ${counted(treatment.clients, 'client')} in ${arm} ${symptomWords[worst.symptom]}, against ${count(control.affected_clients)} of ${count(control.clients)} in control.`,
       breakages.length > 1 && `${counted(breakages.length - 1, 'more group')} below.`,
     );
   }
@@ -134,7 +134,12 @@ function didAnyoneBreak(verdict: Verdict, { arm, overall, segments, clients }: C
   );
 }
 
-export function answers(verdict: Verdict, comparison: Comparison, subject: string, confidence: number): HTMLElement {
+export function answerTiles(
+  verdict: Verdict,
+  comparison: Comparison,
+  subject: string,
+  confidence: number,
+): HTMLElement {
   // With a broken split the arms are not comparable, whatever the numbers say.
   const timing =
     verdict.decision === 'invalid'

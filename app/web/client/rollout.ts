@@ -1,7 +1,7 @@
 import * as Plot from '@observablehq/plot';
 import type { Affected, Comparison, Decision, Guardrail, GuardrailName, Verdict } from '../../../model/verdict.ts';
 import type { StagesData, VerdictData } from '../views/rollout.ts';
-import { answers, effectsBy, kindNames, symptoms, whoOf } from './answers.ts';
+import { answerTiles, effectsBy, kindNames, symptomWords, whoOf } from './answers.ts';
 import { chart, effectsTable, intervalPlot, intervalsNote, timeAxis, timeMargin } from './charts.ts';
 import { type Child, h, set } from './dom.ts';
 import { amount, count, moment, none, range, sentence, signed, span } from './format.ts';
@@ -114,7 +114,7 @@ function whoBreaks({ who_breaks }: Verdict): Child {
   const rows = who_breaks.map((row) => [
     [h('b', whoOf(row)), row.fingerprints.slice(0, 3).map((ja4) => h('code.line', ja4))],
     badge(row.confirmed ? 'bad' : 'warn', row.confirmed ? 'confirmed' : 'suspected'),
-    [sentence(symptoms[row.symptom]), row.failure_reason && h('span.note.line', row.failure_reason)],
+    [sentence(symptomWords[row.symptom]), row.failure_reason && h('span.note.line', row.failure_reason)],
     [hurt(row.treatment), h('span.note.line', `in ${row.arm}`)],
     [hurt(row.control), h('span.note.line', 'in control')],
   ]);
@@ -175,7 +175,7 @@ function verdictCards(data: VerdictData): Child {
           'Send traffic to the edge, and give treatment a share with: firstflight rollout set 5',
         ),
       ),
-    shown.map((comparison) => answers(verdict, comparison, subjects[comparison.arm] ?? comparison.arm, confidence)),
+    shown.map((comparison) => answerTiles(verdict, comparison, subjects[comparison.arm] ?? comparison.arm, confidence)),
     whoBreaks(verdict),
     shown.map((comparison) => details(data, comparison)),
   ];

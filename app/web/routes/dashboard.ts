@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { packagePath } from '../../../infra/files.ts';
 import { filterNames } from '../../../queries/scope-options.ts';
-import { HttpError, json, type Reply, type Route, type WebRequest } from '../route.ts';
+import { HttpError, json, type Reply, type WebRoute, type WebRequest } from '../route.ts';
 import { type ViewName, views } from '../views/index.ts';
 import { screenshotFile } from '../views/monitor.ts';
 
@@ -53,8 +53,8 @@ const shell = (): Reply => ({
   body: readFileSync(packagePath('app/web/client/index.html')),
 });
 
-export const dashboardRoutes: Route[] = [
-  ...['/', '/rollout', '/compare', '/monitor', '/sql', '/health'].map((path): Route => ({
+export const dashboardRoutes: WebRoute[] = [
+  ...['/', '/rollout', '/compare', '/monitor', '/sql', '/health'].map((path): WebRoute => ({
     method: 'GET',
     path,
     handle: shell,

@@ -1,6 +1,6 @@
 import { readStatus } from '../../../infra/host/status.ts';
 import type { StackStatus } from '../../../model/status.ts';
-import { type Route, text } from '../route.ts';
+import { type WebRoute, text } from '../route.ts';
 
 /** Problems may hold paths and host names, which only those with the token should see. */
 function reasonOf(status: StackStatus | undefined, needsToken: boolean): string {
@@ -10,7 +10,7 @@ function reasonOf(status: StackStatus | undefined, needsToken: boolean): string 
   return reasons.join('\n') || 'a role is not ready; see firstflight status';
 }
 
-export const healthRoutes: Route[] = [
+export const healthRoutes: WebRoute[] = [
   { method: 'GET', path: '/livez', open: true, handle: () => text('ok\n') },
   {
     method: 'GET',

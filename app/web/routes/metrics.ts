@@ -1,10 +1,10 @@
 import { metricsContentType } from '../../../probes/monitor/scrape.ts';
 import { webMetrics } from '../metrics.ts';
-import type { Route } from '../route.ts';
+import type { WebRoute } from '../route.ts';
 
 let metrics: (() => Promise<string>) | undefined;
 
-export const metricsRoutes: Route[] = [
+export const metricsRoutes: WebRoute[] = [
   {
     method: 'GET',
     path: '/metrics',

@@ -5,7 +5,8 @@ import { type Catalog, checkStatement, readCatalog } from '../../../queries/user
 import { parseStatement } from '../../../queries/user-sql/parse.ts';
 import { keepAsText } from '../../../queries/user-sql/spreadsheet.ts';
 import { StatementError } from '../../../store/client.ts';
-import { HttpError, json, type Reply, type Route, type Web, type WebRequest } from '../route.ts';
+import { readQuery } from '../../../queries/named.ts';
+import { HttpError, json, type Reply, type WebRoute, type Web, type WebRequest } from '../route.ts';
 
 /** Some other formats load a schema or a template from a file. */
 const contentTypes: Readonly<Record<string, string>> = {
@@ -84,7 +85,7 @@ async function runStatement(request: WebRequest, text: string, web: Web): Promis
   }
 }
 
-export const sqlRoutes: Route[] = [
+export const sqlRoutes: WebRoute[] = [
   {
     method: 'POST',
     path: '/api/sql',
@@ -107,16 +108,6 @@ export const sqlRoutes: Route[] = [
   {
     method: 'GET',
     path: '/api/schema',
-    handle: async (_request, { admin }) =>
-      json(
-        await admin.rows(`
-          SELECT t.name AS name, replaceRegexpOne(t.comment, '^Public[.:]? *', '') AS comment,
-            arrayMap(c -> map('name', c.2, 'type', c.3, 'comment', c.4),
-              arraySort(groupArray((c.position, c.name, c.type, c.comment)))) AS columns
-          FROM system.tables AS t JOIN system.columns AS c ON c.database = t.database AND c.table = t.name
-          WHERE t.database = currentDatabase() AND t.engine = 'View' AND startsWith(t.comment, 'Public')
-          GROUP BY t.name, t.comment
-          ORDER BY t.name != 'handshakes', t.name`),
-      ),
+    handle: async (_request, { admin }) => json(await admin.rows(readQuery('dashboard/schema'))),
   },
 ];

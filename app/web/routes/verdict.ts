@@ -3,7 +3,7 @@ import type { Verdict } from '../../../model/verdict.ts';
 import { isRetreat } from '../../../experiment/stages/stages.ts';
 import { readDecidedStage } from '../../../experiment/stages/sync.ts';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
-import { json, type Route, type Web } from '../route.ts';
+import { json, type WebRoute, type Web } from '../route.ts';
 
 interface Answer extends Verdict {
   /** The current stage is an abort or a rollback. */
@@ -36,7 +36,7 @@ function brief({ decision, aborted, reasons }: Answer): object {
 }
 
 /** Flagger reads only the status: 2xx means yes to what the hook asks, be that "advance?" or "roll back?". */
-function flaggerHook(name: string, isYes: (answer: Answer) => boolean): Route {
+function flaggerHook(name: string, isYes: (answer: Answer) => boolean): WebRoute {
   return {
     method: 'POST',
     path: `/api/flagger/${name}`,
@@ -47,7 +47,7 @@ function flaggerHook(name: string, isYes: (answer: Answer) => boolean): Route {
   };
 }
 
-export const verdictRoutes: Route[] = [
+export const verdictRoutes: WebRoute[] = [
   { method: 'GET', path: '/api/verdict', handle: async (_, web) => json(await answer(web)) },
   { method: 'GET', path: '/api/decision', handle: async (_, web) => json(brief(await answer(web))) },
   flaggerHook('gate', ({ decision, aborted }) => decision === 'advance' && !aborted),

@@ -1,8 +1,7 @@
 import { type Answer, ask } from '../../../queries/dashboard.ts';
 import { readQuery } from '../../../queries/named.ts';
 import { readStatus } from '../../../infra/host/status.ts';
-import type { StackStatus } from '../../../model/status.ts';
-import type { EdgeStatus } from '../../../model/status.ts';
+import type { EdgeStatus, StackStatus } from '../../../model/status.ts';
 import type { View } from './view.ts';
 
 /** What the `up` on this machine says. A role that it does not run is missing. */

@@ -1,7 +1,7 @@
 import { treatmentArms } from '../../../model/split.ts';
 import type { Verdict } from '../../../model/verdict.ts';
 import { type Answer, ask } from '../../../queries/dashboard.ts';
-import { namedQuery, withValues } from '../../../queries/named.ts';
+import { namedQuery, readQuery, withValues } from '../../../queries/named.ts';
 import { parametersOf } from '../../../queries/scope.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
@@ -52,14 +52,9 @@ export interface StagesData {
   readonly now: string;
 }
 
-const historySql = `SELECT time, stage, cause, percents, actor, reasons, in_force
-FROM rollout_history
-WHERE experiment = {experiment:String}
-ORDER BY time`;
-
 export const stages: View<StagesData> = async ({ admin, config }, _filters, signal) => ({
   arm: scopeOf(config, {}).arm,
   planned: config.rollout.stages.map(({ percent }) => percent),
-  history: await ask(admin, historySql, { experiment: config.experiment.name }, signal),
+  history: await ask(admin, readQuery('dashboard/history'), { experiment: config.experiment.name }, signal),
   now: new Date().toISOString(),
 });
