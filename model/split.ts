@@ -1,8 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-
-/** The arm that takes what the others leave. */
-const control = 'control';
+import { controlArm } from './record.ts';
 
 /** Each arm's share of clients, control included, in steps of 0.01. They add up to 100. */
 export type Percents = Readonly<Record<string, number>>;
@@ -76,14 +74,26 @@ function derivedId(experiment: string, parent: number, percents: Percents): numb
 }
 
 export function treatmentArms({ arms }: ExperimentArms): string[] {
-  return Object.keys(arms).filter((arm) => arm !== control);
+  return Object.keys(arms).filter((arm) => arm !== controlArm);
+}
+
+/** The part of the config that says which arm is meant where none is named. */
+export interface ArmChoice {
+  readonly experiment: ExperimentArms;
+  readonly rollout: { readonly arm?: string | undefined };
+}
+
+/** The arm that the controller moves, and that the verdict, queries and charts put first, unless another is named. */
+export function defaultArm({ experiment, rollout }: ArmChoice): string {
+  const arms = treatmentArms(experiment);
+  return rollout.arm ?? (arms.includes('treatment') ? 'treatment' : (arms[0] ?? 'treatment'));
 }
 
 /** Control gets the rest, which is negative if the others ask for more than 100. */
 export function percentsOf(experiment: ExperimentArms, percentOf: (arm: string) => number): Percents {
   const others = treatmentArms(experiment).map((arm) => [arm, percentOf(arm)] as const);
   const hundredths = others.reduce((sum, [, percent]) => sum + Math.round(percent * 100), 0);
-  return { [control]: (10_000 - hundredths) / 100, ...Object.fromEntries(others) };
+  return { [controlArm]: (10_000 - hundredths) / 100, ...Object.fromEntries(others) };
 }
 
 export function percentIn(percents: Percents, arm: string): number {
@@ -96,8 +106,8 @@ export function samePercents(a: Percents, b: Percents): boolean {
 
 /** `treatment 25%`, without control. */
 export function describePercents(percents: Percents): string {
-  const others = Object.entries(percents).filter(([arm]) => arm !== control);
-  return others.map(([arm, percent]) => `${arm} ${percent}%`).join(', ') || `${control} 100%`;
+  const others = Object.entries(percents).filter(([arm]) => arm !== controlArm);
+  return others.map(([arm, percent]) => `${arm} ${percent}%`).join(', ') || `${controlArm} 100%`;
 }
 
 export function configuredSplit(experiment: ExperimentArms): Split {

@@ -1,6 +1,6 @@
 import type { Config } from '../model/config/index.ts';
 import { InputError } from '../model/errors.ts';
-import { treatmentArms } from '../model/split.ts';
+import { defaultArm } from '../model/split.ts';
 import { dayMs, handshakeKinds, parseRange, type Scope, sources } from './scope.ts';
 
 export const filterNames = [
@@ -30,7 +30,7 @@ export function scopeOf(config: Config, filters: Filters, now = Date.now()): Sco
   return {
     ...parseRange(filters.from, filters.to, now),
     experiment: filters.experiment || config.experiment.name,
-    arm: filters.arm || (config.rollout.arm ?? treatmentArms(config.experiment)[0] ?? 'treatment'),
+    arm: filters.arm || defaultArm(config),
     source: oneOf('source', sources, filters.source),
     handshakes: oneOf('handshakes', handshakeKinds, filters.handshakes),
     client_family: filters.client_family || undefined,

@@ -7,8 +7,8 @@ import type { Environment } from '../../model/secret.ts';
 import { describePercents } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { printable } from '../../model/text.ts';
-import { type Outcome, runController } from '../../experiment/rollout/controller.ts';
-import { readEvidence } from '../../experiment/rollout/evidence.ts';
+import { type RolloutOutcome, runController } from '../../experiment/rollout/controller.ts';
+import { readStanding } from '../../experiment/rollout/standing.ts';
 import { until } from '../../infra/host/until.ts';
 import { eventLines } from '../../experiment/rollout/webhook.ts';
 import { connectStore } from '../../store/connect.ts';
@@ -99,7 +99,7 @@ async function rampUnder(
   scene: Scene,
   store: Store,
   kinds: readonly VisitorKind[],
-): Promise<{ result: Outcome; tallies: Tallies; summary: string[] }> {
+): Promise<{ result: RolloutOutcome; tallies: Tallies; summary: string[] }> {
   const { config, env } = scene;
   const over = new AbortController();
   const signal = AbortSignal.any([scene.signal, over.signal, AbortSignal.timeout(longestMs)]);
@@ -109,7 +109,7 @@ async function rampUnder(
     env,
     store,
     signal,
-    evidence: (split, arm) => readEvidence(config, store, { split, arm, signal }),
+    evidence: (split, arm) => readStanding(config, store, { split, arm, signal }),
     onEvent(event) {
       lastWord = Date.now();
       scene.progress(eventLines(event).slice(0, 3).join('\n'));

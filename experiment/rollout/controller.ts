@@ -5,13 +5,13 @@ import type { Environment } from '../../model/secret.ts';
 import { describePercents, percentIn, type Split, type Stage } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { lead, type Leadership, type LeadershipOptions, pause } from './leadership.ts';
-import { type Evidence, nextMove } from './policy.ts';
+import { type Standing, nextMove } from './policy.ts';
 import { currentSplit, decidedStage } from '../stages/split-file.ts';
 import {
   actor,
   allControl,
-  decide,
-  type Decision,
+  decideStage,
+  type StageDecision,
   history,
   isRetreat,
   movingArm,
@@ -28,19 +28,19 @@ export interface ControllerOptions extends LeadershipOptions {
   readonly arm?: string | undefined;
   /** Begins a new attempt, which sets the connections so far aside. */
   readonly fresh?: boolean | undefined;
-  evidence(split: Split, arm: string): Promise<Evidence>;
+  evidence(split: Split, arm: string): Promise<Standing>;
   onEvent(event: RolloutEvent): void;
 }
 
-export interface Outcome extends Split {
+export interface RolloutOutcome extends Split {
   /** `stopped`: a person took the split to 0. `interrupted`: a signal came, and the split stays where it is. */
   readonly outcome: 'complete' | 'rolled_back' | 'stopped' | 'interrupted';
   readonly reasons: readonly string[];
 }
 
-type Ending = Pick<Outcome, 'outcome' | 'reasons'>;
+type Ending = Pick<RolloutOutcome, 'outcome' | 'reasons'>;
 
-/** Nobody waits for the controller, so it gives a busy store longer than an edge does. */
+/** How long the store may take to exchange stages. No visitor waits for the controller, so it is generous. */
 const syncDeadlineMs = 20_000;
 
 class Controller {
@@ -62,7 +62,7 @@ class Controller {
     while (!signal.aborted) {
       const ending = await this.#round().catch((error: unknown) => {
         if (signal.aborted) return undefined;
-        // An abort made on this machine counts with the store away too.
+        // The store may be away, and an abort that was made on this machine must still end the run.
         return this.#overruled() ?? this.#hold([`No verdict can be had: ${messageOf(error)}`], null);
       });
       const problem = await deliverEvents(config, env).catch((error) => `The webhook failed: ${messageOf(error)}`);
@@ -121,11 +121,11 @@ class Controller {
     return { outcome, reasons: [`${stage.actor} took the split to 0 at ${stage.time}.`, ...stage.reasons] };
   }
 
-  async #commit(decision: Decision): Promise<void> {
+  async #commit(decision: StageDecision): Promise<void> {
     const { config, say } = this.#options;
-    const stage = decide(config, decision);
+    const stage = decideStage(config, decision);
     this.#announce(eventOf(stage));
-    // An advance is published by the next round in any case. After a rollback there is none.
+    // A failure to publish an advance is mended by the next round. A rollback ends the run, so it is retried here.
     for (;;) {
       try {
         return await this.#sync();
@@ -171,7 +171,7 @@ function refuseAfterRetreat(stage: Stage | undefined): void {
   );
 }
 
-export async function runController(given: ControllerOptions): Promise<Outcome> {
+export async function runController(given: ControllerOptions): Promise<RolloutOutcome> {
   let lastSaid: string | undefined;
   const say = (message: string): void => void (message !== lastSaid && given.say((lastSaid = message)));
   const options = { ...given, say };
@@ -191,7 +191,7 @@ export async function runController(given: ControllerOptions): Promise<Outcome> 
     if (fresh) {
       await syncStages(config, store, syncDeadlineMs);
       const { percents } = currentSplit(config);
-      firstStage = decide(config, { cause: 'set', percents, fresh, reasons: ['A new attempt begins.'] }).stage;
+      firstStage = decideStage(config, { cause: 'set', percents, fresh, reasons: ['A new attempt begins.'] }).stage;
     }
     const ending = await new Controller(options, arm, leadership, firstStage).run();
     return { ...ending, ...currentSplit(config) };

@@ -26,7 +26,7 @@ export interface LeadershipOptions {
   say(message: string): void;
 }
 
-/** A data folder may have been copied, and containers may share a name: the id takes both to be alike. */
+/** Who holds the lease. A data folder may be copied, and containers may share a host name, so the id has both. */
 function holderId(folder: string): string {
   const file = join(folder, 'controller-id');
   if (!readIfPresent(file)) writeAtomically(file, randomUUID());

@@ -1,6 +1,4 @@
 // `rollout set` and `rollout abort`.
-import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../../model/config/index.ts';
 import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
@@ -9,9 +7,10 @@ import type { Store } from '../../model/store.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import type { EdgeStatus } from '../../model/status.ts';
 import { readStatus } from '../../infra/host/status.ts';
+import { until, whenAborted } from '../../infra/host/until.ts';
 import { liveClaims } from './lease.ts';
 import { currentSplit, decidedStage, localRanks } from '../stages/split-file.ts';
-import { allControl, decide, isRetreat, movingArm, percentsWith } from '../stages/stages.ts';
+import { allControl, decideStage, isRetreat, movingArm, percentsWith } from '../stages/stages.ts';
 import { syncStages } from '../stages/sync.ts';
 import { deliverEvents, eventOf, queueEvent } from './webhook.ts';
 
@@ -22,7 +21,7 @@ export interface Operator {
   say(message: string): void;
 }
 
-export interface Change extends Stage {
+export interface SplitChange extends Stage {
   /** The store has the stage, so every edge that reaches the store follows. */
   readonly in_store: boolean;
   /** Whether this machine's edge serves the split; null if none runs here. */
@@ -49,15 +48,15 @@ async function localEdge(config: Config): Promise<EdgeStatus | undefined> {
   return (await readStatus(config))?.edge;
 }
 
+/** Whether the edge on this machine has taken the split in force; null if none runs here. */
 async function awaitLocalEdge(config: Config): Promise<boolean | null> {
-  const deadline = Date.now() + edgeDeadlineMs;
-  for (;;) {
-    const edge = await localEdge(config);
-    if (!edge) return null;
-    if (edge.split?.stage === currentSplit(config).stage) return true;
-    if (Date.now() > deadline) return false;
-    await sleep(200);
-  }
+  let edge: EdgeStatus | undefined;
+  const isSettled = async (): Promise<boolean> => {
+    edge = await localEdge(config);
+    return !edge || edge.split.stage === currentSplit(config).stage;
+  };
+  const settled = await until(isSettled, { withinMs: edgeDeadlineMs, everyMs: 200 });
+  return edge ? settled === true : null;
 }
 
 /** The change stands whatever becomes of the message. */
@@ -71,7 +70,7 @@ async function notify({ config, env, say }: Operator, stage: Stage): Promise<voi
   }
 }
 
-async function changeOf(operator: Operator, stage: Stage, storeFailure: string | undefined): Promise<Change> {
+async function changeOf(operator: Operator, stage: Stage, storeFailure: string | undefined): Promise<SplitChange> {
   const change = { ...stage, in_store: !storeFailure, on_local_edge: await awaitLocalEdge(operator.config) };
   if (storeFailure && (change.on_local_edge !== null || operator.config.store.url)) {
     operator.say(`Edges on other machines have not heard of this: ${storeFailure}`);
@@ -79,7 +78,7 @@ async function changeOf(operator: Operator, stage: Stage, storeFailure: string |
   return change;
 }
 
-export async function setPercent(operator: Operator, request: SetRequest): Promise<Change> {
+export async function setPercent(operator: Operator, request: SetRequest): Promise<SplitChange> {
   const { config, store, say } = operator;
   const arm = movingArm(config, request.arm);
   let storeFailure = await trySync(operator);
@@ -101,7 +100,13 @@ export async function setPercent(operator: Operator, request: SetRequest): Promi
     say('The verdict still counts the connections from before the abort. --fresh sets them aside.');
   }
   const reasons = [...(request.reason ? [request.reason] : []), ...(verdict?.reasons ?? [])];
-  const stage = decide(config, { cause: 'set', percents, verdict: verdict?.decision, reasons, fresh: request.fresh });
+  const stage = decideStage(config, {
+    cause: 'set',
+    percents,
+    verdict: verdict?.decision,
+    reasons,
+    fresh: request.fresh,
+  });
   storeFailure ??= await trySync(operator);
   if (decidedStage(config)?.stage !== stage.stage) {
     throw new CheckError(
@@ -121,18 +126,18 @@ async function quickVerdict(config: Config, store: Store): Promise<Verdict | und
   const verdict = import('../verdict/compute.ts')
     .then(({ computeVerdict }) => computeVerdict(store, config, { signal, refresh: false }))
     .catch(() => undefined);
-  return Promise.race([verdict, once(signal, 'abort').then(() => undefined)]);
+  return Promise.race([verdict, whenAborted(signal).then(() => undefined)]);
 }
 
 /** Writes first and asks the store afterwards: this machine's edge is back on control before anything can hang. */
-export async function abortRollout(operator: Operator, reason: string | undefined): Promise<Change> {
+export async function abortRollout(operator: Operator, reason: string | undefined): Promise<SplitChange> {
   const { config } = operator;
   const decision = { cause: 'abort', percents: allControl(config), reasons: reason ? [reason] : [] } as const;
-  let stage = decide(config, decision);
+  let stage = decideStage(config, decision);
   let storeFailure = await trySync(operator);
   if (localRanks(config).at(-1)!.last_abort !== stage.stage) {
     // The store held an abort that this machine's clock puts in the future, and perhaps a raise after it.
-    stage = decide(config, decision);
+    stage = decideStage(config, decision);
     storeFailure = await trySync(operator);
   }
   const [change] = await Promise.all([changeOf(operator, stage, storeFailure), notify(operator, stage)]);

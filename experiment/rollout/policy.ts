@@ -2,7 +2,7 @@
 import type { RolloutSettings } from '../../model/config/rollout.ts';
 
 /** The part of a verdict that the controller acts on. */
-export interface Evidence {
+export interface Standing {
   readonly decision: 'advance' | 'wait' | 'rollback' | 'invalid';
   readonly reasons: readonly string[];
   /** Every edge has been heard from lately. */
@@ -28,7 +28,7 @@ export function formatSpan(ms: number): string {
   return seconds < 7200 ? `${Math.ceil(seconds / 60)} min` : `${Math.round(seconds / 360) / 10} h`;
 }
 
-export function nextMove(plan: RolloutSettings, { percent, elapsedMs }: Position, evidence: Evidence): Move {
+export function nextMove(plan: RolloutSettings, { percent, elapsedMs }: Position, evidence: Standing): Move {
   const { decision, reasons, isFresh, clients } = evidence;
   if (decision === 'rollback') return { kind: 'rollback' };
   // With no control left there is nothing to compare, and no verdict to wait for.

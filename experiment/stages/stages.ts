@@ -1,11 +1,12 @@
 // Deciding a stage. All of it is local: syncStages tells the other machines.
 import { randomInt } from 'node:crypto';
 import { hostname, userInfo } from 'node:os';
-import type { Config } from '../../model/config/index.ts';
 import { InputError } from '../../model/errors.ts';
 import {
+  type ArmChoice,
   attemptStartOf,
   configuredSplit,
+  defaultArm,
   isDecided,
   mintStageId,
   percentIn,
@@ -17,7 +18,7 @@ import {
 } from '../../model/split.ts';
 import { currentSplit, localRanks, localStages, type RolloutHome, saveStage } from './split-file.ts';
 
-export interface Decision {
+export interface StageDecision {
   readonly cause: Exclude<StageCause, 'config'>;
   readonly percents: Percents;
   readonly verdict?: string | undefined;
@@ -41,10 +42,11 @@ export function actor(): string {
   }
 }
 
-export function decide(config: RolloutHome, decision: Decision, now = new Date()): Stage {
+export function decideStage(config: RolloutHome, decision: StageDecision, now = new Date()): Stage {
   const known = localRanks(config);
   const id = mintStageId(known, now.getTime(), randomInt(1000));
-  // The verdict compares this with stage ids, which run ahead of a slow clock.
+  // A new attempt starts at the time inside the id, not at `now`: the verdict compares that start with stage ids, and
+  // those keep rising on a machine whose clock is behind.
   const idTime = new Date(Math.floor(id / 1000)).toISOString();
   const stage: Stage = {
     experiment: config.experiment.name,
@@ -79,14 +81,15 @@ export function allControl(config: RolloutHome): Percents {
   return percentsOf(config.experiment, () => 0);
 }
 
-/** The arm that `set` and `auto` move. */
-export function movingArm(config: Pick<Config, 'experiment' | 'rollout'>, asked?: string): string {
+/** The arm that `set` and `auto` move. Among several, a split is never changed for one that merely comes first. */
+export function movingArm(config: ArmChoice, asked?: string): string {
   const arms = treatmentArms(config.experiment);
-  const arm = asked ?? config.rollout.arm ?? (arms.length === 1 ? arms[0] : arms.find((name) => name === 'treatment'));
-  if (arm !== undefined && arms.includes(arm)) return arm;
   if (arms.length === 0) throw new InputError('the experiment has no arm besides control, so there is nothing to move');
+  const arm = asked ?? defaultArm(config);
+  const isGuess = (asked ?? config.rollout.arm) === undefined && arms.length > 1 && arm !== 'treatment';
+  if (arms.includes(arm) && !isGuess) return arm;
   throw new InputError(
-    arm === undefined ? 'the experiment has several arms besides control' : `${arm} is not an arm that can be moved`,
+    isGuess ? 'the experiment has several arms besides control' : `${arm} is not an arm that can be moved`,
     `Name one of ${arms.join(', ')} with --arm or rollout.arm. Control takes what they leave.`,
   );
 }

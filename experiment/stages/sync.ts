@@ -1,5 +1,6 @@
 // Stages never change, so keeping a machine and the store alike is a union of two sets.
 import { attemptStartOf, byPrecedence, isDecided, type Stage, stageSchema } from '../../model/split.ts';
+import { readSql } from '../../model/sql.ts';
 import type { Store } from '../../model/store.ts';
 import { localStages, type RolloutHome, saveStage } from './split-file.ts';
 
@@ -9,6 +10,8 @@ type Named = Pick<Stage, 'stage' | 'time'>;
 
 /** A store that hangs must not hold up an edge's start or a command. */
 export const storeDeadlineMs = 4000;
+
+const publishSql = readSql(import.meta, 'publish');
 
 async function storedStages(config: RolloutHome, store: Store, signal?: AbortSignal): Promise<Stage[]> {
   const rows = await store.rows<unknown>(
@@ -22,11 +25,7 @@ async function storedStages(config: RolloutHome, store: Store, signal?: AbortSig
 
 async function publish(store: Store, stage: Stage, signal: AbortSignal): Promise<void> {
   await store.run(
-    `INSERT INTO stages (experiment, stage, last_abort, time, percents, cause, actor, verdict, reasons, evidence_since)
-     SELECT {experiment:String}, {stage:UInt64}, {last_abort:UInt64}, parseDateTime64BestEffort({time:String}, 3, 'UTC'),
-            JSONExtract({percents:String}, 'Map(String, Float64)'), {cause:String}, {actor:String},
-            {verdict:Nullable(String)}, {reasons:Array(String)},
-            parseDateTime64BestEffortOrNull({evidence_since:String}, 3, 'UTC')`,
+    publishSql,
     { ...stage, percents: JSON.stringify(stage.percents), evidence_since: stage.evidence_since ?? '' },
     { signal },
   );

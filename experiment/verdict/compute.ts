@@ -1,4 +1,5 @@
 import type { Config } from '../../model/config/index.ts';
+import { defaultArm } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import { whoBreaks } from './breakage.ts';
@@ -54,7 +55,9 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
   });
   const scope = { experiment, sinceMs: since?.getTime() };
   const evidence = await readEvidence(store, scope, { nowMs: Date.now(), rollupLagMs }, { signal });
-  const arms = judgeArms(evidence, config.verdict);
+  const isDefault = ({ comparison }: { comparison: { arm: string } }): number =>
+    +(comparison.arm === defaultArm(config));
+  const arms = judgeArms(evidence, config.verdict).sort((a, b) => isDefault(b) - isDefault(a));
   const breakages = [];
   for (const breakage of whoBreaks(arms).slice(0, mostBreakages)) {
     breakages.push(await completeBreakage(store, evidence, breakage));

@@ -4,7 +4,7 @@ import type { Config } from '../../../model/config/index.ts';
 import { CheckError, messageOf } from '../../../model/errors.ts';
 import { describePercents } from '../../../model/split.ts';
 import { printable } from '../../../model/text.ts';
-import type { Change, Operator } from '../../../experiment/rollout/manual.ts';
+import type { SplitChange, Operator } from '../../../experiment/rollout/manual.ts';
 import { type Cli, parsedAs, type RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
@@ -28,13 +28,13 @@ async function operate<T>(cli: Cli, config: Config, work: (operator: Operator) =
   }
 }
 
-function whereInForce(change: Change): string {
+function whereInForce(change: SplitChange): string {
   if (change.on_local_edge) return 'It is in force.';
   if (change.on_local_edge === false) return 'It is saved.';
   return change.in_store ? 'Edges follow within seconds.' : 'It applies when the edge on this machine starts.';
 }
 
-function showChange(cli: Cli, config: Config, options: Options, change: Change): void {
+function showChange(cli: Cli, config: Config, options: Options, change: SplitChange): void {
   const verb = change.cause === 'abort' ? 'is aborted, and at' : 'is at';
   cli.result(
     options,
@@ -54,9 +54,9 @@ function showChange(cli: Cli, config: Config, options: Options, change: Change):
 
 async function auto(cli: Cli, options: Options): Promise<void> {
   const config = cli.config();
-  const [{ runController }, { readEvidence }, { eventLines }] = await Promise.all([
+  const [{ runController }, { readStanding }, { eventLines }] = await Promise.all([
     import('../../../experiment/rollout/controller.ts'),
-    import('../../../experiment/rollout/evidence.ts'),
+    import('../../../experiment/rollout/standing.ts'),
     import('../../../experiment/rollout/webhook.ts'),
   ]);
   // The verdict and the lease need the admin's login. Without it, say so now instead of holding for ever.
@@ -67,7 +67,7 @@ async function auto(cli: Cli, options: Options): Promise<void> {
       ...operator,
       ...options,
       signal,
-      evidence: (split, arm) => readEvidence(config, operator.store, { split, arm, signal }),
+      evidence: (split, arm) => readStanding(config, operator.store, { split, arm, signal }),
       onEvent: (event) => cli.progress(`${event.time} ${eventLines(event).join('\n')}`),
     }),
   );

@@ -36,13 +36,13 @@ const ask = () => askControllers(site.endpoints.web, env.TOKEN);
 const partner = (visitors: number) => crowdAt(site, { kinds: [brokenKind], firstVisitor: 64_000, visitors });
 const slow = { timeout: 600_000 };
 
-test('with no evidence, Argo Rollouts and Flagger neither advance nor roll back', async () => {
+test('a broken partner is rolled back, named and excluded, and the second attempt completes', slow, async () => {
+  // With no evidence, Argo Rollouts and Flagger neither advance nor roll back.
   assert.deepEqual(await ask(), { argo: 'Inconclusive', flagger: [] });
   assert.equal((await fetch(`http://${site.endpoints.web}/api/verdict`)).status, 401);
-});
 
-test('auto rolls back on a broken partner, and names it', slow, async () => {
-  const controller = auto();
+  // Auto rolls back on a broken partner, and names it.
+  let controller = auto();
   await at(50);
   const second = await site.cli(['rollout', 'auto']);
   assert.deepEqual([second.code, /already running/.test(second.stderr)], [1, true]);
@@ -67,20 +67,19 @@ test('auto rolls back on a broken partner, and names it', slow, async () => {
   });
   assert.equal((await site.sql(documented('uniqExact')))[0].clients, television.turnedAway);
   assert.match((await site.cli(['rollout', 'auto'])).stderr, /was rolled back[^]*--fresh/);
-});
 
-test('with the partner excluded, a fresh attempt gathers evidence that opens the gates', slow, async () => {
+  // With the partner excluded, a fresh attempt gathers evidence that opens the gates.
   await site.stop();
   editConfig(site, { experiment: { exclude: ['127.65.0.0/16'] } });
   site = await runUp(site, { env });
   await at(0);
-  const controller = auto('--fresh');
+  controller = auto('--fresh');
   await at(50);
   controller.child.kill('SIGKILL');
   await controller.exit;
 
-  const [{ television }] = await Promise.all([partner(60), crowdAt(site, { visitors: 900 })]);
-  assert.deepEqual([television.turnedAway, television.ecdsa], [0, 0]);
+  const [{ television: spared }] = await Promise.all([partner(60), crowdAt(site, { visitors: 900 })]);
+  assert.deepEqual([spared.turnedAway, spared.ecdsa], [0, 0]);
   await eventually(async () =>
     assert.deepEqual(await ask(), { argo: 'Successful', flagger: ['confirm-traffic-increase', 'confirm-promotion'] }),
   );
@@ -90,10 +89,9 @@ test('with the partner excluded, a fresh attempt gathers evidence that opens the
     const excluded = await site.sql("SELECT uniqExact(client_id) AS n FROM handshakes WHERE arm = 'excluded'");
     assert.deepEqual(excluded, [{ n: 60 }]);
   });
-});
 
-test('a controller that was killed is resumed, and the partner stays on RSA at 100%', slow, async () => {
-  const controller = auto();
+  // A controller that was killed is resumed, and the partner stays on RSA at 100%.
+  controller = auto();
   assert.equal(await controller.exit, 0, controller.stderr);
   await at(100);
   assert.equal((await partner(20)).television.turnedAway, 0);
@@ -103,21 +101,18 @@ test('a controller that was killed is resumed, and the partner stays on RSA at 1
     ['config 0 null', 'advance 50 wait', 'rollback 0 rollback', 'set 0 null', 'advance 50 wait', 'advance 100 advance'],
   );
   assert.equal(hook.messages.at(-1).firstflight.event, 'complete');
-});
 
-test('at 0% the gates are closed, though the earlier stages say advance', async () => {
+  // At 0% the gates are closed, though the earlier stages say advance.
   assert.equal((await site.cli(['rollout', 'set', '0'])).code, 0);
   await at(0);
   assert.deepEqual(await ask(), { argo: 'Inconclusive', flagger: [] });
-});
 
-test('an abort by hand closes the gates whatever the verdict', async () => {
+  // An abort by hand closes the gates whatever the verdict.
   assert.equal((await site.cli(['rollout', 'abort', '--reason', 'A drill'])).code, 0);
   assert.match(hook.messages.at(-1).text, /Aborted, now at treatment 0%.\n• A drill/);
   assert.deepEqual(await ask(), { argo: 'Failed', flagger: ['rollback'] });
-});
 
-test('with the store away, neither controller advances or rolls back', async () => {
+  // With the store away, neither controller advances or rolls back.
   await site.stop();
   site = await runUp(site, { env, only: 'web' });
   assert.deepEqual(await ask(), { argo: 'Error', flagger: [] });

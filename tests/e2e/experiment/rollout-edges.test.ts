@@ -38,7 +38,13 @@ const bothAt = (percent: number) =>
   eventually(async () => assert.deepEqual([await percentOn(a), await percentOn(b)], [percent, percent]));
 const crowd = 60;
 
+async function startAt(percent: number, ...options: string[]) {
+  assert.equal((await operator('rollout', 'set', String(percent), ...options)).code, 0);
+  await bothAt(percent);
+}
+
 test('a client has the same arm on both edges, and resumes across them', async () => {
+  await startAt(50);
   const treated = await ecdsaVisitors(a, crowd);
   assert.ok(treated.length > 10 && treated.length < 50, `${treated.length} of ${crowd} at 50%`);
   assert.deepEqual(await ecdsaVisitors(b, crowd), treated);
@@ -53,6 +59,7 @@ test('a client has the same arm on both edges, and resumes across them', async (
 });
 
 test('both follow a raise, which drops no connection and moves no client back', async () => {
+  await startAt(50);
   const before = await ecdsaVisitors(a, crowd);
   const open = await openVisit(a, 0);
   const { code, stdout, stderr } = await operator('rollout', 'set', '80.25', '--reason', 'Ticket 4711', '--json');
@@ -84,19 +91,18 @@ test('a bad percent or arm is refused', async () => {
   }
 });
 
-test('with the store away, an edge keeps its split through a restart and an edit of the config', async () => {
+test('with the store away, an edge keeps its split through a restart, and an abort beats a later raise', async () => {
+  await startAt(70, '--reason', 'Ticket 4712');
   await store.stop();
   await b.stop();
   editConfig(b, { experiment: { arms: { treatment: { percent: 7 } } } });
   b = await runUp(b, edgeRoles);
-  await bothAt(80.25);
+  await bothAt(70);
   await eventually(async () => assert.match((await b.status()).warnings.join(), /keeps its last split/));
   const refused = await operator('rollout', 'set', '90');
   assert.equal(refused.code, 1);
   assert.match(refused.stderr, /nothing was changed/);
-});
 
-test('an abort made with the store away holds when it returns, even against a later raise', async () => {
   const aborted = await a.cli(['rollout', 'abort']);
   assert.equal(aborted.code, 0, aborted.stderr);
   assert.match(aborted.stderr, /other machines have not heard/);
@@ -110,21 +116,21 @@ test('an abort made with the store away holds when it returns, even against a la
   await eventually(async () => {
     const { stages } = JSON.parse((await operator('rollout', 'history', '--json')).stdout);
     assert.deepEqual(
-      stages.map(({ cause, percents, in_force }) => [cause, percents.treatment, in_force]),
+      stages.slice(-3).map(({ cause, percents, in_force }) => [cause, percents.treatment, in_force]),
       [
-        ['config', 50, false],
-        ['set', 80.25, false],
+        ['set', 70, false],
         ['abort', 0, true],
         ['set', 100, false],
       ],
     );
   });
-  assert.match((await operator('rollout', 'history')).stdout, /treatment 80.25% +set .*Ticket 4711\n\* .* abort /);
+  assert.match((await operator('rollout', 'history')).stdout, /treatment 70% +set .*Ticket 4712\n\* .* abort /);
   assert.equal((await operator('rollout', 'set', '1')).code, 0);
   await bothAt(1);
 });
 
 test('abort does not hang on a store that accepts connections and never answers', async () => {
+  await startAt(2);
   const { pid } = (await store.status()).processes.find(({ name }) => name === 'store');
   process.kill(pid, 'SIGSTOP');
   try {

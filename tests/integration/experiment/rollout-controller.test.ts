@@ -3,9 +3,15 @@ import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { type ControllerOptions, runController } from '../../../experiment/rollout/controller.ts';
 import { Lease } from '../../../experiment/rollout/lease.ts';
-import type { Evidence } from '../../../experiment/rollout/policy.ts';
+import type { Standing } from '../../../experiment/rollout/policy.ts';
 import { currentSplit, decidedStage, localStages } from '../../../experiment/stages/split-file.ts';
-import { allControl, decide, history, noteConfiguredStage, percentsWith } from '../../../experiment/stages/stages.ts';
+import {
+  allControl,
+  decideStage,
+  history,
+  noteConfiguredStage,
+  percentsWith,
+} from '../../../experiment/stages/stages.ts';
 import { syncStages } from '../../../experiment/stages/sync.ts';
 import { deliverEvents, eventOf, queueEvent } from '../../../experiment/rollout/webhook.ts';
 import type { Config } from '../../../model/config/index.ts';
@@ -28,7 +34,7 @@ function machine(name: string, rollout: object = {}): Config {
   return { ...config, data_dir: scratchDir(), experiment, rollout: { ...config.rollout, interval: 20, ...rollout } };
 }
 
-const verdict = (decision: Evidence['decision'], more = {}): Evidence => ({
+const verdict = (decision: Standing['decision'], more = {}): Standing => ({
   decision,
   reasons: [`Because ${decision}.`],
   isFresh: true,
@@ -38,7 +44,7 @@ const verdict = (decision: Evidence['decision'], more = {}): Evidence => ({
 
 function start(
   config: Config,
-  evidence: (percent: number) => Evidence | Promise<Evidence>,
+  evidence: (percent: number) => Standing | Promise<Standing>,
   more: Partial<ControllerOptions> = {},
 ) {
   const interrupt = new AbortController();
@@ -59,14 +65,14 @@ function start(
 const percentOf = (config: Config) => currentSplit(config).percents.treatment;
 const steps = (config: Config) => history(config).map(({ cause, percents }) => `${cause} ${percents.treatment}`);
 const set = (config: Config, percent: number, more = {}) =>
-  decide(config, { cause: 'set', percents: percentsWith(config, 'treatment', percent), ...more });
+  decideStage(config, { cause: 'set', percents: percentsWith(config, 'treatment', percent), ...more });
 const posted = (name: string) => hook.messages.filter(({ firstflight }) => firstflight.experiment === name);
 
 test('stages pass through the store unchanged, and rollout_history agrees on the one in force', async () => {
   const [a, b] = [machine('sync'), machine('sync')];
   noteConfiguredStage(a);
   set(a, 0.07, { fresh: true, verdict: 'wait', reasons: ['it\'s \\N "quoted"\n\ttext, ünï ☃', ''] });
-  const aborted = decide(a, { cause: 'abort', percents: allControl(a) });
+  const aborted = decideStage(a, { cause: 'abort', percents: allControl(a) });
   set(b, 90);
   for (const config of [a, b, a, b]) await syncStages(config, store, 60_000);
   assert.equal(localStages(a).length, 4);
@@ -111,7 +117,7 @@ test('after a rollback it will not start again, on any machine, except afresh', 
 
 test("a successor counts the minimum time from the stage's start, not from its own", async () => {
   const [a, b] = [machine('resume'), machine('resume', { min_time: 3_600_000 })];
-  decide(a, { cause: 'advance', percents: percentsWith(a, 'treatment', 1) }, new Date(Date.now() - 3_600_001));
+  decideStage(a, { cause: 'advance', percents: percentsWith(a, 'treatment', 1) }, new Date(Date.now() - 3_600_001));
   await syncStages(a, store, 60_000);
   const controller = start(b, () => verdict('advance'));
   await eventually(() => assert.match(controller.said.join(), /At treatment 50%.*60 min left/));
@@ -124,7 +130,7 @@ for (const cause of ['abort', 'set'] as const) {
     const [a, b] = [machine(`race-${cause}`), machine(`race-${cause}`)];
     const { done } = start(a, async (percent) => {
       if (percent === 1) {
-        decide(b, { cause, percents: allControl(b) });
+        decideStage(b, { cause, percents: allControl(b) });
         await syncStages(b, store, 60_000);
       }
       return verdict('advance');

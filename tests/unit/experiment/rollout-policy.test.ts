@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { type Evidence, nextMove } from '../../../experiment/rollout/policy.ts';
+import { type Standing, nextMove } from '../../../experiment/rollout/policy.ts';
 import { rolloutSchema } from '../../../model/config/rollout.ts';
 import { parseYaml } from '../../../model/yaml.ts';
 
 const parse = (text: string) => parseYaml('firstflight.yaml', text, rolloutSchema);
 const defaults = rolloutSchema.parse({});
 const hour = 3_600_000;
-const move = (percent: number, elapsedMs: number, evidence: Partial<Evidence> = {}, plan = defaults) =>
+const move = (percent: number, elapsedMs: number, evidence: Partial<Standing> = {}, plan = defaults) =>
   nextMove(
     plan,
     { percent, elapsedMs },

@@ -6,7 +6,7 @@ import * as fc from 'fast-check';
 import { currentSplit, decidedStage, localStages, saveStage } from '../../../experiment/stages/split-file.ts';
 import {
   allControl,
-  decide,
+  decideStage,
   history,
   movingArm,
   noteConfiguredStage,
@@ -20,8 +20,8 @@ function machine(percents: Record<string, number> = { treatment: 5 }, data_dir =
   return { data_dir, rollout: {}, experiment: { name, arms: { control: {}, ...arms } } };
 }
 const set = (config, percent: number, now?: Date, more = {}) =>
-  decide(config, { cause: 'set', percents: percentsWith(config, 'treatment', percent), ...more }, now);
-const abort = (config, now?: Date) => decide(config, { cause: 'abort', percents: allControl(config) }, now);
+  decideStage(config, { cause: 'set', percents: percentsWith(config, 'treatment', percent), ...more }, now);
+const abort = (config, now?: Date) => decideStage(config, { cause: 'abort', percents: allControl(config) }, now);
 const tell = (from, to) => localStages(from).forEach((stage) => saveStage(to, stage));
 
 test('machines with one config agree on its stage, and every other split has another', () => {
