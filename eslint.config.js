@@ -45,6 +45,10 @@ const deadlineLoop = {
   selector: `:matches(ForStatement, WhileStatement, DoWhileStatement) > .test ${clock}`,
   message: 'Wait with until(), from infra/host/until.ts.',
 };
+const pemReader = {
+  selector: ':matches(Literal[raw=/BEGIN |-BEGIN/], TemplateElement[value.raw=/BEGIN |-BEGIN/])',
+  message: 'Read and write PEM with certs/pem.ts, or readCertificates() from certs/roots.ts.',
+};
 
 export default defineConfig(
   { ignores: ['**/target', '.firstflight'] },
@@ -61,13 +65,14 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       'import-x/no-cycle': ['error', { ignoreExternal: true }],
-      'no-restricted-syntax': ['error', deadlineLoop],
+      'no-restricted-syntax': ['error', deadlineLoop, pemReader],
       '@typescript-eslint/no-floating-promises': 'error',
       '@typescript-eslint/no-misused-promises': 'error',
       '@typescript-eslint/await-thenable': 'error',
       '@typescript-eslint/explicit-module-boundary-types': 'error',
     },
   },
+  { files: ['certs/pem.ts'], rules: { 'no-restricted-syntax': ['error', deadlineLoop] } },
   {
     files: filesOf(libraries),
     // The entry files of child processes.

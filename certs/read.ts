@@ -8,7 +8,7 @@ import { type Contents, decodeContents } from './decode.ts';
 import { keyTypeOf } from './key-types.ts';
 import { locate, neighboursOf } from './locate.ts';
 import { isSelfSigned, issuedBy, namesOf, withIssuers } from './path.ts';
-import { privateKeyPem, toPem } from './pem.ts';
+import { parsePem, privateKeyPem, toPem } from './pem.ts';
 import { UnreadableError } from './problem.ts';
 
 export interface Bundle {
@@ -80,6 +80,20 @@ export function normalised({ sent, key, keyFile }: Bundle): { fullchainPem: stri
   return { fullchainPem: sent.map(({ raw }) => toPem('CERTIFICATE', raw)).join(''), keyPem: privateKeyPem(key) };
 }
 
+/** Whether Envoy, reading the user's files itself, would send what `normalised` gives it. */
+export function isReadyForEnvoy(bundle: Bundle): boolean {
+  // Envoy reads only blocks that stand as OpenSSL writes them.
+  const tidyBlocks = (file: string, label: RegExp): string[] => {
+    const text = `\n${readUserFile(file, 'the certificate').toString('latin1').replaceAll('\r\n', '\n')}\n`;
+    const blocks = parsePem(text).filter((block) => label.test(block.label));
+    return blocks.map((block) => toPem(block.label, block.der)).filter((pem) => text.includes(`\n${pem}`));
+  };
+  return (
+    tidyBlocks(bundle.chainFile, /^CERTIFICATE$/).join('') === normalised(bundle).fullchainPem &&
+    tidyBlocks(bundle.keyFile, /^(RSA |EC )?PRIVATE KEY$/).length > 0
+  );
+}
+
 /** Changes when any of the source's files does. Content, since a swapped link or a restored copy keeps its times. */
 export function fingerprintOf(source: CertificateSource): string {
   const hash = createHash('sha256');
@@ -94,7 +108,7 @@ export function fingerprintOf(source: CertificateSource): string {
   return hash.digest('hex');
 }
 
-/** Where a renewal was appended to the file, the newest of the key's certificates. */
+/** The server's own certificate. If several fit the key, as when a renewal was appended, the one that lasts longest. */
 function chooseLeaf(all: readonly X509Certificate[], keys: readonly KeyObject[]): X509Certificate {
   const ends = all.filter((one) => !all.some((other) => other !== one && !isSelfSigned(other) && issuedBy(other, one)));
   const servers = ends.some(({ ca }) => !ca) ? ends.filter(({ ca }) => !ca) : ends;
@@ -129,7 +143,7 @@ function distinct(certificates: readonly X509Certificate[]): X509Certificate[] {
   return [...new Map(certificates.map((certificate) => [certificate.fingerprint256, certificate])).values()];
 }
 
-/** Lays any failure of `work` at `file`'s door. */
+/** Runs `work`, and reports any failure as a problem with `file`. */
 function about<T>(file: string, work: () => T): T {
   try {
     return work();

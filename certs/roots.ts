@@ -1,15 +1,17 @@
-import { X509Certificate } from 'node:crypto';
-import { InputError } from '../model/errors.ts';
-import { decodeText, readUserFile } from '../model/text.ts';
+import { InputError, messageOf } from '../model/errors.ts';
+import { readUserFile } from '../model/text.ts';
+import { decodeContents } from './decode.ts';
+import { toPem } from './pem.ts';
 
-/** Each certificate of a PEM or DER file, as PEM. */
+/** Each certificate of a file, in whatever form it was saved, as PEM. `what` names the file for an error. */
 export function readCertificates(file: string, what: string): string[] {
   const bytes = readUserFile(file, what);
-  const blocks = [...decodeText(bytes).matchAll(/-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----/g)];
-  const encoded = blocks.length > 0 ? blocks.map(([, body]) => Buffer.from(body!, 'base64')) : [bytes];
   try {
-    return encoded.map((der) => new X509Certificate(der).toString());
-  } catch {
-    throw new InputError(`${what} ${file} is not a certificate in PEM or DER`);
+    const { certificates } = decodeContents(bytes);
+    if (certificates.length === 0) throw new InputError('it holds no certificate');
+    return certificates.map(({ raw }) => toPem('CERTIFICATE', raw));
+  } catch (error) {
+    const hint = error instanceof InputError ? error.hint : undefined;
+    throw new InputError(`cannot use ${what} ${file}: ${messageOf(error)}`, hint);
   }
 }

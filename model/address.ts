@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
 
 /** An IP address, without brackets, and a port. */
 export interface Address {
@@ -6,14 +7,22 @@ export interface Address {
   readonly port: number;
 }
 
+/** Node's test comes first, since ipaddr.js alone would take 10.1 for 10.0.0.1, and 010.0.0.1 for 8.0.0.1. */
+function parseIp(host: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined {
+  return isIP(host) !== 0 && ipaddr.isValid(host) ? ipaddr.process(host) : undefined;
+}
+
+const hostAliases = new Map([
+  ['', '0.0.0.0'],
+  ['localhost', '127.0.0.1'],
+]);
+
 /** `127.0.0.1:8443`, `[::]:443`, `localhost:8080`, or `:443` for every IPv4 address. */
 export function parseAddress(text: string): Address | undefined {
-  const match = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(text.trim());
-  if (!match) return undefined;
-  const written = match[1] ?? match[2] ?? '';
-  const host = written === '' ? '0.0.0.0' : written === 'localhost' ? '127.0.0.1' : written;
-  const port = Number(match[3]);
-  return isIP(host) !== 0 && port >= 1 && port <= 65535 ? { host, port } : undefined;
+  const [, inBrackets, plain = '', digits] = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(text.trim()) ?? [];
+  const host = inBrackets ?? hostAliases.get(plain) ?? plain;
+  const port = Number(digits);
+  return parseIp(host) && port >= 1 && port <= 65535 ? { host, port } : undefined;
 }
 
 export function formatAddress({ host, port }: Address): string {
@@ -21,10 +30,12 @@ export function formatAddress({ host, port }: Address): string {
 }
 
 export function isLoopback(host: string): boolean {
-  return host === '::1' || host === 'localhost' || (isIP(host) === 4 && host.startsWith('127.'));
+  return host === 'localhost' || parseIp(host)?.range() === 'loopback';
 }
 
 /** Where this machine reaches a listener that may be bound to every address. */
 export function dialable({ host, port }: Address): Address {
-  return { host: host === '0.0.0.0' ? '127.0.0.1' : host === '::' ? '::1' : host, port };
+  const ip = parseIp(host);
+  if (ip?.range() !== 'unspecified') return { host, port };
+  return { host: ip.kind() === 'ipv4' ? '127.0.0.1' : '::1', port };
 }

@@ -1,26 +1,19 @@
 import { readFileSync } from 'node:fs';
+import iconv from 'iconv-lite';
+import { chardet } from 'jschardet';
+import { closestMatch } from 'leven';
 import { codeOf, InputError, messageOf } from './errors.ts';
+
+const includeEncodings = ['utf-8', 'utf-16', 'utf-16le', 'utf-16be', 'windows-1252'];
 
 /** Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line ending. Gives LF. */
 export function decodeText(bytes: Uint8Array): string {
-  return decode(bytes)
+  // Left alone, the detector reads the first 200 kB, and a table's only accent may come later.
+  const { encoding } = chardet.detect(bytes, { includeEncodings, maxBytes: bytes.length + 1 });
+  return iconv
+    .decode(bytes, encoding ?? 'utf-8')
     .replace(/^\uFEFF+/, '')
     .replace(/\r+\n?/g, '\n');
-}
-
-function decode(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
-    return new TextDecoder('utf-16le').decode(bytes);
-  }
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) {
-    return new TextDecoder('utf-16be').decode(bytes);
-  }
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    return new TextDecoder('windows-1252').decode(bytes);
-  }
 }
 
 const causes: Record<string, string> = {
@@ -58,22 +51,7 @@ export function printableJson(value: unknown, indent?: number): string {
   );
 }
 
-/** The candidate that `word` is probably a misspelling of. */
+/** The candidate that `word` is probably a misspelling of. Candidates are in lower case. */
 export function nearest(word: string, candidates: readonly string[]): string | undefined {
-  const [best] = candidates
-    .map((candidate) => ({ candidate, edits: editDistance(word.toLowerCase(), candidate.toLowerCase()) }))
-    .sort((a, b) => a.edits - b.edits);
-  return best && best.edits <= Math.max(2, word.length / 3) ? best.candidate : undefined;
-}
-
-function editDistance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++) {
-      next.push(Math.min(row[j + 1]! + 1, next[j]! + 1, row[j]! + (a[i] === b[j] ? 0 : 1)));
-    }
-    row = next;
-  }
-  return row[b.length]!;
+  return closestMatch(word.toLowerCase(), candidates, { maxDistance: Math.max(2, Math.floor(word.length / 3)) });
 }

@@ -2,13 +2,12 @@
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
-import { type Bundle, normalised } from '../../certs/read.ts';
+import type { Bundle } from '../../certs/read.ts';
 import { collectorConfig } from '../../collector/config.ts';
 import { type Files, ports, shellWord, yamlText } from '../../infra/deploy/plan.ts';
 import type { Config } from '../../model/config/index.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { Split } from '../../model/split.ts';
-import { readUserFile } from '../../model/text.ts';
 import { bootstrap, envoyArguments, envoyEnvironment } from '../../proxy/config/bootstrap.ts';
 import { type EdgeModel, typed } from '../../proxy/config/model.ts';
 import { stateFiles } from '../../proxy/config/state.ts';
@@ -50,15 +49,6 @@ export function ownEdgeModel(
     // Relative, since a socket's path may not be longer than 107 bytes.
     adminSocket: 'admin.sock',
   };
-}
-
-/** Whether Envoy, reading the user's files itself, would send what `up` sends. */
-export function isReadyForEnvoy(bundle: Bundle): boolean {
-  const text = (file: string): string =>
-    readUserFile(file, 'the certificate').toString('latin1').replaceAll('\r\n', '\n');
-  const blocks = text(bundle.chainFile).match(/^-----BEGIN CERTIFICATE-----\n[^-]+-----END CERTIFICATE-----$/gm) ?? [];
-  const plainKey = /^-----BEGIN (RSA |EC )?PRIVATE KEY-----\n[\w+/=\n]+-----END /m;
-  return `${blocks.join('\n')}\n` === normalised(bundle).fullchainPem && plainKey.test(text(bundle.keyFile));
 }
 
 /** The heartbeat is swapped together with the split, so the two cannot disagree. */

@@ -15,7 +15,7 @@ import { parse } from 'yaml';
 import { inspectPlan, namesInUse } from '../../certs/check-config.ts';
 import { isSelfSigned } from '../../certs/path.ts';
 import { describeProblem } from '../../certs/problem.ts';
-import type { Bundle } from '../../certs/read.ts';
+import { type Bundle, isReadyForEnvoy } from '../../certs/read.ts';
 import { collectorFlag } from '../../collector/config.ts';
 import { dockerfiles } from '../../infra/deploy/dockerfiles.ts';
 import type { Files } from '../../infra/deploy/plan.ts';
@@ -32,15 +32,7 @@ import type { Cli } from '../context.ts';
 import { currentSplit } from '../../experiment/stages/split-file.ts';
 import { clickhouseFiles } from './clickhouse.ts';
 import { environmentTemplate, guide, variablesOf } from './guide.ts';
-import {
-  demoStandIn,
-  isReadyForEnvoy,
-  modulePath,
-  ownCollectorFiles,
-  ownEdgeModel,
-  ownEnvoyFiles,
-  ownStateFiles,
-} from './own-envoy.ts';
+import { demoStandIn, modulePath, ownCollectorFiles, ownEdgeModel, ownEnvoyFiles, ownStateFiles } from './own-envoy.ts';
 import { forCompose, forKubernetes } from './platforms.ts';
 import { dnsLabel, isLoopbackUrl, type Request, type Tree } from './workloads.ts';
 

@@ -2,6 +2,7 @@
 import { existsSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { rootCertificates } from 'node:tls';
+import { readCertificates } from '../../certs/roots.ts';
 import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
 import { until } from '../../infra/host/until.ts';
 import { lastLines, run } from '../../infra/process/child.ts';
@@ -9,9 +10,8 @@ import { supervise } from '../../infra/host/supervisor.ts';
 import type { ProcessStatus } from '../../model/status.ts';
 import { edgeModule, envoy } from '../../infra/tools/catalog.ts';
 import type { Toolbox } from '../../infra/tools/toolbox.ts';
-import { InputError, messageOf } from '../../model/errors.ts';
+import { messageOf } from '../../model/errors.ts';
 import type { Split } from '../../model/split.ts';
-import { readUserText } from '../../model/text.ts';
 import { bootstrap, envoyArguments, envoyEnvironment } from '../config/bootstrap.ts';
 import type { EdgeModel } from '../config/model.ts';
 import { certificateFiles } from '../config/tls.ts';
@@ -50,10 +50,7 @@ const systemRoots = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/c
 function upstreamRoots(file: string | undefined): string {
   const path = file ?? systemRoots.find(existsSync);
   if (path === undefined) return rootCertificates.join('\n');
-  const blocks = [...readUserText(path, 'edge.upstream_ca').matchAll(/-BEGIN CERTIFICATE-+([^-]+)-+END/g)];
-  if (blocks.length === 0) throw new InputError(`${path} (edge.upstream_ca) holds no PEM certificate`);
-  const lines = (body = ''): string => body.replace(/\s/g, '').replace(/.{1,64}/g, '$&\n');
-  return blocks.map(([, body]) => `-----BEGIN CERTIFICATE-----\n${lines(body)}-----END CERTIFICATE-----\n`).join('');
+  return readCertificates(path, 'edge.upstream_ca').join('');
 }
 
 function writeConfig(dir: string, model: EdgeModel): void {

@@ -1,6 +1,7 @@
 // What a statement from the web may do. The reader's grants are not enough: with SELECT alone, the scalar file()
 // reads any local file, and an existing ClickHouse may have been given no separate reader.
 import { InputError } from '../../model/errors.ts';
+import { readSql } from '../../model/sql.ts';
 import type { Store } from '../../model/store.ts';
 import { parseStatement, type Statement, type SyntaxNode } from './parse.ts';
 
@@ -51,12 +52,7 @@ export async function readCatalog(admin: Store, database: string): Promise<Catal
        FROM system.tables WHERE database = currentDatabase()`,
     ),
     admin.rows<{ name: string }>('SELECT lower(name) AS name FROM system.table_functions'),
-    admin.rows<{ name: string; target: string; is_suspect: number }>(
-      `SELECT lower(f.name) AS name, lower(if(alias_to = '', f.name, alias_to)) AS target,
-         toString(origin) != 'System' OR match(f.name, '^(dict|ai[A-Z]|__)') OR (NOT is_aggregate AND categories IN
-           ('Other', 'AI', 'Dictionary', 'Embedded Dictionary', 'Introspection', 'Machine Learning')) AS is_suspect
-       FROM system.functions AS f`,
-    ),
+    admin.rows<{ name: string; target: string; is_suspect: number }>(readSql(import.meta, 'functions')),
   ]);
   const suspects = new Set(functions.filter((f) => f.is_suspect && f.name === f.target).map((f) => f.name));
   const refused = functions.filter(({ target }) => suspects.has(target) && !harmlessOthers.has(target));

@@ -111,11 +111,9 @@ await refreshRollups(admin, config);
 
 const manualFile = packagePath('docs/sql.md');
 const manual = readFileSync(manualFile, 'utf8');
-const tested = new Set<string>();
 
 /** The named columns of each row. The statement runs unchanged as the reader, as it would in another client. */
 async function answer(name: string, columns: string, filters: Filters = {}) {
-  tested.add(name);
   const result = await reader.rows<any>(namedQuery(name).sql, parametersOf(scopeOf(config, filters)));
   return result.map((row) => columns.split(' ').map((column) => row[column]));
 }
@@ -252,7 +250,8 @@ test('the browser against the edge, and availability', async () => {
 
 test('every named query is tested above, and documented', () => {
   const names = namedQueries().map(({ name }) => name);
-  assert.deepEqual([...tested].sort(), names);
+  const tested = [...readFileSync(import.meta.filename, 'utf8').matchAll(/await answer\(\s*'([\w-]+)'/g)];
+  assert.deepEqual([...new Set(tested.map(([, name]) => name))].sort(), names);
   assert.deepEqual(
     names.filter((name) => !manual.includes(`\`${name}\``)),
     [],

@@ -1,0 +1,42 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { dialable, isLoopback, parseAddress } from '../../../model/address.ts';
+import { decodeText, nearest } from '../../../model/text.ts';
+
+const utf16 = (text: string) => Buffer.from(text, 'utf16le');
+const encodings: Record<string, (text: string) => Buffer> = {
+  'UTF-8': (text) => Buffer.from(text),
+  'UTF-8 with a BOM': (text) => Buffer.from(`\uFEFF${text}`),
+  'UTF-16LE': utf16,
+  'UTF-16BE': (text) => utf16(text).swap16(),
+  'UTF-16LE with a BOM': (text) => utf16(`\uFEFF${text}`),
+  'UTF-16BE with a BOM': (text) => utf16(`\uFEFF${text}`).swap16(),
+  'Windows-1252': (text) => Buffer.from(text.replaceAll('€', '\x80'), 'latin1'),
+};
+const texts = ['', 'SELECT 1', 'pässwörd€', 'name: café\n', `${'10.0.0.0/8,office\n'.repeat(20_000)}10.1.0.0/16,Köln`];
+
+for (const [name, encode] of Object.entries(encodings)) {
+  test(`text in ${name} is read exactly`, () => {
+    for (const text of texts) assert.ok(decodeText(encode(text)) === text, text.slice(-30));
+  });
+}
+
+test('a near word is suggested, and a far one is not', () => {
+  const suggest = (word: string) => nearest(word, ['listen', 'upstream', 'name']);
+  assert.deepEqual(['lisen', 'UPSTREAM', 'up_streams', 'colour'].map(suggest), [
+    'listen',
+    'upstream',
+    'upstream',
+    undefined,
+  ]);
+});
+
+test('an address is the same however it is spelled, and a doubtful spelling is refused', () => {
+  for (const host of ['127.9.0.1', '::1', '0:0::1', '::ffff:127.0.0.1', 'localhost']) assert.ok(isLoopback(host), host);
+  for (const host of ['128.0.0.1', '::', '127.1', '127.example.com']) assert.ok(!isLoopback(host), host);
+  const dialled = (text: string) => dialable(parseAddress(text)).host;
+  assert.deepEqual([':443', '[::0]:443', '192.0.2.1:443'].map(dialled), ['127.0.0.1', '::1', '192.0.2.1']);
+  for (const text of ['10.1:80', '010.0.0.1:80', '::1:80', '127.0.0.1:0', '127.0.0.1', '']) {
+    assert.equal(parseAddress(text), undefined, text);
+  }
+});
