@@ -26,7 +26,7 @@ export interface SubjectChoices extends Choices {
 }
 
 const defaultKeys: KeyType[] = ['RSA-2048', 'ECDSA-P256'];
-/** Old keys, which need OpenSSL as the client: rustls has none of them. */
+/** Groups that need OpenSSL as the client: rustls has none of them. */
 const opensslGroups = [...oldGroups, 'P-521'];
 
 /** A name from the config's `certificates`, or a key type for a lab chain. */

@@ -163,14 +163,14 @@ export function overNetworks(cli: Cli, options: NetworkOptions): Promise<void> {
 
 export interface CapacityOptions extends CommonOptions {
   readonly rate?: number;
-  readonly since?: number;
+  readonly since?: Date;
   readonly resumed?: number;
   readonly capable?: number;
   readonly key?: readonly string[];
 }
 
 export async function capacity(cli: Cli, options: CapacityOptions): Promise<void> {
-  const { resumed, capable, since = 7 * 86_400_000, key: keys } = options;
+  const { resumed, capable, since: from = new Date(Date.now() - 7 * 86_400_000), key: keys } = options;
   if (keys && keys.length !== 2)
     throw new InputError('--key takes two names: the certificate before, and the one after');
   const isGiven = resumed !== undefined && capable !== undefined;
@@ -182,7 +182,6 @@ export async function capacity(cli: Cli, options: CapacityOptions): Promise<void
       'Pass --config FILE, or give the mix: --resumed 40 --capable 98 --rate 1000',
     );
   }
-  const from = new Date(Math.max(0, Date.now() - since));
   const mix = isGiven
     ? givenMix({ resumed, capable })
     : await withStore(cli, config, 'reader', (store) => readMix(store, from, { resumed, capable }));

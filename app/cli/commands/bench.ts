@@ -1,5 +1,5 @@
 import { Argument } from 'commander';
-import { parseDuration } from '../../../model/config/fields.ts';
+import { parseTime, timeForms } from '../../../model/time.ts';
 import {
   oneOf,
   primitiveKeys,
@@ -34,11 +34,7 @@ export default ((program, cli) => {
     .command('capacity')
     .description("the CPU and bytes that ECDSA saves, for your visitors' mix of connections")
     .option('--rate <per-second>', "connections a second (default: the store's mean)", rate)
-    .option(
-      '--since <time>',
-      'how far back to read the mix (default: 7d)',
-      parsedAs('a duration such as 24h or 7d', parseDuration),
-    )
+    .option('--since <time>', 'how far back to read the mix (default: 7d)', parsedAs(timeForms, parseTime))
     .option('--resumed <percent>', "the share that resumes, in place of the store's", shareOption)
     .option(
       '--capable <percent>',
