@@ -1,8 +1,9 @@
 // Who breaks. A client that rejects a certificate sends no User-Agent, so it is found by its fingerprint, and named
 // after the clients that share it.
+import { controlArm } from '../../model/record.ts';
 import type { Affected, Breakage } from '../../model/verdict.ts';
 import type { Judged, JudgedArm } from '../../queries/comparison/compare.ts';
-import { controlArm, type OutcomesCell, type Symptom, symptoms } from '../../queries/comparison/evidence.ts';
+import { type OutcomesCell, type Symptom, symptoms } from '../../queries/comparison/evidence.ts';
 
 /** Too few to prove anything, but a pattern that an operator wants to see coming. */
 function isSuspect({ rates }: Judged, symptom: Symptom): boolean {

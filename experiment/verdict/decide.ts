@@ -9,9 +9,10 @@ import {
   type StageReport,
   type Verdict,
 } from '../../model/verdict.ts';
+import { controlArm } from '../../model/record.ts';
 import { checkFreshness, checkStages } from '../../queries/comparison/checks.ts';
 import { compareArms, type JudgedArm } from '../../queries/comparison/compare.ts';
-import { controlArm, ofArm, type Evidence, type StageEvidence } from '../../queries/comparison/evidence.ts';
+import { ofArm, type Evidence, type StageEvidence } from '../../queries/comparison/evidence.ts';
 import { clientsNeeded } from './needed.ts';
 import * as words from './words.ts';
 

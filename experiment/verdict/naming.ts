@@ -1,7 +1,8 @@
 // What the store knows about clients that break, beyond their cells.
+import { controlArm } from '../../model/record.ts';
 import type { Store } from '../../model/store.ts';
 import type { Affected, Breakage } from '../../model/verdict.ts';
-import { controlArm, type Evidence } from '../../queries/comparison/evidence.ts';
+import { type Evidence } from '../../queries/comparison/evidence.ts';
 
 /** Fingerprints are named some seconds after their rows arrive, and a rollback can come sooner. */
 const recentSeconds = 600;

@@ -1,5 +1,6 @@
 // Roughly how much more data ends a wait.
 import type { VerdictSettings } from '../../model/config/verdict.ts';
+import { controlArm } from '../../model/record.ts';
 import type { Percents } from '../../model/split.ts';
 import { type GuardrailName, guardrailNames, type Interval } from '../../model/verdict.ts';
 import { difference, lastWhere } from '../../queries/stats/bounds.ts';
@@ -7,7 +8,7 @@ import { quantileBounds, tailShortfall } from '../../queries/stats/latency.ts';
 import { rateChange } from '../../queries/stats/rates.ts';
 import { pairedSize } from '../../queries/stats/sequence.ts';
 import { type Judged, type JudgedArm, tailMarginMs } from '../../queries/comparison/compare.ts';
-import { controlArm, ofArm, pairsOf, type Symptom } from '../../queries/comparison/evidence.ts';
+import { ofArm, pairsOf, type Symptom } from '../../queries/comparison/evidence.ts';
 
 const mostGrowth = 1e7;
 

@@ -11,13 +11,13 @@ import type {
   QuantileName,
   Segment,
 } from '../../model/verdict.ts';
+import { controlArm } from '../../model/record.ts';
 import { mapInterval } from '../stats/bounds.ts';
 import { quantileChange, type QuantileEvidence, quantileEvidence } from '../stats/latency.ts';
 import { type ArmRate, rateChange, rateEvidence } from '../stats/rates.ts';
 import type { Level } from '../stats/sequence.ts';
 import {
   clientsIn,
-  controlArm,
   ofArm,
   type Evidence,
   type OutcomesCell,

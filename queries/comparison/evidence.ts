@@ -1,10 +1,10 @@
 // What a verdict is decided on. The store gives it; everything after that is pure.
+import { controlArm } from '../../model/record.ts';
 import type { Percents } from '../../model/split.ts';
 import type { ByArm, HandshakeKind } from '../../model/verdict.ts';
 import type { Numbers } from '../stats/clusters.ts';
 import type { Timings } from '../stats/latency.ts';
 
-export const controlArm = 'control';
 export const symptoms = ['failed_handshakes', 'no_request'] as const;
 export type Symptom = (typeof symptoms)[number];
 

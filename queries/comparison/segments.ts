@@ -1,12 +1,13 @@
 // The verdict's latency intervals for any segments and time range.
 import type { VerdictSettings } from '../../model/config/verdict.ts';
+import { controlArm } from '../../model/record.ts';
 import type { Store } from '../../model/store.ts';
 import type { ByArm, Changes, HandshakeKind } from '../../model/verdict.ts';
 import { timeWithin } from '../../model/time.ts';
 import { summarySettings } from '../rollups/build.ts';
 import { mergedTimings, spanParameters, storedTimings } from './cells.ts';
 import { changesOf, quantilesOf } from './compare.ts';
-import { clientsIn, controlArm, pairsOf, type TimingsCell } from './evidence.ts';
+import { clientsIn, pairsOf, type TimingsCell } from './evidence.ts';
 import { overallLevels, segmentLevels } from './levels.ts';
 import { readSpans, type Span } from '../rollups/spans.ts';
 import { separator, timingDimensions, timingsSql } from '../rollups/summaries.ts';
