@@ -20,9 +20,9 @@ export interface VerdictOptions {
   readonly signal?: AbortSignal;
 }
 
-/** More takes long enough to be left to the store's own job. */
+/** The most new records that a verdict summarises itself. A larger backlog is left to the store's job. */
 const smallBacklog = 300_000;
-/** Each costs a query, and nobody reads more. */
+/** The longest list of who breaks. Each entry costs a query. */
 const mostBreakages = 50;
 
 async function attemptStart(store: Store, config: Config, experiment: string): Promise<Date | undefined> {

@@ -16,7 +16,7 @@ import { ofArm, type Evidence, type StageEvidence } from '../../queries/comparis
 import { clientsNeeded } from './needed.ts';
 import * as words from './words.ts';
 
-/** One broken family shows in its device, its networks and each edge too. The result has them all. */
+/** The most sentences of one kind. One broken family shows in many segments, and the JSON lists them all. */
 const mostHarmReasons = 4;
 
 function armsIn({ percents, clients }: StageEvidence): string[] {

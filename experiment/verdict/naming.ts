@@ -1,4 +1,5 @@
 // What the store knows about clients that break, beyond their cells.
+import { readSql } from '../../model/sql.ts';
 import { controlArm } from '../../model/record.ts';
 import type { Store } from '../../model/store.ts';
 import type { Affected, Breakage } from '../../model/verdict.ts';
@@ -32,13 +33,10 @@ async function familiesOf(
 /** Counts each client once, though it has two fingerprints or came in several stages, and says who shares those. */
 export async function completeBreakage(store: Store, evidence: Evidence, breakage: Breakage): Promise<Breakage> {
   const rows = await store.rows<{ arm: string; seen: number; affected: number }>(
-    `SELECT arm, uniqCombinedMerge(17)(clients) AS seen, uniqCombinedMerge(17)(${breakage.symptom}) AS affected
-     FROM verdict_clients
-     WHERE experiment = {experiment:String} AND dimension = 'fingerprint' AND value IN {fingerprints:Array(String)}
-       AND stage IN {stages:Array(UInt64)}
-     GROUP BY arm`,
+    readSql(import.meta, 'distinct-clients'),
     {
       experiment: evidence.experiment,
+      symptom: breakage.symptom,
       fingerprints: breakage.fingerprints,
       stages: evidence.stages.map(({ stage }) => stage),
     },

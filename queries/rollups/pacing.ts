@@ -31,7 +31,7 @@ export const clockSkewMs = 300_000;
 /** A build this quick needs no rest. */
 const quickMs = 300;
 
-/** A connection is recorded when it closes, so long-lived ones trickle into old spans for hours. */
+/** Whether the new records are under 0.1% of those built. Connections without a request are recorded hours late. */
 export function isTrickle(delivered: Delivered, built: Built): boolean {
   return delivered.records - built.records < built.records / 1000;
 }

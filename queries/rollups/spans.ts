@@ -1,6 +1,7 @@
 // Cuts each stage into spans of bounded size, and works out which of them are out of date.
 // A span that is still growing is closed early, as a piece, so that taking in its newest rows stays cheap. Pieces that
 // add up to a whole span are then built again as one.
+import { readSql } from '../../model/sql.ts';
 import type { Store } from '../../model/store.ts';
 import { type Built, clockSkewMs, type Delivered, isTrickle, settlingMs } from './pacing.ts';
 
@@ -17,7 +18,7 @@ const closingAfterMs = 30_000;
 export interface Span {
   readonly experiment: string;
   readonly stage: number;
-  /** One second late for a piece, whose cells thus stay whole and readable while their successor is written. */
+  /** A whole minute, plus one second for a piece. That keeps its cells apart from those of the span it is joined into. */
   readonly starts: number;
   readonly ends: number;
   readonly first_minute: number;
@@ -36,7 +37,7 @@ export interface PlannedSpan {
   readonly built: BuiltSpan | undefined;
   /** Some of its raw rows may be gone, so it keeps its last build, and only its end is set. */
   readonly frozen: boolean;
-  /** When the oldest rows that it lacks arrived, if they matter. */
+  /** When the oldest row that is missing from its last build arrived. Undefined if none, or only a trickle, is. */
   readonly waitingSinceMs: number | undefined;
 }
 
@@ -184,14 +185,11 @@ export async function planSpans(store: Store, limits: Limits, experiment?: strin
     const own = built.get(stageKey(stage)) ?? [];
     const isCurrent = records === recordsIn(own);
     if (isCurrent && own.every(({ build }) => build >= arrivedMs + settlingMs)) continue;
-    const minutes = await store.rows<Minute>(
-      `SELECT toUInt32(m.minute) AS minute, sum(compared) AS records, toUnixTimestamp64Milli(max(arrived)) AS arrivedMs
-       FROM rollup_minutes AS m
-       WHERE experiment = {experiment:String} AND stage = {stage:UInt64} AND compared > 0
-         AND m.minute >= toDateTime({horizon:UInt32}) AND m.minute <= {latest:UInt32}
-       GROUP BY minute ORDER BY minute`,
-      { ...stage, latest, horizon: Math.max(0, Math.floor((limits.nowMs - limits.rawRetentionMs) / 1000)) },
-    );
+    const minutes = await store.rows<Minute>(readSql(import.meta, 'stage-minutes'), {
+      ...stage,
+      latest,
+      horizon: Math.max(0, Math.floor((limits.nowMs - limits.rawRetentionMs) / 1000)),
+    });
     plan.push(...planStage(stage, minutes, own, limits));
   }
   return plan;
