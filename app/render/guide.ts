@@ -3,26 +3,27 @@ import { basename } from 'node:path';
 import type { Bundle } from '../../certs/read.ts';
 import { collectorFlag, collectorVariables } from '../../collector/config.ts';
 import { expected, mountRoots } from '../../infra/deploy/kubernetes.ts';
-import { hosts, type Plan, shellWord } from '../../infra/deploy/plan.ts';
+import { hosts, type ContainerPlan } from '../../infra/deploy/plan.ts';
+import { shellWord } from '../../infra/shell.ts';
 import { secretsFile } from '../../infra/deploy/systemd.ts';
 import { certificateSecret, collectorSecret, collectorTlsDir } from './platforms.ts';
 import type { Request } from './workloads.ts';
 
-export function variablesOf(plan: Plan): string[] {
+export function variablesOf(plan: ContainerPlan): string[] {
   return [
     ...new Set([...plan.workloads.flatMap(({ variables }) => variables), ...(plan.clickhouse?.variables ?? [])]),
   ].sort();
 }
 
 /** Names only. Both Compose and `kubectl create secret --from-env-file` read the format. */
-export function environmentTemplate(plan: Plan): string {
+export function environmentTemplate(plan: ContainerPlan): string {
   const lines = variablesOf(plan).map((name) => `${name}=\n`);
   return `# Copy this to compose/.env and fill it in. Make a new secret with: openssl rand -hex 32\n${lines.join('')}`;
 }
 
 export function guide(
   request: Request,
-  kubernetes: Plan,
+  kubernetes: ContainerPlan,
   bundles: ReadonlyMap<string, Bundle>,
   notes: readonly string[],
 ): string {

@@ -3,11 +3,11 @@ import { basename, dirname, extname, join } from 'node:path';
 import type { Bundle } from '../../certs/read.ts';
 import { composeFiles } from '../../infra/deploy/compose.ts';
 import { kubernetesFiles, mountRoots } from '../../infra/deploy/kubernetes.ts';
-import { type Files, hosts, type Plan, ports, type Workload } from '../../infra/deploy/plan.ts';
+import { type Files, hosts, type ContainerPlan, ports, type ContainerWorkload } from '../../infra/deploy/plan.ts';
 import { dnsLabel, planFor, type Request } from './workloads.ts';
 
 export interface Deployment {
-  readonly plan: Plan;
+  readonly plan: ContainerPlan;
   readonly files: Files;
 }
 
@@ -27,7 +27,7 @@ export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle
     collectorTls: { chain: tls('fullchain.pem'), key: tls('privkey.pem'), root: tls('root.pem') },
     place: (_, path) => path,
   });
-  const mountsOf = ({ files }: Workload): { source: string; target: string }[] => {
+  const mountsOf = ({ files }: ContainerWorkload): { source: string; target: string }[] => {
     const paths = files.flatMap(({ key, onHost }) => {
       if (!/^(certificates|networks)\./.test(key) || !existsSync(onHost)) return [onHost];
       // A mounted file stays the old one when it is replaced, and certbot's links lead into another folder.

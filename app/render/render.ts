@@ -55,6 +55,10 @@ export interface Rendered {
 /** Lists what the last run wrote, so that the next may replace that and nothing else. */
 const listFile = '.rendered';
 const sourceDir = 'docker/source';
+const manifest = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as {
+  version: string;
+  files: string[];
+};
 
 export async function render(
   cli: Pick<Cli, 'env' | 'toolbox'>,
@@ -69,10 +73,6 @@ export async function render(
   const fatal = problems.filter(({ severity }) => severity === 'fatal');
   if (fatal.length > 0) throw new InputError(fatal.map(describeProblem).join('\n'));
 
-  const manifest = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as {
-    version: string;
-    files: string[];
-  };
   const written = parse(readUserText(config.file, 'the config'), { merge: true }) as Tree;
   const request: Request = {
     config,
@@ -152,10 +152,7 @@ function checkNames(dir: string, regions: readonly string[], certificates: reado
   if (/[:)%]/.test(dir))
     throw new InputError(`${dir} has a colon, a closing bracket or a percent sign, which Envoy's config cannot hold`);
   const [top = ''] = relative(packagePath(), dir).split('/');
-  if (
-    top === '' ||
-    ['app', 'certs', 'collector', 'docs', 'infra', 'model', 'probes', 'proxy', 'queries'].includes(top)
-  ) {
+  if (top === '' || manifest.files.includes(top)) {
     throw new InputError(`${dir} holds firstflight's own files`, 'Choose another folder.');
   }
   // A StatefulSet's name has 52 characters at most.

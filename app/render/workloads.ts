@@ -4,10 +4,10 @@ import { collectorVariables } from '../../collector/config.ts';
 import {
   hosts,
   inContainer,
-  type Plan,
+  type ContainerPlan,
   ports,
   type UserFile,
-  type Workload,
+  type ContainerWorkload,
   yamlText,
 } from '../../infra/deploy/plan.ts';
 import { isLoopback } from '../../model/address.ts';
@@ -124,7 +124,7 @@ function commonConfig({ config, written, upstream }: Request, platform: Platform
   }) as Tree;
 }
 
-export function planFor(request: Request, platform: Platform): Plan {
+export function planFor(request: Request, platform: Platform): ContainerPlan {
   const { config, regions, image, tag } = request;
   const armNames = Object.keys(config.experiment.arms);
   const armPorts = armNames.map((_, index) => ports.firstProbe + index);
@@ -136,12 +136,12 @@ export function planFor(request: Request, platform: Platform): Plan {
 
   /** `unused` are keys that the schema demands, but whose files and secrets this role never reads. */
   const workload = (
-    role: Workload['role'],
+    role: ContainerWorkload['role'],
     name: string,
     args: string[],
     tree: unknown,
     unused: string[],
-  ): Workload => {
+  ): ContainerWorkload => {
     const parse = role === 'probe' ? parsePartialConfig : parseConfig;
     const files: UserFile[] = [];
     const variables = new Set<string>();
@@ -169,10 +169,10 @@ export function planFor(request: Request, platform: Platform): Plan {
     dropped: string[],
     added: Tree,
     unused: string[],
-  ): Workload =>
+  ): ContainerWorkload =>
     workload(role, hosts[role], ['up', '--only', roles], merged(without(common, ...dropped), added), unused);
 
-  const probe = (region: string): Workload => {
+  const probe = (region: string): ContainerWorkload => {
     const { probes, hostname, aliases, edge } = config;
     const arms = armNames.map((arm, index) => [arm, `${platform.armsHost}:${armPorts[index]}`] as const);
     const onSite = edge.upstream === 'demo' && request.upstream === undefined;

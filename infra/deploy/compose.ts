@@ -1,5 +1,14 @@
 import { type Address, formatAddress } from '../../model/address.ts';
-import { type Files, hosts, images, inContainer, type Plan, ports, type Workload, yamlText } from './plan.ts';
+import {
+  type Files,
+  hosts,
+  images,
+  inContainer,
+  type ContainerPlan,
+  ports,
+  type ContainerWorkload,
+  yamlText,
+} from './plan.ts';
 
 export interface ComposeSettings {
   /** Where the host publishes the edge and the web app. */
@@ -8,7 +17,7 @@ export interface ComposeSettings {
   /** `uid:gid` of someone who may read the private keys. */
   readonly user: string;
   /** The host's paths that a workload needs, which it sees under the same names. */
-  mountsOf(workload: Workload): { source: string; target: string }[];
+  mountsOf(workload: ContainerWorkload): { source: string; target: string }[];
 }
 
 /** Compose expands `$` in every value. */
@@ -23,12 +32,12 @@ const readOnly = (source: string, target: string): object => ({
 });
 const ulimits = { nofile: { soft: 262_144, hard: 262_144 } };
 
-export function composeFiles(plan: Plan, settings: ComposeSettings): Files {
-  const published: Partial<Record<Workload['role'], string[]>> = {
+export function composeFiles(plan: ContainerPlan, settings: ComposeSettings): Files {
+  const published: Partial<Record<ContainerWorkload['role'], string[]>> = {
     edge: [`${formatAddress(settings.edge)}:${ports.edge}`],
     web: [`${formatAddress(settings.web)}:${ports.web}`],
   };
-  const service = (workload: Workload): object => ({
+  const service = (workload: ContainerWorkload): object => ({
     image: workload.image,
     // Two services that build one image at once can fail each other.
     ...(plan.workloads.find(({ image }) => image === workload.image) === workload

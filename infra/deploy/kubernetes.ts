@@ -5,10 +5,10 @@ import {
   hosts,
   images,
   inContainer,
-  type Plan,
+  type ContainerPlan,
   ports,
   type UserFile,
-  type Workload,
+  type ContainerWorkload,
   yamlText,
 } from './plan.ts';
 
@@ -158,7 +158,7 @@ const sized = (cpu: string, memory: string, limit: string): object => ({
   resources: { requests: { cpu, memory }, limits: { memory: limit } },
 });
 
-function containerOf({ role }: Workload, plan: Plan): object {
+function containerOf({ role }: ContainerWorkload, plan: ContainerPlan): object {
   switch (role) {
     case 'edge':
       return {
@@ -178,7 +178,7 @@ function containerOf({ role }: Workload, plan: Plan): object {
   }
 }
 
-function besides({ role, name }: Workload, plan: Plan): object[] {
+function besides({ role, name }: ContainerWorkload, plan: ContainerPlan): object[] {
   if (role === 'probe') return [];
   if (role !== 'edge') return [service(name, name, [ports[role]])];
   return [
@@ -195,7 +195,7 @@ function besides({ role, name }: Workload, plan: Plan): object[] {
   ];
 }
 
-function manifestOf(workload: Workload, plan: Plan): string {
+function manifestOf(workload: ContainerWorkload, plan: ContainerPlan): string {
   const { name, role, image, args, variables } = workload;
   const set = statefulSet({
     name,
@@ -216,7 +216,7 @@ function manifestOf(workload: Workload, plan: Plan): string {
   return yamlText(...set, ...besides(workload, plan));
 }
 
-function clickhouseManifest({ usersXml, variables }: NonNullable<Plan['clickhouse']>): string {
+function clickhouseManifest({ usersXml, variables }: NonNullable<ContainerPlan['clickhouse']>): string {
   const [name, file] = [hosts.clickhouse, basename(inContainer.usersFile)];
   const set = statefulSet({
     name,
@@ -238,7 +238,7 @@ function clickhouseManifest({ usersXml, variables }: NonNullable<Plan['clickhous
 }
 
 /** Each region's probe is a file of its own, to be applied to a cluster in that region. */
-export function kubernetesFiles(plan: Plan): Files {
+export function kubernetesFiles(plan: ContainerPlan): Files {
   const files: Files = plan.clickhouse ? { 'kubernetes/clickhouse.yaml': clickhouseManifest(plan.clickhouse) } : {};
   for (const workload of plan.workloads) {
     const path =

@@ -31,7 +31,7 @@ export const hosts = {
 export const ports = { edge: 8443, firstProbe: 9001, collector: 4318, web: 8080, clickhouse: 8123 };
 
 /** One container that runs firstflight. */
-export interface Workload {
+export interface ContainerWorkload {
   readonly role: 'edge' | 'collector' | 'web' | 'probe';
   /** A DNS label. */
   readonly name: string;
@@ -52,8 +52,8 @@ export interface UserFile {
   readonly inContainer: string;
 }
 
-export interface Plan {
-  readonly workloads: readonly Workload[];
+export interface ContainerPlan {
+  readonly workloads: readonly ContainerWorkload[];
   readonly armPorts: readonly number[];
   /** Long enough for the edge to drain and flush. */
   readonly stopSeconds: number;
@@ -68,8 +68,4 @@ export type Files = Record<string, string>;
 export function yamlText(...documents: object[]): string {
   const options = { aliasDuplicateObjects: false, lineWidth: 0, compat: 'yaml-1.1' } as const;
   return documents.map((document) => stringify(document, options)).join('---\n');
-}
-
-export function shellWord(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

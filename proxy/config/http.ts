@@ -1,6 +1,6 @@
 // The reverse proxy. It changes as little of a site's traffic as it can: paths and the Server header pass as they are.
 import {
-  type Chain,
+  type ArmChain,
   type EdgeModel,
   extension,
   fromState,
@@ -39,7 +39,7 @@ function serverTiming(metrics: Record<string, string>): Message[] {
   return [{ header: { key: 'server-timing', value: value.join(', ') }, append_action: 'APPEND_IF_EXISTS_OR_ADD' }];
 }
 
-function routes(model: EdgeModel, { arm, source }: Chain): Message[] {
+function routes(model: EdgeModel, { arm, source }: ArmChain): Message[] {
   const site = {
     match: { prefix: '/' },
     route: {
@@ -76,7 +76,7 @@ function routes(model: EdgeModel, { arm, source }: Chain): Message[] {
   return [beacon, page, site];
 }
 
-function routeConfig(model: EdgeModel, chain: Chain): Message {
+function routeConfig(model: EdgeModel, chain: ArmChain): Message {
   const forProbes = {
     connection: fromState(state.id),
     arm: chain.arm,
@@ -90,7 +90,7 @@ function routeConfig(model: EdgeModel, chain: Chain): Message {
   };
 }
 
-export function httpConnectionManager(model: EdgeModel, chain: Chain, recording: Recording): Message {
+export function httpConnectionManager(model: EdgeModel, chain: ArmChain, recording: Recording): Message {
   const { edge, hostname } = model.config;
   const router = extension('envoy.filters.http.router', 'filters.http.router.v3.Router', {
     suppress_envoy_headers: true,

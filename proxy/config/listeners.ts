@@ -3,7 +3,15 @@ import { controlArm, excludedArm } from '../../model/record.ts';
 import { chainMatcher, unit } from './assignment.ts';
 import { bufferLimitBytes } from './clusters.ts';
 import { httpConnectionManager } from './http.ts';
-import { type Chain, type EdgeModel, extension, type Message, type Recording, seconds, setOnAccept } from './model.ts';
+import {
+  type ArmChain,
+  type EdgeModel,
+  extension,
+  type Message,
+  type Recording,
+  seconds,
+  setOnAccept,
+} from './model.ts';
 import { moduleRecording } from './module.ts';
 import { stampValue } from './state.ts';
 import { stockRecording } from './stock.ts';
@@ -24,7 +32,7 @@ const proxyProtocol = extension(
   'filters.listener.proxy_protocol.v3.ProxyProtocol',
 );
 
-function listener(model: EdgeModel, name: string, at: Address, recording: Recording, chains: Chain[]): Message {
+function listener(model: EdgeModel, name: string, at: Address, recording: Recording, chains: ArmChain[]): Message {
   const timeout = seconds(model.config.edge.handshake_timeout);
   return {
     name,
@@ -50,7 +58,7 @@ function recordingOf(model: EdgeModel, probeArm?: string): Recording {
 
 function publicListener(model: EdgeModel): Message {
   const { edge, experiment } = model.config;
-  const chain = (arm: string, servedAs = arm): Chain => ({ arm, servedAs, source: 'visitor' });
+  const chain = (arm: string, servedAs = arm): ArmChain => ({ arm, servedAs, source: 'visitor' });
   const proxied = edge.proxy_protocol ? [proxyProtocol] : [];
   if (model.recorder.kind === 'none') {
     return { ...listener(model, 'public', model.listen, noRecording, [chain(controlArm)]), listener_filters: proxied };

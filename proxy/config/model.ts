@@ -14,7 +14,7 @@ export interface EdgeCertificate {
   readonly watchedDirectory: string;
 }
 
-export type Recorder =
+export type EdgeRecorder =
   | { readonly kind: 'module'; readonly file: string }
   | { readonly kind: 'stock' }
   /** Control alone, with no split and no record: the baseline for what firstflight costs. */
@@ -34,7 +34,7 @@ export interface EdgeModel {
   readonly beacon?: Address | undefined;
   /** By the config's name. */
   readonly certificates: Readonly<Record<string, EdgeCertificate>>;
-  readonly recorder: Recorder;
+  readonly recorder: EdgeRecorder;
   /** Holds `sds/` and `state/`. It stands inside a format string, so it may contain none of `:`, `)` and `%`. */
   readonly dir: string;
   readonly logFile: string;
@@ -69,7 +69,7 @@ export function armTls({ edge, experiment }: EdgeModel['config'], arm: string): 
 }
 
 /** One filter chain: the connections that are served and recorded alike. */
-export interface Chain {
+export interface ArmChain {
   /** The arm that is recorded. */
   readonly arm: string;
   /** The arm whose certificates and TLS settings it has. */
@@ -117,10 +117,10 @@ export interface Recording {
   readonly firstListenerFilters: Message[];
   /** These hold the connection until its ClientHello is whole. */
   readonly inspectors: Message[];
-  networkFilters(chain: Chain): Message[];
+  networkFilters(chain: ArmChain): Message[];
   readonly httpFilters: Message[];
   /** Fields of the HTTP connection manager, which log a connection at its first request. */
-  httpLog(chain: Chain): Message;
+  httpLog(chain: ArmChain): Message;
   /** Logs, at their close, the connections that had no request. */
   readonly listenerLog: Message[];
 }

@@ -6,7 +6,7 @@ import { type EdgeModel, extension, type Message, state, stateValue } from './mo
 /** The link, below the model's `dir`. */
 export const stateLink = 'state/current';
 /** Tells which state Envoy has loaded. */
-export const stageKey = 'firstflight.stage';
+export const stageRuntimeKey = 'firstflight.stage';
 
 /** Each certificate's place in the stamp. */
 export function stampOrder(model: EdgeModel): string[] {
@@ -26,7 +26,7 @@ function stamp(model: EdgeModel, split: Split): string {
 
 /** The files of the folder that `stateLink` points at, by relative path. */
 export function stateFiles(model: EdgeModel, split: Split): Record<string, string> {
-  const runtime = { ...runtimeValues(model.config.experiment, split.percents), [stageKey]: `"${split.stage}"` };
+  const runtime = { ...runtimeValues(model.config.experiment, split.percents), [stageRuntimeKey]: `"${split.stage}"` };
   return {
     ...Object.fromEntries(Object.entries(runtime).map(([key, value]) => [`runtime/${key}`, value])),
     stamp: stamp(model, split),
@@ -37,7 +37,10 @@ export function runtimeLayer({ dir }: EdgeModel): Message {
   return { name: 'split', disk_layer: { symlink_root: `${dir}/${stateLink}`, subdirectory: 'runtime' } };
 }
 
-/** No format operator reads the runtime, and a stage in the listener's own config would drain it at every change. */
+/**
+ * Copies the stamp's file into each connection's state. A log format cannot read runtime values, and a stage written
+ * into the listener itself would make Envoy drain its connections at every change.
+ */
 export function stampValue({ dir }: EdgeModel): Message {
   const formatter = extension('envoy.formatter.file_content', 'formatter.file_content.v3.FileContent');
   return stateValue(state.stamp, `%FILE_CONTENT(${dir}/${stateLink}/stamp:${dir}/state)%`, [formatter]);

@@ -56,8 +56,8 @@ export function stockRecording(model: EdgeModel, probeArm: string | undefined): 
     };
     return fileLog(model, { json_format, omit_empty_values: true }, filter);
   };
-  // The log at a request's start comes before Lua. So a long first request is logged by the timer, and again at its
-  // end; the store drops the copy.
+  // A request is logged when it ends or, if it is still open after 3 s, by Envoy's periodic flush and again at its end.
+  // The store drops the copy. Logging at its start would be too early: Lua has not yet marked it as the first.
   const endedOrYoung = [
     { log_type_filter: { types: ['DownstreamEnd'] } },
     { duration_filter: { comparison: { op: 'LE', value: { default_value: 5900, runtime_key: 'firstflight.young' } } } },

@@ -1,7 +1,7 @@
 import { until } from '../../infra/host/until.ts';
 import type { Split } from '../../model/split.ts';
 import type { EdgeModel } from '../config/model.ts';
-import { stageKey, stateFiles } from '../config/state.ts';
+import { stageRuntimeKey, stateFiles } from '../config/state.ts';
 import type { RunningEnvoy } from './envoy.ts';
 import { writeState } from './files.ts';
 
@@ -45,7 +45,7 @@ export class LiveSplit {
     this.#files = undefined;
     writeState(this.#dir, model, split);
     const isLoaded = async (): Promise<boolean | undefined> =>
-      (await this.#envoy.admin.runtimeValue(stageKey))?.includes(`"${split.stage}"`);
+      (await this.#envoy.admin.runtimeValue(stageRuntimeKey))?.includes(`"${split.stage}"`);
     if (!(await until(isLoaded, { withinMs: loadTimeoutMs, everyMs: 20 }))) {
       throw new Error(`Envoy has not loaded stage ${split.stage}`);
     }
