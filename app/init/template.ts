@@ -36,6 +36,14 @@ experiment:
     control: { certificates: [rsa] }
     treatment: { certificates: [rsa, ecdsa], percent: 5 }
 
+rollout:
+  # The steps of rollout auto. The last keeps 5% on RSA, so that there is still something to compare with.
+  stages: [1, 5, 25, 50, 95]
+  # A small stage only has to rule out harm that matters at its size. Going past 50% takes the full margins.
+  pace: risk
+  # up takes the split back to 0 when treatment hurts visitors, whoever set it.
+  guard: true
+
 # The dashboard. On any address but loopback it needs token_env.
 web:
   listen: ${web}

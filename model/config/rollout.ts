@@ -1,6 +1,10 @@
 import { z } from 'zod';
 import { duration, httpUrl, name, percent, scalar, variableName } from './fields.ts';
 
+/** `strict` asks every stage for the full margins. `risk` asks a small one only about harm that matters at its size. */
+export const paces = ['risk', 'strict'] as const;
+export type PaceName = (typeof paces)[number];
+
 const clients = scalar('a whole number of clients', (text) => (/^\d{1,12}$/.test(text) ? Number(text) : undefined));
 
 /** A bare percent, or a percent with minimums of its own. */
@@ -12,6 +16,9 @@ const stepSchema = z.preprocess(
 export const rolloutSchema = z
   .strictObject({
     arm: name.optional(),
+    /** Left out it is `strict`, and `auto` says how long the other pace would take. */
+    pace: z.enum(paces).optional(),
+    guard: z.boolean().default(false),
     stages: z.array(stepSchema).min(1, 'must list at least one percent').prefault([1, 5, 25, 50, 95, 100]),
     min_time: duration.prefault('1h'),
     min_clients: clients.prefault(100),
