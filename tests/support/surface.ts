@@ -1,0 +1,193 @@
+// What other programs can depend on in a checkout, as lists of names. At a release, record it with
+//   node tests/support/surface.ts CHECKOUT > tests/fixtures/surface-COMMIT.json
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { globSync, readFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { Command } from 'commander';
+import { readStatus } from '../../infra/host/status.ts';
+import { run, spawnKept, stopChild } from '../../infra/process/child.ts';
+import { loadConfig } from '../../model/config/index.ts';
+import { connectStore } from '../../store/connect.ts';
+import { eventually, scratchDir } from './basics.ts';
+import { labFolder } from './stack.ts';
+import { connectionRow } from './store.ts';
+
+const sorted = (names: string[]) => [...new Set(names)].sort();
+
+async function cliOf(root: string, cwd: string, ...args: string[]) {
+  const { code, stdout, stderr } = await run(join(root, 'firstflight'), args, { cwd, mayFail: true });
+  assert.ok(code !== 2 && stdout !== '', `${args.join(' ')}: ${stderr}`);
+  return stdout;
+}
+
+/** Each command that the help lists, with its flags and their choices. */
+export async function commandsOf(root: string) {
+  const help = await cliOf(root, root, '--help');
+  const program = new Command('firstflight');
+  for (const [, name] of help.split('Commands:')[1].matchAll(/^ {2}(?!help )(\w+)/gm)) {
+    (await import(join(root, `app/cli/commands/${name}.ts`))).default(program, {});
+  }
+  const namesIn = (command: Command, path: string): string[] => [
+    path,
+    ...command.options.flatMap(({ long, short, argChoices = [] }) =>
+      [long, short, ...argChoices.map((choice) => `${long} ${choice}`)]
+        .filter(Boolean)
+        .map((flag) => `${path} ${flag}`),
+    ),
+    ...command.commands.flatMap((child) => namesIn(child, `${path} ${child.name()}`)),
+  ];
+  const globalFlags = help.match(/(?<=^ {2}(-\w, )?)--[\w-]+/gm).map((flag) => `firstflight ${flag}`);
+  return sorted([...namesIn(program, 'firstflight'), ...globalFlags]);
+}
+
+/** The parser itself lists a section's keys when it is given one that it does not know. `*` is a name of the user's. */
+export async function configKeysOf(root: string) {
+  const { parseConfig } = await import(join(root, 'model/config/index.ts'));
+  const keysAt = (path: string[]): string[] => {
+    const steps = path.map((step) => (step === '*' ? 'name' : step));
+    const nested = steps.reduceRight((inner, step) => (step === '0' ? [inner] : { [step]: inner }), { zzz: 1 } as any);
+    try {
+      parseConfig(JSON.stringify(nested), 'firstflight.yaml');
+    } catch (error) {
+      const line = error.message.split('\n').find((text) => text.includes(` ${[...steps, 'zzz'].join('.')}: unknown`));
+      return line?.split('Allowed here: ')[1].split(', ') ?? [];
+    }
+  };
+  const below = (path: string[]): string[] => {
+    const section = [path, [...path, '*'], [...path, '0']].find((candidate) => keysAt(candidate).length > 0);
+    return section ? keysAt(section).flatMap((key) => [[...section, key].join('.'), ...below([...section, key])]) : [];
+  };
+  return sorted(below([]));
+}
+
+/** The probe agent's metrics need a browser to appear, so the names come from the source. */
+export function metricNamesOf(root: string) {
+  const files = globSync('{app,probes,proxy}/**/*.ts', { cwd: root }).filter((file) => !file.includes('render'));
+  return sorted(files.flatMap((file) => readFileSync(join(root, file), 'utf8').match(/\bfirstflight_\w+/g) ?? []));
+}
+
+/** `a.b[].c` for each field. */
+function fieldsOf(value: unknown, path: string): string[] {
+  if (typeof value !== 'object' || value === null) return [];
+  if (Array.isArray(value)) return value.flatMap((item) => fieldsOf(item, `${path}[]`));
+  return Object.entries(value).flatMap(([key, child]) => [`${path}.${key}`, ...fieldsOf(child, `${path}.${key}`)]);
+}
+
+const pages = ['/', '/rollout', '/compare', '/monitor', '/sql', '/health', '/livez', '/healthz', '/metrics'];
+const views = ['verdict', 'stages', 'traffic', 'clients', 'networks', 'grid', 'choices', 'probes', 'certificates'];
+const routes = [
+  ...[...pages, '/api/schema', '/api/verdict', '/api/decision'].map((path) => `GET ${path}`),
+  ...[...views, 'health'].map((view) => `GET /api/views/${view}`),
+  ...['/api/sql', '/api/flagger/gate', '/api/flagger/rollback'].map((path) => `POST ${path}`),
+];
+
+/** Enough clients in each arm for every figure of a verdict, with some resumptions and failures. */
+function visitors(stage: number) {
+  return Array.from({ length: 6000 }, (_, n) => {
+    const kind = Math.floor(n / 2);
+    return connectionRow({
+      stage,
+      address: `::ffff:10.0.${n >> 8}.${n & 255}`,
+      handshake_us: 20_000 + ((n * 7919) % 5000),
+      ...(n % 2 === 1 && { arm: 'treatment', cert_key: 'ECDSA-P256' }),
+      ...(kind % 3 === 0 && { resumed: true, cert_key: null }),
+      ...(kind % 100 === 1 && {
+        outcome: 'failed',
+        had_request: false,
+        handshake_us: null,
+        failure_kind: 'other',
+        failure_reason: 'hung up',
+      }),
+    });
+  });
+}
+
+/** What shows only while a stack runs: JSON fields, routes, metrics with their labels, views and named queries. */
+export async function runningSurfaceOf(root: string) {
+  const lab = await labFolder({ beacon: { enabled: true }, edge: { workers: 1 } });
+  const config = loadConfig(lab.configFile);
+  const up = spawnKept(join(root, 'firstflight'), ['up'], { cwd: lab.dir, env: process.env });
+  up.stdout.resume();
+  up.stderr.resume();
+  const admin = connectStore(config, process.env, 'admin');
+  try {
+    const status = await Promise.race([
+      once(up, 'exit').then(() => assert.fail('up has ended')),
+      eventually(async () => {
+        const answer = await readStatus(config);
+        assert.ok(answer.healthy && answer.store.heartbeat_age_s !== null);
+        return answer;
+      }, 300_000),
+    ]);
+    await admin.insert('connections_in', visitors(status.edge.split.stage));
+    const fields: string[] = [];
+    const json = async (command: string, cwd = lab.dir) => {
+      const value = JSON.parse(await cliOf(root, cwd, ...command.split(' '), '--json'));
+      fields.push(...fieldsOf(value, `${command}: `));
+      return value;
+    };
+    await eventually(async () => {
+      await json('verdict');
+      assert.ok(fields.some((field) => field.includes('.overall.latency.full.p50.')));
+    });
+
+    const answering: string[] = [];
+    const bodies: Record<string, string> = {};
+    for (const route of routes) {
+      const [method, path] = route.split(' ');
+      const body = method === 'POST' ? 'SELECT 1' : undefined;
+      const response = await fetch(`http://${status.endpoints.web}${path}`, { method, body });
+      bodies[path] = await response.text();
+      // Flagger's hooks say no with a 409.
+      if (response.ok || response.status === 409) answering.push(route);
+    }
+    for (const path of ['/api/verdict', '/api/decision', '/api/schema', '/api/flagger/gate']) {
+      fields.push(...fieldsOf(JSON.parse(bodies[path]), `${path}: `));
+    }
+    const metrics = [...bodies['/metrics'].matchAll(/^(firstflight_\w+)(\{.*\})? /gm)].flatMap(([, name, labels]) => [
+      name,
+      ...(labels?.match(/\w+(?==")/g) ?? []).map((label) => `${name}{${label}}`),
+    ]);
+    const columns = JSON.parse(bodies['/api/schema']).flatMap(({ name, columns }) =>
+      columns.map((column) => `${name}.${column.name}`),
+    );
+
+    const queries = (await json('query')).flatMap(({ name, parameters }) => [
+      name,
+      ...parameters.map((parameter) => `${name} ${parameter}`),
+    ]);
+    const commands = [
+      'status',
+      'certs check',
+      'doctor',
+      'report',
+      'rollout set 60',
+      'rollout abort',
+      'rollout history',
+    ];
+    for (const command of [...commands, 'render deploy']) await json(command);
+    await json('init', scratchDir());
+    await json('certs issue --key p256', scratchDir());
+    const rendered = globSync('**', { cwd: join(lab.dir, 'deploy') }).filter(
+      (path) => !/^(docker\/source\/|envoy\/(state|sds))/.test(path),
+    );
+    return {
+      json: sorted(fields),
+      routes: sorted(answering),
+      served_metrics: sorted(metrics),
+      columns: sorted(columns),
+      queries: sorted(queries),
+      rendered: sorted(rendered),
+    };
+  } finally {
+    await admin.close();
+    await stopChild(up, 120_000);
+  }
+}
+
+if (process.argv[1] === import.meta.filename) {
+  const root = resolve(process.argv[2]);
+  const listed = { commands: await commandsOf(root), config: await configKeysOf(root), metrics: metricNamesOf(root) };
+  console.log(JSON.stringify({ ...listed, ...(await runningSurfaceOf(root)) }, null, 2));
+}
