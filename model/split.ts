@@ -18,7 +18,8 @@ export interface ExperimentArms {
   readonly arms: Readonly<Record<string, { readonly percent?: number | undefined }>>;
 }
 
-export const stageCauses = ['config', 'set', 'advance', 'rollback', 'abort'] as const;
+/** `served` decides nothing: the split is that of the stage in force, with other certificates or TLS settings. */
+export const stageCauses = ['config', 'set', 'advance', 'rollback', 'abort', 'served'] as const;
 export type StageCause = (typeof stageCauses)[number];
 
 export const stageSchema = z.object({
@@ -43,6 +44,19 @@ export const stageSchema = z.object({
 export type Stage = z.infer<typeof stageSchema>;
 export type StageRank = Pick<Stage, 'stage' | 'last_abort'>;
 
+const armServedSchema = z.object({
+  /** A digest of the key types, issuing chains, roots and TLS settings. A routine renewal leaves it as it is. */
+  id: z.string(),
+  key_types: z.array(z.string()),
+  summary: z.string(),
+  has_clients: z.boolean(),
+});
+
+/** What an edge serves, as its heartbeats say. `id` is a digest of the arms that have clients. */
+export const servedSchema = z.object({ id: z.string(), arms: z.record(z.string(), armServedSchema) });
+export type Served = z.infer<typeof servedSchema>;
+export type ArmServed = z.infer<typeof armServedSchema>;
+
 /**
  * The last stage in this order is in force. Machines decide without asking each other, so time alone will not do: a
  * stage decided in ignorance of an abort sorts before that abort, whatever the clocks say.
@@ -65,7 +79,7 @@ export function mintStageId(known: readonly StageRank[], nowMs: number, salt: nu
 }
 
 /** Every edge with the same config arrives at the same id, with no store to ask. */
-function derivedId(experiment: string, parent: number, percents: Percents): number {
+export function derivedId(experiment: string, parent: number | string, percents: Percents): number {
   const sorted = Object.entries(percents).sort(([a], [b]) => (a < b ? -1 : 1));
   const digest = createHash('sha256')
     .update(JSON.stringify([experiment, parent, sorted]))

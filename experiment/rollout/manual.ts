@@ -53,7 +53,7 @@ async function awaitLocalEdge(config: Config): Promise<boolean | null> {
   let edge: EdgeStatus | undefined;
   const isSettled = async (): Promise<boolean> => {
     edge = await localEdge(config);
-    return !edge || edge.split.stage === currentSplit(config).stage;
+    return !edge || samePercents(edge.split.percents, currentSplit(config).percents);
   };
   const settled = await until(isSettled, { withinMs: edgeDeadlineMs, everyMs: 200 });
   return edge ? settled === true : null;

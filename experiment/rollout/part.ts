@@ -3,7 +3,8 @@ import type { Config } from '../../model/config/index.ts';
 import { messageOf } from '../../model/errors.ts';
 import { configuredSplit, describePercents, samePercents, splitOf } from '../../model/split.ts';
 import { connectForRollout } from '../stages/connect.ts';
-import { decidedStage } from '../stages/split-file.ts';
+import { learnClaims } from '../stages/served.ts';
+import { currentSplit, decidedStage } from '../stages/split-file.ts';
 import { noteConfiguredStage } from '../stages/stages.ts';
 import { followStages, syncStages } from '../stages/sync.ts';
 import { deliverEvents } from './webhook.ts';
@@ -42,9 +43,13 @@ export const rolloutPart: Part = {
   async start({ config, env }) {
     const store = connectForRollout(config, env);
     // Before Envoy starts, so that an edge that joins late does not first serve the config's percent.
-    await syncStages(config, store).catch(() => {});
+    const learn = (): Promise<void> => learnClaims(config, store, currentSplit(config).stage);
+    await syncStages(config, store)
+      .then(learn)
+      .catch(() => {});
     noteConfiguredStage(config);
     const following = repeat(1000, () => followStages(config, store, store.stagesTable));
+    const learning = repeat(10_000, learn);
     let webhookProblem: string | undefined;
     const posting = repeat(30_000, async () => void (webhookProblem = await deliverEvents(config, env)));
     return {
@@ -57,7 +62,7 @@ export const rolloutPart: Part = {
         }
       },
       async stop() {
-        await Promise.all([following.stop(), posting.stop()]);
+        await Promise.all([following.stop(), learning.stop(), posting.stop()]);
         await store.close();
       },
     };

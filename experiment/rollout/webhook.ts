@@ -28,6 +28,7 @@ const headlines: Record<RolloutEvent['event'], string> = {
   advance: 'Advanced to',
   rollback: 'Rolled back to',
   abort: 'Aborted, now at',
+  served: 'Serving other certificates at',
   hold: 'Holding at',
   complete: 'Complete at',
 };

@@ -19,7 +19,7 @@ import {
 import { currentSplit, localRanks, localStages, type RolloutHome, saveStage } from './split-file.ts';
 
 export interface StageDecision {
-  readonly cause: Exclude<StageCause, 'config'>;
+  readonly cause: Exclude<StageCause, 'config' | 'served'>;
   readonly percents: Percents;
   readonly verdict?: string | undefined;
   readonly reasons?: readonly string[];
@@ -67,7 +67,8 @@ export function decideStage(config: RolloutHome, decision: StageDecision, now = 
 /** Enters the config's split in the history, unless it is there already or a decision has replaced it. */
 export function noteConfiguredStage(config: RolloutHome, now = new Date()): void {
   const split = configuredSplit(config.experiment);
-  if (localRanks(config).some(isDecided) || history(config).at(-1)?.stage === split.stage) return;
+  const noted = history(config).findLast(({ cause }) => cause === 'config');
+  if (localRanks(config).some(isDecided) || noted?.stage === split.stage) return;
   const origin = { cause: 'config', actor: actor(), time: now.toISOString() } as const;
   saveStage(config, { ...split, ...origin, last_abort: 0, verdict: null, reasons: [], evidence_since: null });
 }
