@@ -3,6 +3,8 @@ import type { Store } from '../model/store.ts';
 import { type NamedQuery, stringLiteral } from './named.ts';
 import { parametersOf, type Scope } from './scope.ts';
 import { type Cell, formatTable } from '../infra/table.ts';
+import { formatBrowserCells } from './browsers/format.ts';
+import { browserCellsOf, type MeasureRow } from './browsers/read.ts';
 import { changesBy, comparisons, type Row, withIntervals } from './comparison/intervals.ts';
 
 export async function runNamed(
@@ -36,6 +38,7 @@ export function selecting(rows: readonly Row[]): string {
 
 /** For a terminal. A comparison has too many columns for one, so its pairs and intervals share cells. */
 export function formatRows(query: NamedQuery, rows: readonly Row[]): string {
+  if (query.name === 'compare-browsers') return formatBrowserCells(browserCellsOf(rows as unknown as MeasureRow[]));
   const by = comparisons[query.name];
   if (!by) {
     const cell = ([column, value]: [string, Cell]): Cell =>

@@ -9,7 +9,7 @@ import { Spool } from '../delivery/spool.ts';
 import type { Plan } from './plan.ts';
 import type { VisitResult } from './prober.ts';
 
-function rowsOf(visit: VisitResult, { settings, target }: Plan, screenshot: string | undefined): PageLoad[] {
+function rowsOf(visit: VisitResult, { settings, target, entrances }: Plan, screenshot: string | undefined): PageLoad[] {
   return visit.pages.map((page, index) => ({
     time_ms: page.time_ms,
     source: 'probe',
@@ -26,6 +26,8 @@ function rowsOf(visit: VisitResult, { settings, target }: Plan, screenshot: stri
     verification: settings.verification,
     // The edge knows better than a config that has the ports mixed up.
     arm: page.arm ?? visit.arm,
+    arm_setup: entrances.find(({ arm }) => arm === (page.arm ?? visit.arm))?.setup,
+    pair_id: visit.pairId,
     connection_id: page.connection_id,
     intended_resumed: page.intended_resumed,
     connect_us: page.connect_us,

@@ -11,11 +11,14 @@ import { type Journey, loadJourneys } from '../journeys/journey.ts';
 import { type NetworkProfile, resolveNetwork } from '../link/profiles.ts';
 import { type DeviceProfile, resolveDevice } from '../link/device.ts';
 import type { StackStatus } from '../../model/status.ts';
+import { setupOf } from './setup.ts';
 
 /** A way into the site: an arm's probe port, or with neither field the target as DNS gives it. */
 export interface Entrance {
   readonly arm?: string;
   readonly address?: Address;
+  /** The key and TLS settings that browsers meet there, if the edge runs on this machine. */
+  readonly setup?: string | undefined;
 }
 
 export interface Plan {
@@ -60,7 +63,7 @@ function entrancesOf(config: PartialConfig, status: StackStatus | undefined): En
   if (!experiment) throw new InputError('there is nothing to probe', 'Pass --target URL, or the config of an edge.');
   return Object.keys(experiment.arms).map((arm) => {
     const address = parseAddress(status?.endpoints[`probe.${arm}`] ?? '');
-    if (address) return { arm, address: dialable(address) };
+    if (address) return { arm, address: dialable(address), setup: setupOf(arm, config, status) };
     throw new CheckError(
       status?.roles.includes('edge') ? `the running edge has no probe port for ${arm}` : 'the edge is not running here',
       'Start it with firstflight up. For an edge elsewhere pass --arm, and for any other site --target.',

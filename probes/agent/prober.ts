@@ -22,6 +22,8 @@ export interface ProbeContext {
 
 export interface VisitResult {
   readonly id: string;
+  /** Shared by the visits of one journey in one browser, one in each arm, that were made back to back. */
+  readonly pairId: string | undefined;
   readonly journey: string;
   readonly browser: BrowserName;
   readonly browserVersion: string;
@@ -35,13 +37,25 @@ export interface VisitResult {
   readonly screenshot: Uint8Array | undefined;
 }
 
-/** A browser's way to an arm is fixed when it starts, so each pair of browser and arm has a process. */
+/**
+ * One browser process. The address that it dials is fixed when it starts, so on the real network each arm needs a
+ * process. A link can lead that address to any arm: there one process serves all, and its quirks cannot favour one.
+ */
 interface Seat {
   readonly browser: BrowserName;
-  readonly entrance: Entrance;
+  /** The browser dials the first. */
+  readonly entrances: readonly Entrance[];
   worker?: BrowserWorker;
   throttle?: Throttle;
   visits: number;
+}
+
+/** One visit that is to be made. */
+interface Turn {
+  readonly seat: Seat;
+  readonly entrance: Entrance;
+  readonly journey: string;
+  readonly pairId: string | undefined;
 }
 
 /** A browser is replaced after this many visits, because it grows a little with every context that it closes. */
@@ -56,18 +70,20 @@ export class Prober {
   readonly #said = new Set<string>();
   #link: Link | undefined;
 
-  private constructor(plan: Plan, context: ProbeContext) {
+  private constructor(plan: Plan, context: ProbeContext, link: Link | undefined) {
     this.#plan = plan;
     this.#context = context;
+    this.#link = link;
+    const groups = link?.canRedirect ? [plan.entrances] : plan.entrances.map((entrance) => [entrance]);
     this.#seats = [...new Set(plan.settings.browsers)].flatMap((browser) =>
-      plan.entrances.map((entrance) => ({ browser, entrance, visits: 0 })),
+      groups.map((entrances) => ({ browser, entrances, visits: 0 })),
     );
   }
 
   static async start(plan: Plan, context: ProbeContext): Promise<Prober> {
-    const prober = new Prober(plan, context);
     await sweepProfiles();
-    prober.#link = plan.network && (await tryOpenLink(context.toolbox, plan.network, context.progress));
+    const link = plan.network && (await tryOpenLink(context.toolbox, plan.network, context.progress));
+    const prober = new Prober(plan, context, link);
     const starts = await Promise.allSettled(prober.#seats.map((seat) => prober.#workerOf(seat)));
     const failed = starts.find((start) => start.status === 'rejected');
     if (!failed) return prober;
@@ -79,18 +95,24 @@ export class Prober {
     return this.#link !== undefined;
   }
 
-  /** Makes `visits` visits of each journey in each browser and arm. Ends early, without a result, when aborted. */
+  get isThrottled(): boolean {
+    return this.#seats.every(({ throttle }) => throttle !== undefined);
+  }
+
+  /**
+   * Makes `visits` visits of each journey in each browser and arm. A journey's arms follow each other, in random
+   * order, so that they meet the same conditions. Ends early, without a result, when aborted.
+   */
   async *run(
     visits: number,
     journeys: readonly string[] = this.#plan.journeys.map(({ name }) => name),
     onBrokenBrowser?: (visit: VisitResult) => void,
   ): AsyncGenerator<VisitResult> {
-    const turns = journeys.flatMap((name) => this.#seats.map((seat) => ({ name, seat })));
     try {
-      for (const { name, seat } of interleave(turns, visits)) {
-        const result = await this.#visitOrRestart(seat, name).catch((error: unknown) => {
+      for (const turn of this.#turns(visits, journeys)) {
+        const result = await this.#visitOrRestart(turn).catch((error: unknown) => {
           if (!onBrokenBrowser || this.#context.signal.aborted) throw error;
-          onBrokenBrowser(this.#unmade(seat, name, messageOf(error)));
+          onBrokenBrowser(this.#unmade(turn, messageOf(error)));
         });
         if (result) yield result;
       }
@@ -102,6 +124,16 @@ export class Prober {
   async stop(): Promise<void> {
     await Promise.all(this.#seats.map((seat) => this.#vacate(seat)));
     await this.#link?.close();
+  }
+
+  *#turns(rounds: number, journeys: readonly string[]): Generator<Turn> {
+    const browsers = [...Map.groupBy(this.#seats, ({ browser }) => browser).values()];
+    const pairings = journeys.flatMap((journey) => browsers.map((seats) => ({ journey, seats })));
+    for (const { journey, seats } of interleave(pairings, rounds)) {
+      const arms = seats.flatMap((seat) => seat.entrances.map((entrance) => ({ seat, entrance })));
+      const pairId = arms.length > 1 ? randomUUID() : undefined;
+      for (const arm of interleave(arms, 1)) yield { ...arm, journey, pairId };
+    }
   }
 
   async #vacate(seat: Seat): Promise<void> {
@@ -124,7 +156,7 @@ export class Prober {
       name: seat.browser,
       executable: await toolbox.ensure(tools[seat.browser]),
       trust: roots.length > 0 ? { roots, certutil: await toolbox.ensure(certutil) } : undefined,
-      route: await routeTo(this.#plan, seat.entrance, seat.browser, link),
+      route: await routeTo(this.#plan, seat.entrances[0]!, seat.browser, link),
       verification: settings.verification,
       // Chromium refuses to start its sandbox as root.
       sandbox: settings.sandbox && process.getuid?.() !== 0,
@@ -140,23 +172,24 @@ export class Prober {
     this.#said.add(message);
   }
 
-  async #visitOrRestart(seat: Seat, journey: string): Promise<VisitResult> {
+  async #visitOrRestart(turn: Turn): Promise<VisitResult> {
     // A browser that broke before the journey began is replaced and tried once more: that is no failure of the site.
-    const result = (await this.#visit(seat, journey)) ?? (await this.#visit(seat, journey));
-    if (!result) throw new CheckError(`${seat.browser} does not respond, even after a restart`);
+    const result = (await this.#visit(turn)) ?? (await this.#visit(turn));
+    if (!result) throw new CheckError(`${turn.seat.browser} does not respond, even after a restart`);
     return result;
   }
 
-  #unmade({ browser, entrance }: Seat, journey: string, error: string): VisitResult {
+  #unmade({ seat: { browser }, entrance, journey, pairId }: Turn, error: string): VisitResult {
     const { network, device } = this.#plan;
     const emulated = { network: this.#link && network?.name, device: device?.name };
     const nothing = { browserVersion: '', durationMs: 0, pages: [], screenshot: undefined };
-    return { id: randomUUID(), journey, browser, arm: entrance.arm ?? null, ...emulated, ...nothing, error };
+    return { id: randomUUID(), pairId, journey, browser, arm: entrance.arm ?? null, ...emulated, ...nothing, error };
   }
 
-  async #visit(seat: Seat, journey: string): Promise<VisitResult | undefined> {
+  async #visit({ seat, entrance, journey, pairId }: Turn): Promise<VisitResult | undefined> {
     const { settings, target, network, device } = this.#plan;
     const worker = await this.#workerOf(seat);
+    if (seat.entrances.length > 1) await this.#link!.redirect(seat.entrances[0]!.address!, entrance.address!);
     const emulated = { network: this.#link && network?.name, device: seat.throttle && device?.name };
     const started = performance.now();
     const answer = await worker.visit(journey, {
@@ -176,10 +209,11 @@ export class Prober {
     if (outcome.pages.length === 0) return undefined;
     return {
       id: randomUUID(),
+      pairId,
       journey,
       browser: seat.browser,
       browserVersion: worker.version,
-      arm: seat.entrance.arm ?? null,
+      arm: entrance.arm ?? null,
       ...emulated,
       durationMs,
       pages: outcome.pages,

@@ -28,6 +28,8 @@ export interface PageLoad {
   readonly url?: string | null;
   readonly status?: number | null;
   readonly screenshot?: string | null;
+  readonly pair_id?: string | null;
+  readonly arm_setup?: string | null;
 }
 
 const standardNames: Readonly<Record<string, string>> = {

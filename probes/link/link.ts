@@ -63,7 +63,9 @@ class Channel {
   }
 }
 
-async function serversFor({ host, port }: Address): Promise<string[]> {
+const overIpv4 = (server: Address): Address => dialable(server.host === '::' ? { ...server, host: '0.0.0.0' } : server);
+
+async function lookUp({ host, port }: Address): Promise<string[]> {
   const found = await lookup(host, { all: true, order: 'ipv4first' }).catch((error: unknown) => {
     throw new CheckError(`cannot look up ${host}: ${messageOf(error)}`);
   });
@@ -77,6 +79,8 @@ interface Greeting {
   readonly near: string;
   readonly far: string;
   readonly unprivileged: boolean;
+  /** Missing from the program of the first release, which an agent may have been given as a file. */
+  readonly redirects?: boolean;
 }
 
 /** Two network namespaces, and an emulated network between them. */
@@ -88,9 +92,11 @@ export class Link {
   readonly near: LinkSide;
   /** Whether it is in a user namespace. */
   readonly unprivileged: boolean;
+  readonly canRedirect: boolean;
   readonly #channel: Channel;
   #review: (() => Promise<void>) | undefined;
   readonly #hosts: string[] = [];
+  readonly #lookups = new Map<string, string[]>();
   readonly #relays = new Map<string, Promise<Address>>();
 
   private constructor(program: string, profile: NetworkProfile, channel: Channel, greeting: Greeting) {
@@ -98,6 +104,7 @@ export class Link {
     this.far = sideOf(program, greeting.far, '198.18.0.2');
     this.near = sideOf(program, greeting.near, '198.18.0.1');
     this.unprivileged = greeting.unprivileged;
+    this.canRedirect = greeting.redirects === true;
     this.#channel = channel;
   }
 
@@ -122,11 +129,17 @@ export class Link {
 
   /** The address at which the far side reaches `server`, over the link. A name is looked up once, here. */
   forward(server: Address): Promise<Address> {
-    const { host, port } = dialable(server.host === '::' ? { ...server, host: '0.0.0.0' } : server);
+    const { host, port } = overIpv4(server);
     if (!this.#hosts.includes(host)) this.#hosts.push(host);
     const index = this.#hosts.indexOf(host) + 1;
     const there = { host: `198.19.${index >> 8}.${index & 255}`, port };
-    return this.#relay(there, async () => ['forward', formatAddress(there), ...(await serversFor({ host, port }))]);
+    return this.#relay(there, async () => ['forward', formatAddress(there), ...(await this.#serversFor(server))]);
+  }
+
+  /** From now on, new connections to the address that `forward(first)` gives go to `server`. */
+  async redirect(first: Address, server: Address): Promise<void> {
+    const there = formatAddress(await this.forward(first));
+    await this.#channel.ask(['forward', there, ...(await this.#serversFor(server))].join(' '));
   }
 
   /** Makes a port on the far side's loopback reachable on ours, without delay: for controlling a browser. */
@@ -159,6 +172,13 @@ export class Link {
     await this.#review?.();
     this.#channel.child.stdin.end();
     await this.#channel.ended;
+  }
+
+  async #serversFor(server: Address): Promise<string[]> {
+    const key = formatAddress(server);
+    const servers = this.#lookups.get(key) ?? (await lookUp(overIpv4(server)));
+    this.#lookups.set(key, servers);
+    return servers;
   }
 
   #relay(address: Address, request: () => Promise<string[]>): Promise<Address> {

@@ -13,11 +13,13 @@ mod wire;
 
 use namespace::Namespace;
 use shaper::{Shape, Shaper};
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 use sys::{invalid, parse};
@@ -37,6 +39,8 @@ struct Link {
     far: &'static Namespace,
     up: &'static Wire<'static>,
     down: &'static Wire<'static>,
+    /// The servers behind each forwarded address. Forwarding an address again replaces them.
+    forwards: HashMap<SocketAddr, &'static Mutex<Vec<SocketAddr>>>,
 }
 
 fn forever<T>(value: T) -> &'static T {
@@ -62,16 +66,26 @@ impl Link {
             let shaper = Shaper::new(shape, seed, Instant::now());
             thread::spawn(move || wire.run(shaper));
         }
-        Ok(Self { near, far, up, down })
+        Ok(Self { near, far, up, down, forwards: HashMap::new() })
     }
 
-    fn answer(&self, request: &str) -> io::Result<String> {
+    fn answer(&mut self, request: &str) -> io::Result<String> {
         match &request.split(' ').collect::<Vec<_>>()[..] {
             ["forward", address, servers @ ..] => {
                 let address = parse(address)?;
                 let servers = servers.iter().map(|server| parse(server)).collect::<io::Result<Vec<_>>>()?;
-                let listener = self.near.within(|| relay::listen(address))?;
-                relay::serve(listener, forever(move |client: &TcpStream| relay::dial_for(client, &servers)));
+                if let Some(current) = self.forwards.get(&address) {
+                    *current.lock().unwrap() = servers;
+                } else {
+                    let listener = self.near.within(|| relay::listen(address))?;
+                    let current = forever(Mutex::new(servers));
+                    self.forwards.insert(address, current);
+                    let dial = move |client: &TcpStream| {
+                        let servers = current.lock().unwrap().clone();
+                        relay::dial_for(client, &servers)
+                    };
+                    relay::serve(listener, forever(dial));
+                }
             }
             ["expose", port] => {
                 let (address, far) = (SocketAddr::from((Ipv4Addr::LOCALHOST, parse(port)?)), self.far);
@@ -90,10 +104,11 @@ fn run(arguments: &[OsString]) -> io::Result<()> {
     let settings = <[f64; 7]>::try_from(numbers).ok().filter(|all| all.iter().all(|n| (0.0..1e15).contains(n)));
     let settings = settings.ok_or_else(|| invalid("run takes seven numbers, none negative".into()))?;
     let unprivileged = namespace::gain_rights()?;
-    let link = Link::open(&settings)?;
+    let mut link = Link::open(&settings)?;
     let (near, far) = (link.near.handle(), link.far.handle());
     // A failed write means that our caller is gone, and then stdin ends too.
-    let _ = writeln!(io::stdout(), r#"{{"near":"{near}","far":"{far}","unprivileged":{unprivileged}}}"#);
+    let greeting = format!(r#"{{"near":"{near}","far":"{far}","unprivileged":{unprivileged},"redirects":true}}"#);
+    let _ = writeln!(io::stdout(), "{greeting}");
     for request in io::stdin().lines().map_while(Result::ok) {
         let answer = link.answer(&request).unwrap_or_else(|error| format!(r#"{{"error":{:?}}}"#, error.to_string()));
         let _ = writeln!(io::stdout(), "{answer}");

@@ -161,6 +161,18 @@ test('forwards keep the port, take names, and are all that the far side reaches'
   await assert.rejects(link.expose(echo.port), /cannot expose \d+: Address already in use/);
 });
 
+test('a redirect leads a forwarded address to another server, and back', async (t) => {
+  const link = await open(t, { rttMs: 1 });
+  const terse = await serveTcp((socket) => socket.resume().end('x'));
+  const to = await link.forward(echo);
+  const answers = [];
+  for (const server of [terse, echo]) {
+    await link.redirect(echo, server);
+    answers.push((await runOn(link.far, exchange, { to, bytes: 5 })).bytes);
+  }
+  assert.deepEqual(answers, [1, 5]);
+});
+
 test('a server on the near side is reached without a relay', async (t) => {
   const link = await open(t, { rttMs: 50 });
   const serve = `require('net').createServer((s) => s.end(s.remoteAddress)).listen(443, '0.0.0.0', () => console.log())`;

@@ -50,6 +50,8 @@ test('every field reaches its column, once, though delivered twice', async () =>
     url: 'https://shop.example.com/cart',
     status: 503,
     screenshot: 'a.jpg',
+    pair_id: randomUUID(),
+    arm_setup: 'RSA-2048',
   };
   await store.admin.insert('otel_logs', [exported(page)]);
   await store.admin.insert('otel_logs', [exported(page), exported(bare())]);
