@@ -95,9 +95,16 @@ export function storeClient(login: Login, { database, ca, readOnly, clustered }:
     signal?.throwIfAborted();
     const id = randomUUID();
     const cancel = (): void => {
-      // Any user may kill their own queries. A closed connection alone stops only those that are reading.
-      const kill = { query: `KILL QUERY WHERE query_id = '${id}' ASYNC`, abort_signal: AbortSignal.timeout(1500) };
-      const cancellation = client.command(kill).catch(() => {});
+      // A closed connection stops only read-only statements, and KILL QUERY needs the right to see everyone's. A new
+      // statement under the same id ends the old one, and needs no right.
+      const cancellation = client
+        .command({
+          query: 'SELECT 1',
+          query_id: id,
+          clickhouse_settings: { replace_running_query: 1 },
+          abort_signal: AbortSignal.timeout(1500),
+        })
+        .catch(() => {});
       cancellations.add(cancellation);
       void cancellation.then(() => cancellations.delete(cancellation));
     };
@@ -136,7 +143,9 @@ export function storeClient(login: Login, { database, ca, readOnly, clustered }:
         .finally(done);
     },
     async insert(table, rows) {
-      await client.insert({ table, values: rows, format: 'JSONEachRow' }).catch(explain);
+      // A replicated table drops a block that it has seen before, even if those rows have since been deleted.
+      const clickhouse_settings = { insert_deduplication_token: randomUUID() };
+      await client.insert({ table, values: rows, format: 'JSONEachRow', clickhouse_settings }).catch(explain);
     },
     async stream(sql, format, parameters, options) {
       const { request, failed, done } = prepare(parameters, options, { default_format: format as DataFormat });

@@ -1,11 +1,11 @@
 import { stringify } from 'yaml';
 import { collectorVersion, envoyVersion } from '../tools/catalog.ts';
 
-/** Each from its makers. ClickHouse is the release that the embedded store, and so every test, runs. */
+/** Each from its makers. ClickHouse is an LTS line, and never goes down: a server cannot open a later one's data. */
 export const images = {
   envoy: `envoyproxy/envoy:v${envoyVersion}`,
   collector: `otel/opentelemetry-collector-contrib:${collectorVersion}`,
-  clickhouse: 'clickhouse/clickhouse-server:26.7',
+  clickhouse: 'clickhouse/clickhouse-server:26.8',
   node: 'node:24-bookworm-slim',
   rust: 'rust:1-bookworm',
 };

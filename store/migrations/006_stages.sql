@@ -41,10 +41,12 @@ CREATE OR REPLACE VIEW rollout_history (
     in_force Bool COMMENT 'This is the experiment''s current stage'
 )
 DEFINER = CURRENT_USER SQL SECURITY DEFINER
-AS SELECT
-    time, experiment, stage, cause, percents, actor, verdict, reasons, evidence_since, last_abort,
-    row_number() OVER (
-        PARTITION BY experiment ORDER BY last_abort DESC, if(cause = 'config', 0, stage) DESC, time DESC
-    ) = 1 AS in_force
-FROM (SELECT * FROM stages ORDER BY time DESC LIMIT 1 BY experiment, stage)
+AS (
+    SELECT
+        time, experiment, stage, cause, percents, actor, verdict, reasons, evidence_since, last_abort,
+        row_number() OVER (
+            PARTITION BY experiment ORDER BY last_abort DESC, if(cause = 'config', 0, stage) DESC, time DESC
+        ) = 1 AS in_force
+    FROM (SELECT * FROM stages ORDER BY time DESC LIMIT 1 BY experiment, stage)
+)
 COMMENT 'Public: one row for each stage of a rollout.';

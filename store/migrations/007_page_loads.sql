@@ -117,5 +117,5 @@ CREATE OR REPLACE VIEW page_loads (
     screenshot Nullable(String) COMMENT 'After a failure, the name of a file in probes/screenshots in the data folder of the agent'
 )
 DEFINER = CURRENT_USER SQL SECURITY DEFINER
-AS SELECT * REPLACE (if(source = 'probe', page_index, NULL) AS page_index) FROM pages FINAL
+AS (SELECT * REPLACE (if(source = 'probe', page_index, NULL) AS page_index) FROM pages FINAL)
 COMMENT 'Public: one row for each page seen by a probe or the beacon.';

@@ -1,7 +1,7 @@
 import { migrate } from './migrate.ts';
 import { applyRetention } from './retention.ts';
 import type { PartialConfig } from '../../model/config/index.ts';
-import { InputError } from '../../model/errors.ts';
+import { CheckError, InputError } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
 import type { Store } from '../../model/store.ts';
 import { connectStore } from '../connect.ts';
@@ -12,11 +12,11 @@ export async function prepareStore(config: PartialConfig, env: Environment): Pro
   const server = connectStore(config, env, 'admin', 'system');
   const store = connectStore(config, env, 'admin');
   try {
+    await requireVersion(server);
     // An administrator may have made the database, and withheld the right to make one.
-    const signal = AbortSignal.timeout(20_000);
-    const [exists] = await server.rows<{ result: number }>(`EXISTS DATABASE ${database}`, {}, { signal });
-    if (!exists?.result || config.store.nodes)
-      await server.run(`CREATE DATABASE IF NOT EXISTS ${database} ENGINE = Atomic`);
+    const [exists] = await server.rows<{ result: number }>(`EXISTS DATABASE ${database}`);
+    // ClickHouse Cloud refuses any ENGINE clause here.
+    if (!exists?.result || config.store.nodes) await server.run(`CREATE DATABASE IF NOT EXISTS ${database}`);
     await requireSameLayout(store, cluster !== undefined);
     const ran = await migrate(store);
     await applyRetention(store, retention);
@@ -24,6 +24,21 @@ export async function prepareStore(config: PartialConfig, env: Environment): Pro
   } finally {
     await Promise.all([server.close(), store.close()]);
   }
+}
+
+/** Older releases refuse some of the schema, and misread some of it without an error. */
+const oldestRelease = '26.3';
+
+/** Gives the server's version, if firstflight works on it. */
+export async function requireVersion(server: Store): Promise<string> {
+  const signal = AbortSignal.timeout(20_000);
+  const [row] = await server.rows<{ version: string }>('SELECT version() AS version', {}, { signal });
+  const { version } = row!;
+  if (version.localeCompare(oldestRelease, 'en', { numeric: true }) >= 0) return version;
+  throw new CheckError(
+    `the store is ClickHouse ${version}, and firstflight needs ${oldestRelease} or later`,
+    'Nothing was changed. Upgrade the server, or leave out store.url to use the embedded store.',
+  );
 }
 
 async function requireSameLayout(store: Store, clustered: boolean): Promise<void> {

@@ -21,8 +21,8 @@ export const logins = {
   reader: { user: 'analyst', password_env: 'READER' },
 };
 
-/** `shards` are the native ports of a cluster named `lab`, and `tcpPort` is this node's. */
-export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number[] } = {}) {
+/** `shards` are the native ports of a cluster named `lab`, `tcpPort` is this node's, and `data` is its folder. */
+export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number[], data = 'data' } = {}) {
   const dir = scratchDir();
   port ||= await freePort();
   const grants = grantsFor(database);
@@ -50,7 +50,7 @@ export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number
   writeFileSync(join(dir, 'users.xml'), clickhouseXml({ profiles: { default: {} }, users }));
   writeFileSync(join(dir, 'server.xml'), clickhouseXml(server));
   const boot = `${tcpPort ? 'SYSTEM START LISTEN TCP; ' : ''}SYSTEM START LISTEN HTTP; SELECT count() FROM file(0, LineAsString)`;
-  const args = ['clickhouse', '--log-level=error', '--path=data', '--config-file=server.xml', `--query=${boot}`];
+  const args = ['clickhouse', '--log-level=error', `--path=${data}`, '--config-file=server.xml', `--query=${boot}`];
   const url = `http://127.0.0.1:${port}`;
   const engine = await supervise({
     name: 'clickhouse',

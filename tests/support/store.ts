@@ -4,14 +4,21 @@ import { connectStore } from '../../store/connect.ts';
 import { startEmbedded } from '../../store/embedded/start.ts';
 import { loginOf } from '../../store/login.ts';
 import { parseConfig } from '../../model/config/index.ts';
+import { merged } from '../../model/merge.ts';
+import { prepareStore } from '../../store/schema/prepare.ts';
 import { scratchDir } from './basics.ts';
 import { writeConfig } from './config.ts';
+import { type EngineName, startOtherEngine } from './other-engine.ts';
 import { toolbox } from './tools.ts';
 
 /** A migrated embedded ClickHouse, with no jobs running. The command line reaches it with `--config config.file`. */
 export async function startStore(overrides: object = {}, dir = scratchDir()) {
-  const config = parseConfig(writeConfig(dir, overrides), join(dir, 'firstflight.yaml'));
-  const server = await startEmbedded(config, { env: process.env, toolbox, progress: console.error });
+  const { TEST_ENGINE } = process.env;
+  const other = TEST_ENGINE ? await startOtherEngine(TEST_ENGINE as EngineName) : undefined;
+  const text = writeConfig(dir, other ? merged(overrides, { store: { url: other.url } }) : overrides);
+  const config = parseConfig(text, join(dir, 'firstflight.yaml'));
+  const server = other ?? (await startEmbedded(config, { env: process.env, toolbox, progress: console.error }));
+  if (other) await prepareStore(config, process.env).catch((error) => other.stop().then(() => Promise.reject(error)));
   const admin = connectStore(config, process.env, 'admin');
   const reader = connectStore(config, process.env, 'reader');
   return {

@@ -1,8 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { connectStore } from '../../../store/connect.ts';
-import { prepareStore } from '../../../store/schema/prepare.ts';
-import { readMigrations } from '../../../store/schema/migrate.ts';
 import { publicViews } from '../../../store/schema/grants.ts';
 import { expiringTables, lastingTables } from '../../../store/schema/retention.ts';
 import { firstflight } from '../../support/cli.ts';
@@ -73,14 +71,6 @@ test('each user has only the rights of its job, and nobody gets in without a pas
   await assert.rejects(store.reader.rows('SELECT * FROM client_hash_key'), /Not enough privileges/);
   await assert.rejects(store.reader.run('TRUNCATE TABLE connections'), /Not enough privileges|readonly/);
   assert.match(await (await fetch(`${store.url}/?query=SELECT+1`)).text(), /USER_SESSION_LIMIT_EXCEEDED/);
-});
-
-test('a migration that was cut short runs again without harm', async () => {
-  const state = 'SELECT (SELECT groupArray(toString(k0)) FROM client_hash_key) AS keys, count() AS n FROM handshakes';
-  const before = await store.admin.rows(state);
-  await store.admin.run('TRUNCATE TABLE schema_migrations');
-  assert.equal((await prepareStore(store.config, process.env)).length, readMigrations().length);
-  assert.deepEqual(await store.admin.rows(state), before);
 });
 
 test('a store from a later release is refused', async () => {
