@@ -132,12 +132,68 @@ export interface Freshness {
   readonly rollup_lag_ms: number;
 }
 
+/** A rise, lately, in the share of clients that get no request through. */
+export interface RecentFinding {
+  /** `suspected` may yet be chance. An `outage` is none of the arm's doing. Only `harm` rolls back. */
+  readonly kind: 'harm' | 'suspected' | 'outage';
+  readonly arm: string;
+  readonly symptom: 'failed_handshakes' | 'no_request';
+  readonly dimension: Dimension;
+  readonly value: string | null;
+  /** Control in the same period, or what the same kinds of client did earlier. */
+  readonly against: 'control' | 'past';
+  /** The start of the period, in ISO 8601. It ends with the arm's newest connection. */
+  readonly since: string;
+  readonly clients: number;
+  readonly affected_clients: number;
+  /** The share affected in what it is held against. */
+  readonly expected_percent: number;
+}
+
+export interface Recent {
+  /** Nothing was found, which says little if `clients` is small. */
+  readonly clean: boolean;
+  /** How many of the newest clients were looked at, control's left out. */
+  readonly clients: number;
+  /** The weightiest first. */
+  readonly findings: readonly RecentFinding[];
+}
+
+/**
+ * - `not_started`: every client is in control, and has been throughout this attempt.
+ * - `waiting`, `advancing`, `invalid`: under way, with the decision `wait`, `advance` or `invalid`.
+ * - `harmed`: the decision is `rollback`, and clients are still being served by the arm.
+ * - `complete`: the last stage has been watched for its minimum time.
+ * - `unguarded`: complete, and nothing would roll back on harm.
+ * - `aborted`: a person took the split to 0. `rolled_back`: the guard or a controller did.
+ */
+export type RolloutState =
+  'not_started' | 'waiting' | 'advancing' | 'harmed' | 'invalid' | 'complete' | 'unguarded' | 'aborted' | 'rolled_back';
+
+export interface RolloutReport {
+  readonly state: RolloutState;
+  /** The state as a sentence. */
+  readonly summary: string;
+  /** The split in force, control included; null if neither decided nor announced. */
+  readonly percents: Readonly<Record<string, number>> | null;
+  /** `rollout.guard` is on, or a controller runs, so harm would be rolled back. */
+  readonly guarded: boolean;
+  /** What to do now. `command` is null where there is nothing to run. */
+  readonly next: { readonly command: string | null; readonly why: string };
+}
+
 export interface Verdict {
   readonly decision: Decision;
   /** In plain words, the weightiest first. They may hold text from clients. */
   readonly reasons: readonly string[];
   /** What a reader should know, though it did not decide. */
   readonly notes: readonly string[];
+  /** The reasons against advancing that more clients would not remove, such as stale data or failing visitors. */
+  readonly holds: readonly string[];
+  readonly rollout: RolloutReport;
+  /** The current stage is an abort or a rollback. */
+  readonly aborted: boolean;
+  readonly recent: Recent;
   readonly experiment: string;
   readonly time: string;
   /** Stages that began earlier are left out. */

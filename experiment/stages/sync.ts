@@ -59,13 +59,18 @@ function lacking<Offered extends Named>(held: readonly Named[], offered: readonl
   return offered.filter(({ stage, time }) => (times.get(stage) ?? -1) < Date.parse(time));
 }
 
+/** The stages that the store and this machine know, some of them twice. Writes nothing. */
+export async function readKnownStages(config: RolloutHome, store: Store, signal?: AbortSignal): Promise<Stage[]> {
+  return [...(await storedStages(config, store, signal)), ...localStages(config)];
+}
+
 /** The decision in force according to the store and this machine together. Writes nothing. */
 export async function readDecidedStage(
   config: RolloutHome,
   store: Store,
   signal?: AbortSignal,
 ): Promise<Stage | undefined> {
-  const stages = [...(await storedStages(config, store, signal)), ...localStages(config)];
+  const stages = await readKnownStages(config, store, signal);
   const inForce = stages.filter(isDecided).sort(byPrecedence).at(-1);
   return inForce && { ...inForce, evidence_since: attemptStartOf(stages) };
 }

@@ -7,7 +7,7 @@ import { refreshSpans } from '../../queries/rollups/build.ts';
 import { decide, judgeArms } from './decide.ts';
 import { completeBreakage } from './naming.ts';
 import { readEvidence } from '../../queries/comparison/read.ts';
-import { readDecidedStage } from '../stages/sync.ts';
+import { readStanding } from './standing.ts';
 import { StoreAwayError } from '../../store/client.ts';
 import { refreshOptions } from '../../queries/rollups/options.ts';
 
@@ -24,11 +24,6 @@ export interface VerdictOptions {
 const smallBacklog = 300_000;
 /** The longest list of who breaks. Each entry costs a query. */
 const mostBreakages = 50;
-
-async function attemptStart(store: Store, config: Config, experiment: string): Promise<Date | undefined> {
-  const stage = await readDecidedStage({ ...config, experiment: { ...config.experiment, name: experiment } }, store);
-  return stage?.evidence_since ? new Date(stage.evidence_since) : undefined;
-}
 
 /** `store` needs access to the private tables. The signal ends the wait, whichever statement hangs. */
 export async function computeVerdict(store: Store, config: Config, options: VerdictOptions = {}): Promise<Verdict> {
@@ -47,13 +42,14 @@ export async function computeVerdict(store: Store, config: Config, options: Verd
 
 async function judge(store: Store, config: Config, options: VerdictOptions): Promise<Verdict> {
   const { experiment = config.experiment.name, refresh = true, signal } = options;
-  const since = options.since === undefined ? await attemptStart(store, config, experiment) : options.since;
+  const standing = await readStanding(store, config, experiment, signal);
+  const sinceMs = options.since === undefined ? standing.attemptStartMs : options.since?.getTime();
   const rollupLagMs = await refreshSpans(store, {
     ...refreshOptions(store, config, false, signal),
     experiment,
     mostRecords: refresh ? smallBacklog : 0,
   });
-  const scope = { experiment, sinceMs: since?.getTime() };
+  const scope = { experiment, sinceMs };
   const evidence = await readEvidence(store, scope, { nowMs: Date.now(), rollupLagMs }, { signal });
   const isDefault = ({ comparison }: { comparison: { arm: string } }): number =>
     +(comparison.arm === defaultArm(config));
@@ -62,5 +58,6 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
   for (const breakage of whoBreaks(arms).slice(0, mostBreakages)) {
     breakages.push(await completeBreakage(store, evidence, breakage));
   }
-  return decide(evidence, arms, breakages, config.verdict);
+  const recent = { clean: true, clients: 0, findings: [] };
+  return decide(evidence, arms, breakages, config.verdict, { standing, recent, holds: [], notes: [] });
 }

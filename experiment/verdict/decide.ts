@@ -5,6 +5,7 @@ import {
   type Comparison,
   type Decision,
   guardrailNames,
+  type Recent,
   type Segment,
   type StageReport,
   type Verdict,
@@ -14,6 +15,8 @@ import { checkFreshness, checkStages } from '../../queries/comparison/checks.ts'
 import { compareArms, type JudgedArm } from '../../queries/comparison/compare.ts';
 import { ofArm, type Evidence, type StageEvidence } from '../../queries/comparison/evidence.ts';
 import { clientsNeeded } from './needed.ts';
+import { isRetreat } from '../stages/stages.ts';
+import { isAllControl, percentsInForce, reportRollout, type Standing, undecided, withdrawalOf } from './state.ts';
 import * as words from './words.ts';
 
 /** The most sentences of one kind. One broken family shows in many segments, and the JSON lists them all. */
@@ -79,7 +82,7 @@ function notesOn(comparisons: readonly Comparison[], stages: readonly StageRepor
   }
   const percents = stages.at(-1)?.percents;
   if (percents && ofArm(percents, controlArm) === 0) {
-    notes.push('The current stage has no control, so the verdict rests on earlier stages and cannot see new harm.');
+    notes.push('The current stage has no control, so its clients are compared with what the same kinds did earlier.');
   }
   if (stages.slice(0, -1).some(({ split }) => split === 'unknown')) {
     notes.push('No edge announced the split of an earlier stage, so that one is unchecked.');
@@ -87,14 +90,33 @@ function notesOn(comparisons: readonly Comparison[], stages: readonly StageRepor
   return notes;
 }
 
-/** `arms` is from `judgeArms`, and `breakages` from `whoBreaks`. */
+/** What bears on a decision besides the comparison of the arms. */
+export interface Situation {
+  readonly standing: Standing;
+  readonly recent: Recent;
+  /** Reasons not to advance, and notes, from checks of what the arms serve. */
+  readonly holds: readonly string[];
+  readonly notes: readonly string[];
+}
+
+const uneventful: Situation = {
+  standing: undecided,
+  recent: { clean: true, clients: 0, findings: [] },
+  holds: [],
+  notes: [],
+};
+
+/** The only function that decides. `arms` is from `judgeArms`, and `breakages` from `whoBreaks`. */
 export function decide(
   evidence: Evidence,
   arms: readonly JudgedArm[],
   breakages: readonly Breakage[],
   settings: VerdictSettings,
+  situation: Situation = uneventful,
 ): Verdict {
+  const { standing, recent } = situation;
   const [stages, freshness] = [checkStages(evidence), checkFreshness(evidence, settings)];
+  const current = evidence.stages.at(-1);
   const comparisons = arms.map(({ comparison }) => comparison);
   const active = arms.filter(({ comparison }) => comparison.active);
   const counted = (breakage: Breakage): boolean =>
@@ -105,15 +127,35 @@ export function decide(
       .slice(0, mostHarmReasons)
       .map(words.breakageSentence),
     ...notesOn(comparisons, stages),
+    ...situation.notes,
     ...freshness.edges
       .filter(({ state }) => state === 'retired')
       .slice(0, mostHarmReasons)
       .map(({ edge, age_ms: ms }) => `Edge ${edge} last reported ${words.age(ms)} ago, and is taken as retired.`),
   ];
+
+  const lately = (isHarm: boolean): string[] =>
+    recent.findings
+      .filter(({ kind }) => (kind === 'harm') === isHarm)
+      .slice(0, mostHarmReasons)
+      .map(words.findingSentence);
+  const harm = [...active.flatMap(({ comparison }) => harmIn(comparison)).slice(0, mostHarmReasons), ...lately(true)];
+  const mismatches = stages.filter(({ split }) => split === 'mismatch').map(words.mismatchSentence);
+  const withdrawal = withdrawalOf(standing, evidence.stages);
+  const holds = [
+    ...(withdrawal ? [words.withdrawalSentence(withdrawal)] : lately(false)),
+    ...words.staleSentences(freshness, settings.stale_after),
+    ...situation.holds,
+    ...(current && !current.percents ? ['No edge has announced the current split, so it cannot be checked.'] : []),
+  ];
   const verdict = (decision: Decision, reasons: string[], needed: number | null = null): Verdict => ({
     decision,
     reasons,
     notes,
+    holds,
+    rollout: reportRollout(standing, evidence, decision, holds.length > 0),
+    aborted: isRetreat(standing.inForce),
+    recent,
     experiment: evidence.experiment,
     time: new Date(evidence.nowMs).toISOString(),
     since: evidence.sinceMs === undefined ? null : new Date(evidence.sinceMs).toISOString(),
@@ -124,35 +166,27 @@ export function decide(
     freshness,
   });
 
-  const mismatches = stages.filter(({ split }) => split === 'mismatch').map(words.mismatchSentence);
-  const stale = words.staleSentences(freshness, settings.stale_after);
-  const harm = active.flatMap(({ comparison }) => harmIn(comparison)).slice(0, mostHarmReasons);
   // Going back is safe even on doubtful data, and harm can itself upset the split, so it outranks the checks.
   if (harm.length > 0) {
     const named = breakages.filter(counted).slice(0, mostHarmReasons).map(words.breakageSentence);
     return verdict('rollback', [...named, ...harm, ...mismatches]);
   }
-  if (mismatches.length > 0) return verdict('invalid', [...mismatches, ...stale]);
+  // The rows that showed the harm may have expired, or been set aside when the certificate was replaced.
+  if (withdrawal?.cause === 'rollback') return verdict('rollback', [...holds, ...withdrawal.reasons]);
+  if (mismatches.length > 0) return verdict('invalid', [...mismatches, ...holds]);
+  if (withdrawal) return verdict('wait', holds);
 
-  const current = evidence.stages.at(-1);
-  if (!current) return verdict('wait', [...stale, `There is no data for experiment ${evidence.experiment} yet.`]);
-  if (active.length === 0)
-    return verdict('wait', [...stale, 'Every client is in control, so there is nothing to compare.']);
+  if (!current) return verdict('wait', [...holds, `There is no data for experiment ${evidence.experiment} yet.`]);
+  if (active.length === 0 || isAllControl(percentsInForce(standing, evidence.stages)))
+    return verdict('wait', [...holds, 'Every client is in control, so there is nothing to compare.']);
 
-  const unchecked = current.percents ? [] : ['No edge has announced the current split, so it cannot be checked.'];
   const lacks = active.map((arm) => lackIn(arm, current, settings));
   const lacking = lacks.flatMap(({ reasons }) => reasons);
   if (lacking.length > 0) {
     const more = lacks.flatMap(({ clients }) => clients);
-    return verdict(
-      'wait',
-      [...stale, ...unchecked, ...lacking],
-      more.includes(null) ? null : Math.max(...(more as number[])),
-    );
+    return verdict('wait', [...holds, ...lacking], more.includes(null) ? null : Math.max(...(more as number[])));
   }
-  if (!freshness.fresh || !current.percents) {
-    return verdict('wait', [...stale, ...unchecked, 'On the data so far, every guardrail is within its margin.']);
-  }
+  if (holds.length > 0) return verdict('wait', [...holds, 'On the data so far, every guardrail is within its margin.']);
   return verdict('advance', [
     'Every guardrail is shown to be within its margin.',
     ...active.flatMap(({ comparison }) => words.gainSentence(comparison) ?? []),

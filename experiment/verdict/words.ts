@@ -5,10 +5,11 @@ import type {
   Freshness,
   GuardrailName,
   MeasuredGuardrail,
+  RecentFinding,
   Segment,
   StageReport,
 } from '../../model/verdict.ts';
-import { describePercents } from '../../model/split.ts';
+import { describePercents, type Stage } from '../../model/split.ts';
 import { ofArm } from '../../queries/comparison/evidence.ts';
 
 export const guardrailTitles: Readonly<Record<GuardrailName, string>> = {
@@ -35,7 +36,7 @@ export function age(ms: number): string {
   return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
 }
 
-function placeOf({ dimension, value }: Segment): string {
+function placeOf({ dimension, value }: Pick<Segment, 'dimension' | 'value'>): string {
   if (dimension === 'overall') return '';
   if (dimension === 'stage') return ' in the newest stage';
   const title = dimension.replace('_', ' ');
@@ -62,12 +63,34 @@ export function guardrailSentence(
   );
 }
 
+const symptomVerbs = { failed_handshakes: 'fail the handshake', no_request: 'hang up without a request' };
+const moment = (iso: string): string => `${iso.slice(0, 19).replace('T', ' ')} UTC`;
+
+export function findingSentence(finding: RecentFinding): string {
+  const { kind, arm, symptom, against, since, clients, affected_clients: affected } = finding;
+  const ending = {
+    harm: '',
+    suspected: ' That may yet be chance.',
+    outage: ' It looks like an outage, and not like the certificate.',
+  };
+  return (
+    `Since ${moment(since)}, ${count(affected)} of ${count(clients)} clients in ${arm} ${symptomVerbs[symptom]}` +
+    `${placeOf(finding)}, against ${figure(finding.expected_percent)}% ` +
+    `${against === 'control' ? 'in control' : 'of such clients earlier'}.${ending[kind]}`
+  );
+}
+
+export function withdrawalSentence({ cause, actor, time }: Stage): string {
+  const what = cause === 'abort' ? 'aborted' : cause === 'rollback' ? 'rolled back' : 'set to 0%';
+  return `The rollout was ${what} by ${actor} at ${moment(time)}.`;
+}
+
 export function breakageSentence(breakage: Breakage): string {
   const { arm, client_family: family, fingerprints, failure_reason: reason, control, treatment } = breakage;
   const ja4 = `JA4 ${fingerprints[0]}${fingerprints.length > 1 ? ` and ${fingerprints.length - 1} more` : ''}`;
   const shared = breakage.seen_as.length > 0 ? `, shared by ${breakage.seen_as.join(', ')}` : '';
   const who = family === null ? `An unnamed client (${ja4}${shared})` : `${family} (${ja4})`;
-  const symptom = breakage.symptom === 'failed_handshakes' ? 'fail the handshake' : 'hang up without a request';
+  const symptom = symptomVerbs[breakage.symptom];
   return (
     `${who} ${breakage.confirmed ? 'breaks' : 'may break'} in ${arm}: ${count(treatment.affected_clients)} of ` +
     `${count(treatment.clients)} clients ${symptom}${reason ? ` (${reason})` : ''}, against ` +
