@@ -1,8 +1,15 @@
-// The edge's record of a connection: one JSON line, which migration 004 turns into a row.
+// The edge's record of a connection: one JSON line, which the store's view `connections_from_edge` turns into a row.
 
 export const controlArm = 'control';
 /** The arm of clients in `experiment.exclude`. They get control's certificates and enter no comparison. */
 export const excludedArm = 'excluded';
+
+/**
+ * What becomes of a ClientHello in the arm that has the ECDSA certificate. It is known in every arm.
+ * `steered` gets RSA from the edge, where Envoy alone would choose ECDSA and fail. `breaks` fails there and works in
+ * control. `unserved` fails in both.
+ */
+export type EcdsaOutlook = 'ecdsa' | 'rsa' | 'steered' | 'breaks' | 'unserved';
 
 /** A field that is unknown is left out. Without the module, Envoy writes the numbers as text. */
 export interface EdgeRecord {
@@ -21,6 +28,8 @@ export interface EdgeRecord {
   readonly sni?: string;
   /** From the module's monotonic clock. */
   readonly handshake_us?: number;
+  /** The part of that before the edge's first flight was written. */
+  readonly edge_us?: number;
   /** Without the module: the wall clock at the ClientHello and at the handshake's end. */
   readonly hello_us?: string;
   readonly done_us?: string;
@@ -38,6 +47,7 @@ export interface EdgeRecord {
   readonly resumed?: boolean;
   readonly cert_key?: string;
   readonly ecdsa_capable?: boolean;
+  readonly ecdsa_outlook?: EcdsaOutlook;
   readonly hello_retry?: boolean;
   readonly bytes_sent?: number;
   readonly first_rtt_us?: number;

@@ -1,4 +1,4 @@
-//! What proxy/module.ts tells the module: lines of a key, a space and a value.
+//! What proxy/config/module.ts tells the module: lines of a key, a space and a value.
 
 /// An arm's TLS settings, as numbers on the wire.
 #[derive(Debug, Default)]
@@ -7,10 +7,14 @@ pub struct Offer {
     pub max_version: u16,
     /// The enabled suites of TLS 1.2 and older that an ECDSA certificate signs for.
     pub ecdsa_ciphers: Vec<u16>,
+    /// The other enabled suites of TLS 1.2 and older.
+    pub rsa_ciphers: Vec<u16>,
     /// In order of preference.
     pub groups: Vec<u16>,
     /// Places in the stamp, in the order in which Envoy has the certificates.
     pub certificates: Vec<u16>,
+    /// The ECDSA certificate's curve, if there is a twin chain with RSA alone to steer clients to.
+    pub steered_curves: Vec<u16>,
 }
 
 /// One filter chain.
@@ -19,9 +23,14 @@ pub struct Chain {
     pub arm: String,
     pub is_probe: bool,
     pub offer: Offer,
-    /// What `ecdsa_capable` is judged against. It is the same in every arm.
+    /// What `ecdsa_capable` and `ecdsa_outlook` are judged against. It is the same in every arm.
     pub reference: Offer,
+    pub control: Option<Offer>,
 }
+
+/// The offers that have a twin chain, each with the name of the filter state that sends a client to that twin.
+#[derive(Debug)]
+pub struct Steering(pub Vec<(String, Offer)>);
 
 /// One listener.
 #[derive(Debug)]
@@ -31,6 +40,8 @@ pub struct Origin {
     pub source: String,
     /// Known in advance on a probe port.
     pub arm: Option<String>,
+    /// Where there is no HTTP: the word that a line at the close has for its request.
+    pub request: Option<String>,
 }
 
 fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
@@ -47,8 +58,10 @@ impl Offer {
             min_version,
             max_version,
             ecdsa_ciphers: numbers("ecdsa_ciphers")?,
+            rsa_ciphers: numbers("rsa_ciphers").unwrap_or_default(),
             groups: numbers("groups")?,
             certificates: numbers("certificates")?,
+            steered_curves: numbers("steered_curves").unwrap_or_default(),
         })
     }
 }
@@ -60,7 +73,15 @@ impl Chain {
             is_probe: value(text, "source")? == "probe",
             offer: Offer::parse(text, "offer")?,
             reference: Offer::parse(text, "reference")?,
+            control: Offer::parse(text, "control"),
         })
+    }
+}
+
+impl Steering {
+    pub fn parse(text: &str) -> Option<Self> {
+        let keys = value(text, "steer").unwrap_or_default().split_whitespace();
+        keys.map(|key| Some((key.into(), Offer::parse(text, key)?))).collect::<Option<_>>().map(Self)
     }
 }
 
@@ -71,11 +92,12 @@ impl Origin {
             experiment: value(text, "experiment")?.into(),
             source: value(text, "source")?.into(),
             arm: value(text, "arm").map(String::from),
+            request: value(text, "request").map(String::from),
         })
     }
 }
 
-/// The stage and the certificates at the moment of a ClientHello; see proxy/state.ts.
+/// The stage and the certificates at the moment of a ClientHello; see proxy/config/state.ts.
 #[derive(Clone, Copy)]
 pub struct Stamp<'a>(pub &'a str);
 

@@ -25,6 +25,16 @@ pub fn microseconds(time: SystemTime) -> Option<u64> {
     time.duration_since(UNIX_EPOCH).ok()?.as_micros().try_into().ok()
 }
 
+/// Envoy's names for the version, the cipher and the group, and then its own time of the handshake in microseconds.
+/// That clock starts when BoringSSL first returns, with the edge's first flight written, and reads 0 if the client
+/// answered before even that.
+fn split_report(report: &str) -> (&str, Option<u64>) {
+    match report.match_indices(' ').nth(2) {
+        Some((at, _)) => (&report[..at], report[at + 1..].parse().ok().filter(|&us| us > 0)),
+        None => (report, None),
+    }
+}
+
 /// A handshake under way. The work is left for its end, so that it is not part of what is timed.
 pub struct Handshake {
     greeting: Greeting,
@@ -41,14 +51,21 @@ impl Handshake {
         Self { greeting, stamp, socket, first_rtt_us }
     }
 
-    /// `negotiated` is Envoy's names for what was agreed. Tells whether the session was resumed.
-    pub fn complete(self, chain: &Chain, at: Instant, negotiated: &str, fields: &mut Fields) -> Option<bool> {
+    /// `report` is Envoy's: see `split_report`. Tells whether the session was resumed.
+    pub fn complete(self, chain: &Chain, at: Instant, report: &str, fields: &mut Fields) -> Option<bool> {
         let tcp = self.describe(chain, fields);
+        let (negotiated, after_flight_us) = split_report(report);
         fields.text("tls", Some(negotiated));
         let (hello, began) = self.greeting.hello.as_ref()?;
-        fields.number("handshake_us", u64::try_from(at.duration_since(*began).as_micros()).ok());
+        let handshake_us = u64::try_from(at.duration_since(*began).as_micros()).ok();
+        fields.number("handshake_us", handshake_us);
         let terms = Terms::parse(negotiated)?;
-        fields.flag("hello_retry", terms.needs_retry(hello));
+        let needs_retry = terms.needs_retry(hello);
+        fields.flag("hello_retry", needs_retry);
+        // Where the first flight is a HelloRetryRequest, the signing comes later and is not seen.
+        if needs_retry == Some(false) {
+            fields.number("edge_us", handshake_us.zip(after_flight_us).and_then(|(all, after)| all.checked_sub(after)));
+        }
         let resumed = terms.resumed(hello, tcp.bytes_sent)?;
         fields.flag("resumed", Some(resumed));
         if !resumed {
@@ -86,9 +103,11 @@ impl Handshake {
         if let Some((hello, _)) = &self.greeting.hello {
             fields.word("ja4", Some(&ja4::fingerprint(hello)));
             fields.text("sni", Some(hello.server_name.to_ascii_lowercase()));
-            let certificates = stamp.certificates(&chain.reference);
-            let capable = certificates.map(|known| selection::ecdsa_capable(hello, &chain.reference, &known));
-            fields.flag("ecdsa_capable", capable);
+            if let Some(known) = stamp.certificates(&chain.reference) {
+                fields.flag("ecdsa_capable", Some(selection::ecdsa_capable(hello, &chain.reference, &known)));
+                let outlook = |control| selection::outlook(hello, (&chain.reference, &known), control, stamp);
+                fields.word("ecdsa_outlook", chain.control.as_ref().and_then(outlook));
+            }
         }
         fields.number("bytes_sent", tcp.bytes_sent);
         fields.number("first_rtt_us", self.first_rtt_us);

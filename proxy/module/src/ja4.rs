@@ -39,6 +39,8 @@ pub fn fingerprint(hello: &Hello) -> String {
         0x0303 => "t12",
         0x0302 => "t11",
         0x0301 => "t10",
+        0x0300 => "ts3",
+        0x0002 => "ts2",
         _ => "t00",
     });
     text.push(if hello.has(SERVER_NAME) { 'd' } else { 'i' });

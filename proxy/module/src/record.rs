@@ -63,7 +63,8 @@ impl Fields<'_> {
     }
 }
 
-/// The address without its port and brackets.
+/// The address without its port and brackets. A dual-stack balancer's `::ffff:a.b.c.d` is `a.b.c.d`.
 pub fn host_of(address: &str) -> &str {
-    address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']'])
+    let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+    host.strip_prefix("::ffff:").filter(|rest| !rest.contains(':') && rest.contains('.')).unwrap_or(host)
 }

@@ -1,7 +1,7 @@
 //! What Envoy 1.40 and its BoringSSL will make of a ClientHello. No callback tells which certificate was sent, and two
 //! chains may be of one size, so the choice is worked out again. The client matrix test holds it to the real one.
 
-use crate::config::{Certificate, Offer};
+use crate::config::{Certificate, Offer, Stamp};
 use crate::hello::{Hello, SIGNATURE_ALGORITHMS, SUPPORTED_VERSIONS, TLS_1_2, TLS_1_3};
 
 #[derive(Clone, Copy)]
@@ -14,6 +14,15 @@ const P256: Curve = Curve { group: 23, signature: 0x0403 };
 const P384: Curve = Curve { group: 24, signature: 0x0503 };
 const P521: Curve = Curve { group: 25, signature: 0x0603 };
 const ECDSA_SHA1: u16 = 0x0203;
+/// What BoringSSL signs with. Before TLS 1.3, an ECDSA algorithm names only a hash, and goes with any curve.
+const ECDSA_SIGNATURES: [u16; 4] = [P256.signature, P384.signature, P521.signature, ECDSA_SHA1];
+const RSA_PSS_SIGNATURES: [u16; 3] = [0x0804, 0x0805, 0x0806];
+const RSA_PKCS1_SIGNATURES: [u16; 4] = [0x0401, 0x0501, 0x0601, 0x0201];
+const TLS_1_3_CIPHERS: [u16; 3] = [0x1301, 0x1302, 0x1303];
+/// The only suites that work before TLS 1.2.
+const CBC_SHA_CIPHERS: [u16; 6] = [0xc009, 0xc00a, 0xc013, 0xc014, 0x002f, 0x0035];
+/// Suites below this number encrypt to the RSA key, and so need neither a group nor a signature.
+const FIRST_ECDHE_CIPHER: u16 = 0xc000;
 pub const X25519_MLKEM768: u16 = 0x11ec;
 
 fn curve_of(certificate: &Certificate) -> Option<Curve> {
@@ -39,10 +48,37 @@ pub fn group(hello: &Hello, offer: &Offer, version: u16) -> Option<u16> {
     offer.groups.iter().copied().find(usable)
 }
 
+fn shared_ciphers<'a>(hello: &'a Hello, enabled: &'a [u16], version: u16) -> impl Iterator<Item = u16> + 'a {
+    let fits = move |cipher: &u16| version >= TLS_1_2 || CBC_SHA_CIPHERS.contains(cipher);
+    enabled.iter().copied().filter(|cipher| hello.ciphers.contains(cipher)).filter(fits)
+}
+
 fn shares_ecdsa_cipher(hello: &Hello, offer: &Offer, version: u16) -> bool {
-    let needs_tls_1_2 = |cipher: u16| !matches!(cipher, 0xc009 | 0xc00a);
-    let usable = |cipher: &u16| hello.ciphers.contains(cipher) && (version >= TLS_1_2 || !needs_tls_1_2(*cipher));
-    offer.ecdsa_ciphers.iter().any(usable)
+    shared_ciphers(hello, &offer.ecdsa_ciphers, version).next().is_some()
+}
+
+/// Whether the handshake can complete with an ECDSA certificate on this curve or, given none, with an RSA one.
+fn completes(hello: &Hello, offer: &Offer, curve: Option<Curve>) -> bool {
+    let Some(version) = version(hello, offer) else { return false };
+    let has_group = group(hello, offer, version).is_some();
+    let lists = |signatures: &[u16]| signatures.iter().any(|signature| hello.signatures.contains(signature));
+    if version == TLS_1_3 {
+        let can_verify = curve.map_or_else(|| lists(&RSA_PSS_SIGNATURES), |curve| lists(&[curve.signature]));
+        return has_group && can_verify && shared_ciphers(hello, &TLS_1_3_CIPHERS, version).next().is_some();
+    }
+    let takes = |signatures: &[u16]| version < TLS_1_2 || !hello.has(SIGNATURE_ALGORITHMS) || lists(signatures);
+    match curve {
+        Some(curve) => {
+            has_group
+                && takes(&ECDSA_SIGNATURES)
+                && hello.groups.contains(&curve.group)
+                && shares_ecdsa_cipher(hello, offer, version)
+        }
+        None => {
+            let can_sign = has_group && (takes(&RSA_PSS_SIGNATURES) || takes(&RSA_PKCS1_SIGNATURES));
+            shared_ciphers(hello, &offer.rsa_ciphers, version).any(|cipher| can_sign || cipher < FIRST_ECDHE_CIPHER)
+        }
+    }
 }
 
 /// Envoy's test. It takes any client that lists its versions for one that will speak TLS 1.3, and under TLS 1.2 it
@@ -60,14 +96,43 @@ fn envoy_sees_support(hello: &Hello, offer: &Offer, curve: Curve) -> bool {
 /// no such certificate, the question is about P-256.
 pub fn ecdsa_capable(hello: &Hello, offer: &Offer, certificates: &[Certificate]) -> bool {
     let curve = certificates.iter().find_map(curve_of).unwrap_or(P256);
-    let Some(version) = version(hello, offer) else { return false };
-    let any_ecdsa = [P256.signature, P384.signature, P521.signature, ECDSA_SHA1];
-    let can_verify =
-        !hello.has(SIGNATURE_ALGORITHMS) || any_ecdsa.iter().any(|signature| hello.signatures.contains(signature));
-    envoy_sees_support(hello, offer, curve)
-        && group(hello, offer, version).is_some()
-        && (version == TLS_1_3
-            || (can_verify && hello.groups.contains(&curve.group) && shares_ecdsa_cipher(hello, offer, version)))
+    envoy_sees_support(hello, offer, curve) && completes(hello, offer, Some(curve))
+}
+
+/// Whether the client goes to the twin chain with RSA alone, because Envoy would choose ECDSA for it and then fail.
+pub fn is_steered(hello: &Hello, offer: &Offer) -> bool {
+    let mut curves = [P256, P384, P521].into_iter().filter(|curve| offer.steered_curves.contains(&curve.group));
+    curves.any(|curve| envoy_sees_support(hello, offer, curve) && !completes(hello, offer, Some(curve)))
+}
+
+/// How an arm would serve the client: `ecdsa`, `rsa` or `steered`, or within the option None if it could not.
+fn service(hello: &Hello, offer: &Offer, certificates: &[Certificate]) -> Option<Option<&'static str>> {
+    let (word, curve) = if is_steered(hello, offer) {
+        ("steered", None)
+    } else {
+        let key = certificate(hello, offer, certificates)?;
+        match curve_of(&Certificate { key, names: None }) {
+            Some(curve) => ("ecdsa", Some(curve)),
+            None if key.starts_with("RSA-") => ("rsa", None),
+            None => return None,
+        }
+    };
+    Some(completes(hello, offer, curve).then_some(word))
+}
+
+/// The column `ecdsa_outlook`: what becomes of the client in `reference`, an arm with an ECDSA certificate.
+pub fn outlook(
+    hello: &Hello,
+    reference: (&Offer, &[Certificate]),
+    control: &Offer,
+    stamp: Stamp,
+) -> Option<&'static str> {
+    let (offer, certificates) = reference;
+    certificates.iter().find_map(curve_of)?;
+    service(hello, offer, certificates)?.or_else(|| {
+        let in_control = service(hello, control, &stamp.certificates(control)?)?;
+        Some(if in_control.is_some() { "breaks" } else { "unserved" })
+    })
 }
 
 /// The key of the certificate that Envoy chooses: among those with the exact name, else a wildcard, else all.

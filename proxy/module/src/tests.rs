@@ -141,8 +141,15 @@ fn modern(server_name: &str) -> Hello {
 }
 
 fn offer() -> Offer {
-    let (ecdsa_ciphers, groups) = (vec![0xc02b], vec![29, 23]);
-    Offer { min_version: TLS_1_2, max_version: TLS_1_3, ecdsa_ciphers, groups, certificates: vec![1, 0] }
+    Offer {
+        min_version: TLS_1_2,
+        max_version: TLS_1_3,
+        ecdsa_ciphers: vec![0xc02b],
+        rsa_ciphers: vec![0xc02f],
+        groups: vec![29, 23],
+        certificates: vec![1, 0],
+        steered_curves: vec![],
+    }
 }
 
 #[test]
@@ -173,7 +180,7 @@ fn what_cannot_be_told_is_unknown() {
 
 #[test]
 fn a_connection_is_logged_once_and_without_a_socket_its_tcp_fields_are_unknown() {
-    let chain = Chain { arm: "control".into(), is_probe: false, offer: offer(), reference: offer() };
+    let chain = Chain { arm: "control".into(), is_probe: false, offer: offer(), reference: offer(), control: None };
     let origin = Origin::parse("edge e\nexperiment x\nsource visitor").unwrap();
     let request = || Occasion::Request { protocol: Some(b"HTTP/2"), user_agent: None };
     let mut worker = Worker::default();
@@ -188,5 +195,32 @@ fn a_connection_is_logged_once_and_without_a_socket_its_tcp_fields_are_unknown()
     assert_eq!(worker.line(Some(1), &origin, "", request()), None);
     assert_eq!(worker.close(1, &chain, false), None);
     assert_eq!(worker.line(Some(1), &origin, "", Occasion::Close { error: None, closed: None }), None);
-    assert_eq!(host_of("192.0.2.1:5"), "192.0.2.1");
+}
+
+#[test]
+fn an_ipv4_address_has_one_spelling() {
+    let hosts = ["192.0.2.1:5", "[::ffff:192.0.2.1]:5", "[::ffff:1]:5"].map(host_of);
+    assert_eq!(hosts, ["192.0.2.1", "192.0.2.1", "::ffff:1"]);
+}
+
+#[test]
+fn ssl_3_has_its_own_fingerprint() {
+    let hello = Hello { legacy_version: 0x0300, ciphers: vec![0x002f], ..Hello::default() };
+    assert!(ja4::fingerprint(&hello).starts_with("ts3i010000_"));
+}
+
+#[test]
+fn a_client_that_envoy_would_fail_is_steered_where_there_is_a_twin() {
+    let stamp = Stamp("7 ECDSA-P256 RSA-2048");
+    let control = Offer { certificates: vec![1], ..offer() };
+    let outlook = |hello: &Hello, offer: &Offer| {
+        selection::outlook(hello, (offer, &stamp.certificates(offer).unwrap()), &control, stamp)
+    };
+    let twinned = Offer { steered_curves: vec![23], ..offer() };
+    let rsa_suites = Hello { versions: vec![TLS_1_2], ciphers: vec![0xc02f], ..modern("") };
+    assert_eq!([outlook(&rsa_suites, &offer()), outlook(&rsa_suites, &twinned)], [Some("breaks"), Some("steered")]);
+    assert_eq!(outlook(&modern(""), &twinned), Some("ecdsa"));
+    assert_eq!(outlook(&Hello { signatures: vec![0x0804], ..modern("") }, &twinned), Some("rsa"));
+    assert_eq!(outlook(&Hello { versions: vec![0x0301], ..modern("") }, &twinned), Some("unserved"));
+    assert_eq!(outlook(&modern(""), &control), None);
 }

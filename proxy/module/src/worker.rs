@@ -132,6 +132,7 @@ impl Worker {
                 fields.text("user_agent", user_agent.map(|text| &text[..text.len().min(LONGEST_USER_AGENT)]));
             }
             Occasion::Close { error, closed } => {
+                fields.text("http", origin.request.as_ref());
                 fields.text("error", error);
                 fields.text("closed", closed);
             }

@@ -34,11 +34,19 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     assert_eq!(ja4::fingerprint(&hello).len(), 36);
 
-    let (ecdsa_ciphers, groups) = (vec![0xc02b, 0xc009], vec![0x11ec, 29, 23]);
-    let offer = Offer { min_version: 0x0301, max_version: 0x0304, ecdsa_ciphers, groups, certificates: vec![0, 1] };
+    let offer = Offer {
+        min_version: 0x0301,
+        max_version: 0x0304,
+        ecdsa_ciphers: vec![0xc02b, 0xc009],
+        rsa_ciphers: vec![0xc02f, 0x002f],
+        groups: vec![0x11ec, 29, 23],
+        certificates: vec![0, 1],
+        steered_curves: vec![23],
+    };
     let certificates = Stamp("1 RSA-2048=a,*.b ECDSA-P256=a,*.b").certificates(&offer).unwrap();
     let served = selection::certificate(&hello, &offer, &certificates);
     assert!(served == Some("ECDSA-P256") || !selection::ecdsa_capable(&hello, &offer, &certificates));
+    assert!(!selection::is_steered(&hello, &offer) || !selection::ecdsa_capable(&hello, &offer, &certificates));
     if let Some(version) = selection::version(&hello, &offer) {
         Terms { version, group: selection::group(&hello, &offer, version) }.resumed(&hello, Some(input.len() as u64));
     }

@@ -1,10 +1,12 @@
 //! Waits for a whole ClientHello. It is only peeked at, so BoringSSL reads the same bytes afterwards.
+//! A client that Envoy's choice of certificate would fail is marked, so that the listener's matcher gives it RSA.
 
-use super::{Buffer, Host, STATE_ID, guarded};
+use super::{Buffer, Host, STATE_ID, guarded, into_pointer};
+use crate::config::Steering;
 use crate::connection::Greeting;
 use crate::hello::{self, Parsed};
-use crate::socket;
 use crate::worker::with_worker;
+use crate::{selection, socket};
 use std::os::fd::RawFd;
 use std::time::{Instant, SystemTime};
 
@@ -20,22 +22,30 @@ unsafe extern "C" {
 }
 
 struct Filter {
+    steering: *const Steering,
     accepted: SystemTime,
     read_bytes: usize,
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn envoy_dynamic_module_on_listener_filter_config_new(host: Host, _name: Buffer, _config: Buffer) -> Host {
-    // There is nothing to configure, and anything but null will do.
-    host
+unsafe extern "C" fn envoy_dynamic_module_on_listener_filter_config_new(
+    _: Host,
+    _name: Buffer,
+    config: Buffer,
+) -> *mut Steering {
+    into_pointer(guarded(|| Steering::parse(unsafe { config.text() }?)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn envoy_dynamic_module_on_listener_filter_config_destroy(_config: Host) {}
+extern "C" fn envoy_dynamic_module_on_listener_filter_config_destroy(_config: Box<Steering>) {}
 
 #[unsafe(no_mangle)]
-extern "C" fn envoy_dynamic_module_on_listener_filter_new(_config: Host, _host: Host) -> *mut Filter {
-    Box::into_raw(Box::new(Filter { accepted: SystemTime::now(), read_bytes: FIRST_READ_BYTES }))
+extern "C" fn envoy_dynamic_module_on_listener_filter_new(steering: *const Steering, _host: Host) -> *mut Filter {
+    Box::into_raw(Box::new(Filter { steering, accepted: SystemTime::now(), read_bytes: FIRST_READ_BYTES }))
+}
+
+unsafe fn set_state(host: Host, key: &str, value: &str) {
+    unsafe { envoy_dynamic_module_callback_listener_filter_set_filter_state(host, Buffer::of(key), Buffer::of(value)) };
 }
 
 unsafe fn descriptor(host: Host) -> RawFd {
@@ -55,9 +65,14 @@ unsafe fn inspect(host: Host, filter: &mut Filter, input: &[u8]) -> Option<u32> 
         Parsed::NotHello => None,
         Parsed::Hello(hello) => Some((hello, now)),
     };
+    for (key, offer) in &unsafe { &*filter.steering }.0 {
+        if hello.as_ref().is_some_and(|(hello, _)| selection::is_steered(hello, offer)) {
+            unsafe { set_state(host, key, "1") };
+        }
+    }
     with_worker(|worker| unsafe {
         let id = worker.new_id();
-        envoy_dynamic_module_callback_listener_filter_set_filter_state(host, Buffer::of(STATE_ID), Buffer::of(&id));
+        set_state(host, STATE_ID, &id);
         worker.greeting = Some(Greeting { id, accepted: filter.accepted, hello, descriptor: descriptor(host) });
         Some(CONTINUE)
     })

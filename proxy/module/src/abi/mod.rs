@@ -13,7 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 /// One of Envoy's objects.
 type Host = *mut c_void;
 
-// The names in proxy/model.ts.
+// The names in proxy/config/model.ts.
 const STATE_ID: &str = "firstflight.id";
 const STATE_STAMP: &str = "firstflight.stamp";
 const STATE_TLS: &str = "firstflight.tls";
