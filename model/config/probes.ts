@@ -14,8 +14,8 @@ export type BudgetName = (typeof budgetNames)[number];
 /** The journeys that walk the test site. */
 export const siteJourneys: readonly string[] = ['shopping-cart', 'financial-institution'];
 export const builtInJourneys: readonly string[] = [...siteJourneys, 'page'];
-export const journeyFile = /\.(ya?ml|[cm]?js|m?ts)$/i;
-export const journeyChoices = `${builtInJourneys.join(', ')}, or a .yaml, .js, .mjs or .ts file`;
+export const journeyFile = /\.(ya?ml|json|[cm]?js|m?ts)$/i;
+export const journeyChoices = `${builtInJourneys.join(', ')}, or a .yaml, .json, .js, .mjs or .ts file`;
 
 export const targetChoices = 'an https:// URL without a user or password';
 export function parseTarget(text: string): string | undefined {
@@ -41,6 +41,16 @@ const journey = scalar(journeyChoices, (text) =>
 export const wait = duration.refine((ms) => ms >= 100 && ms <= 864e5, 'must be from 100ms to 1d');
 const budget = duration.refine((ms) => ms > 0, 'must be above 0').optional();
 
+export const retries = z.int().min(0, 'must be from 0 to 5').max(5, 'must be from 0 to 5');
+/** Each value is text, or the environment variable that holds it. */
+export const requestHeaders = z.record(
+  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, 'must be the name of a header'),
+  z.union([z.string().regex(/^[ -~]*$/), z.strictObject({ env: variableName })], {
+    error: 'must be one line of ASCII text in quotes, or { env: VARIABLE }',
+  }),
+);
+export type RequestHeaders = z.output<typeof requestHeaders>;
+
 export const probesSchema = z.strictObject({
   region: name.default('local'),
   target: scalar(targetChoices, parseTarget).optional(),
@@ -55,6 +65,8 @@ export const probesSchema = z.strictObject({
   device: z.string().default('real'),
   verification: z.enum(verifications).default('cold'),
   visits: z.int().min(1, 'must be 1 or more').default(1),
+  retries: retries.default(0),
+  headers: requestHeaders.default({}),
   interval: wait.prefault('1m'),
   timeout: wait.prefault('2m'),
   step_timeout: wait.prefault('15s'),

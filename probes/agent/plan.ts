@@ -32,6 +32,8 @@ export interface Plan {
   readonly roots: readonly string[];
   readonly network: NetworkProfile | undefined;
   readonly device: DeviceProfile | undefined;
+  /** The visits are made for their times alone: none is tried again, and none waits for a page's first paint. */
+  readonly isComparison?: boolean;
 }
 
 function rootsOf({ probes, certificates = {} }: PartialConfig): string[] {

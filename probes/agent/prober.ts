@@ -4,8 +4,11 @@ import type { Toolbox } from '../../infra/tools/toolbox.ts';
 import type { BrowserName } from '../../model/config/probes.ts';
 import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
+import type { RecordedRequest, RecordedStep } from '../../model/visit.ts';
 import { interleave } from './schedule.ts';
 import { failedPage, type RecordedPage } from '../browser/recorder.ts';
+import type { VisitOutcome } from '../browser/visit.ts';
+import type { Journey } from '../journeys/journey.ts';
 import type { Link } from '../link/link.ts';
 import { type Throttle, tryThrottle } from '../link/device.ts';
 import { openLink, tryOpenLink } from '../link/open.ts';
@@ -35,6 +38,10 @@ export interface VisitResult {
   readonly pages: readonly RecordedPage[];
   readonly error: string | undefined;
   readonly screenshot: Uint8Array | undefined;
+  readonly steps?: readonly RecordedStep[];
+  readonly requests?: readonly RecordedRequest[];
+  /** It failed, and another try follows at once. */
+  readonly retried?: boolean;
 }
 
 /**
@@ -110,11 +117,15 @@ export class Prober {
   ): AsyncGenerator<VisitResult> {
     try {
       for (const turn of this.#turns(visits, journeys)) {
-        const result = await this.#visitOrRestart(turn).catch((error: unknown) => {
-          if (!onBrokenBrowser || this.#context.signal.aborted) throw error;
-          onBrokenBrowser(this.#unmade(turn, messageOf(error)));
-        });
-        if (result) yield result;
+        for (let left = this.#journey(turn.journey).retries ?? this.#plan.settings.retries; ; left--) {
+          const result = await this.#visitOrRestart(turn).catch((error: unknown) => {
+            if (!onBrokenBrowser || this.#context.signal.aborted) throw error;
+            onBrokenBrowser(this.#unmade(turn, messageOf(error)));
+          });
+          const retried = result?.error !== undefined && left > 0 && !this.#plan.isComparison;
+          if (result) yield { ...result, retried };
+          if (!retried) break;
+        }
       }
     } catch (error) {
       if (!this.#context.signal.aborted) throw error;
@@ -167,6 +178,10 @@ export class Prober {
     return seat.worker;
   }
 
+  #journey(name: string): Journey {
+    return this.#plan.journeys.find((journey) => journey.name === name)!;
+  }
+
   #sayOnce(message: string): void {
     if (!this.#said.has(message)) this.#context.progress(message);
     this.#said.add(message);
@@ -197,10 +212,13 @@ export class Prober {
       warm: settings.verification === 'warm',
       timeoutMs: settings.timeout,
       stepTimeoutMs: settings.step_timeout,
+      headers: { ...settings.headers, ...this.#journey(journey).headers },
+      vitals: !this.#plan.isComparison,
     });
     const durationMs = performance.now() - started;
     this.#context.signal.throwIfAborted();
-    const outcome = typeof answer === 'string' ? { pages: [failedPage(answer)], needsNewBrowser: true } : answer;
+    const outcome: VisitOutcome =
+      typeof answer === 'string' ? { pages: [failedPage(answer)], needsNewBrowser: true } : answer;
     seat.visits++;
     if (outcome.needsNewBrowser) {
       this.#context.progress(`Replacing ${seat.browser}, which crashed or ran past the deadline.`);
@@ -218,7 +236,9 @@ export class Prober {
       durationMs,
       pages: outcome.pages,
       error: outcome.pages.findLast(({ error }) => error !== null)?.error ?? undefined,
-      screenshot: 'screenshot' in outcome ? outcome.screenshot : undefined,
+      screenshot: outcome.screenshot,
+      steps: outcome.steps,
+      requests: outcome.requests,
     };
   }
 }

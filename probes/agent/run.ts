@@ -1,5 +1,5 @@
 import type { PartialConfig } from '../../model/config/index.ts';
-import type { Environment } from '../../model/secret.ts';
+import { type Environment, secretFromEnvironment } from '../../model/secret.ts';
 import type { Collector } from '../delivery/collector.ts';
 import { readStatus } from '../../infra/host/status.ts';
 import { destinationOf } from '../delivery/destination.ts';
@@ -15,6 +15,9 @@ export interface Run {
 
 /** Reads every file and variable that the run needs, so that a mistake shows before a browser starts. */
 export async function prepareRun(config: PartialConfig, env: Environment): Promise<Run> {
+  for (const value of Object.values(config.probes.headers)) {
+    if (typeof value !== 'string') secretFromEnvironment(env, value.env, 'probes.headers');
+  }
   const status = await readStatus(config);
   const collector = destinationOf(config, env, status);
   return { config, plan: planOf(config, env, status), collector, checksCertificates: false };

@@ -9,7 +9,8 @@ import { rehearsalHost, rehearse } from '../browser/rehearsal.ts';
 import { runVisit, type VisitOptions, type VisitOutcome } from '../browser/visit.ts';
 import type { Journey } from '../journeys/journey.ts';
 import { JourneySecrets } from '../journeys/secrets.ts';
-import { type Walk, walkOf } from '../journeys/walk.ts';
+import type { Walk } from '../journeys/visit.ts';
+import { walkOf } from '../journeys/walk.ts';
 
 export type WorkerRequest =
   | { readonly type: 'start'; readonly spec: BrowserSpec; readonly journeys: readonly Journey[] }

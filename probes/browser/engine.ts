@@ -14,6 +14,14 @@ export interface Route {
   readonly others: Readonly<Record<string, string>>;
 }
 
+/** Whether a confined browser is kept from this host. */
+export function isBlocked({ hosts, others }: Route, hostname: string): boolean {
+  const host = hostname.replace(/^\[|\]$/g, '');
+  const matches = (name: string): boolean =>
+    name.startsWith('*') ? host.endsWith(name.slice(1)) : name === host || name === hostname;
+  return !hosts.some(matches) && !Object.hasOwn(others, host);
+}
+
 export interface BrowserSpec {
   readonly name: BrowserName;
   readonly executable: string;
@@ -32,6 +40,8 @@ export type Spawn = (args: readonly string[], env?: Readonly<Record<string, stri
 
 export interface Engine {
   readonly browser: Browser;
+  /** What confines it, if anything does. */
+  readonly route?: Route;
   /** Closes the page's connections and keeps its TLS sessions, as a pause between two pages would. */
   closeConnections(page: Page): Promise<void>;
 }

@@ -30,7 +30,7 @@ export function launchBrowser(spec: BrowserSpec, path: string | undefined): Prom
     (spec.name === 'chromium' ? startChromium : startFirefox)(spec, start)
       .then(async (engine) => {
         const version = (await engine.browser.version()).replace(/^.*\//, '');
-        resolve({ ...engine, process: child, version });
+        resolve({ ...engine, route: spec.route, process: child, version });
       })
       // If the browser died, its last words say more than the broken connection.
       .catch((error: unknown) => setTimeout(() => reject(error), 1000));

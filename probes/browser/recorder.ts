@@ -1,5 +1,8 @@
 import { EventEmitter, once } from 'node:events';
 import type { HTTPRequest, Page } from 'puppeteer-core';
+import type { Route } from './engine.ts';
+import { readVitals, type Vitals } from './in-page.ts';
+import { failureOf, nowMs } from './requests.ts';
 import { type ConnectionFacts, connectionFacts, unknownConnection } from './timing.ts';
 
 export interface RecordedPage extends ConnectionFacts {
@@ -9,6 +12,8 @@ export interface RecordedPage extends ConnectionFacts {
   readonly intended_resumed: boolean | null;
   readonly first_response_us: number | null;
   readonly load_us: number | null;
+  readonly lcp_us?: number | null;
+  readonly cls?: number | null;
   readonly error: string | null;
 }
 
@@ -31,6 +36,7 @@ interface Navigation {
   readonly timeMs: number;
   readonly onNewConnection: boolean;
   timing?: DocumentTiming;
+  vitals?: Vitals;
 }
 
 function readDocumentTiming(): DocumentTiming {
@@ -46,26 +52,34 @@ function readDocumentTiming(): DocumentTiming {
 const micros = (ms: number | undefined): number | null => (ms ? Math.round(ms * 1000) : null);
 const hasNoDocument = (request: HTTPRequest): boolean => [204, 205].includes(request.response()?.status() ?? 0);
 
-function problemOf(request: HTTPRequest): string | null {
+function problemOf(request: HTTPRequest, route: Route | undefined): string | null {
   const status = request.response()?.status() ?? 0;
-  if (status >= 400) return `HTTP status ${status}`;
-  return hasNoDocument(request) ? null : (request.failure()?.errorText ?? null);
+  const failure = hasNoDocument(request) ? undefined : failureOf(request, route);
+  const problem = status >= 400 && failure === request.failure()?.errorText ? `HTTP status ${status}` : failure;
+  const { origin } = new URL(request.url());
+  const isElsewhere = origin !== new URL((request.redirectChain()[0] ?? request).url()).origin;
+  return problem && isElsewhere ? `after a redirect to ${origin}: ${problem}` : (problem ?? null);
 }
+
+/** How long a page that has loaded gets to paint. One that shows nothing never does. */
+const paintWaitMs = 500;
 
 /** Notes every page that a tab loads, whether a step or the site's own script asked for it. */
 export class Recorder {
   readonly #page: Page;
+  readonly #route: Route | undefined;
   readonly #navigations: Navigation[] = [];
   readonly #inFlight = new Set<HTTPRequest>();
   readonly #changes = new EventEmitter();
   #hasNoConnection = true;
 
-  constructor(page: Page) {
+  constructor(page: Page, route: Route | undefined) {
+    this.#route = route;
     this.#page = page;
     page.on('request', (request) => {
       if (!/^https?:/.test(request.url())) return;
       if (request.isNavigationRequest() && request.frame() === page.mainFrame()) {
-        this.#navigations.push({ request, timeMs: Date.now(), onNewConnection: this.#hasNoConnection });
+        this.#navigations.push({ request, timeMs: nowMs(), onNewConnection: this.#hasNoConnection });
         this.#inFlight.clear();
       } else this.#inFlight.add(request);
       this.#hasNoConnection = false;
@@ -101,8 +115,23 @@ export class Recorder {
       return last.timing !== undefined && last.request.response() !== null;
     });
     const last = this.#navigations.at(-1);
-    const problem = last && problemOf(last.request);
+    const problem = last && problemOf(last.request, this.#route);
     if (problem) throw new Error(problem);
+  }
+
+  /** The error of a page that lies on a host which the browser is kept from, or behind a redirect to another host. */
+  unreachable(): Error | undefined {
+    const { request } = this.#navigations.at(-1)!;
+    const problem = problemOf(request, this.#route);
+    return problem && problem !== request.failure()?.errorText ? new Error(problem) : undefined;
+  }
+
+  /** Notes the LCP and CLS of the page in view. They can change until it is left, so each call replaces the last. */
+  async noteVitals(): Promise<void> {
+    const last = this.#navigations.at(-1);
+    if (!last?.timing) return;
+    const vitals = await this.#page.evaluate(readVitals, last.vitals ? 0 : paintWaitMs).catch(() => undefined);
+    if (vitals?.origin === last.timing.origin) last.vitals = vitals;
   }
 
   /** Lets the page's requests finish, then has `close` drop its connections. A long poll never finishes. */
@@ -134,7 +163,7 @@ export class Recorder {
       const hasSession = origins.has(new URL(first.request.url()).origin);
       for (const { request } of chain) origins.add(new URL(request.url()).origin);
       const url = new URL(last.request.url());
-      const problem = problemOf(last.request);
+      const problem = problemOf(last.request, this.#route);
       // The browser's own error page fires a load event too.
       const timing = last.request.failure() ? undefined : last.timing;
       const wasSuperseded = last !== this.#navigations.at(-1) && /ABORTED/.test(problem ?? '');
@@ -146,6 +175,8 @@ export class Recorder {
         intended_resumed: first.onNewConnection ? hasSession : null,
         first_response_us: micros(timing?.responseStart),
         load_us: micros(timing?.loadEventStart),
+        lcp_us: micros(timing && last.vitals?.lcpMs),
+        cls: (timing && last.vitals?.cls) ?? null,
         error: wasSuperseded ? null : problem,
       };
     });

@@ -1,21 +1,31 @@
 import type { Page } from 'puppeteer-core';
+import type { RequestHeaders } from '../../model/config/probes.ts';
 import { messageOf } from '../../model/errors.ts';
+import type { RecordedRequest, RecordedStep } from '../../model/visit.ts';
 import type { JourneySecrets } from '../journeys/secrets.ts';
-import type { Walk } from '../journeys/walk.ts';
+import type { Walk } from '../journeys/visit.ts';
 import { actionsOn } from './actions.ts';
 import type { Engine } from './engine.ts';
+import { maskFields } from './in-page.ts';
 import { failedPage, type RecordedPage, Recorder } from './recorder.ts';
+import { RequestLog } from './requests.ts';
+import { StepLog } from './steps.ts';
 
 export interface VisitOptions {
   readonly target: string;
   readonly warm: boolean;
   readonly timeoutMs: number;
   readonly stepTimeoutMs: number;
+  readonly headers?: RequestHeaders;
+  /** False saves the wait for each page's first paint, and leaves LCP and CLS unknown. */
+  readonly vitals?: boolean;
 }
 
 export interface VisitOutcome {
   /** If the visit failed, the last one says why. Empty if the browser failed before the journey began. */
   readonly pages: readonly RecordedPage[];
+  readonly steps?: readonly RecordedStep[];
+  readonly requests?: readonly RecordedRequest[];
   /** A JPEG of the failure. */
   readonly screenshot?: Uint8Array;
   /** The browser may be stuck, or the journey still running. */
@@ -54,11 +64,8 @@ async function warmUp(page: Page, engine: Engine, target: string): Promise<void>
 }
 
 async function screenshotOf(page: Page, hideFields: boolean): Promise<Uint8Array> {
-  if (hideFields) {
-    const mask = (fields: Element[]): void =>
-      fields.forEach((field) => (field as HTMLElement).style.setProperty('color', 'transparent', 'important'));
-    await Promise.all(page.frames().map((frame) => frame.$$eval('input, textarea', mask)));
-  }
+  if (hideFields)
+    await Promise.all(page.frames().flatMap((frame) => (frame.url() === '' ? [] : frame.evaluate(maskFields))));
   return page.screenshot({ type: 'jpeg', quality: 70 });
 }
 
@@ -71,15 +78,32 @@ async function openTab({ browser }: Engine, { stepTimeoutMs }: VisitOptions): Pr
   return page;
 }
 
-/** A query may hold a token, or what was typed into a form. */
-function withoutSecrets(page: RecordedPage, secrets: JourneySecrets): RecordedPage {
-  const clean = (text: string | null): string | null =>
-    text &&
+/** Only the target gets them: a header may be a secret, and Puppeteer's own way would send it to every host. */
+async function addHeaders(page: Page, { target, headers = {} }: VisitOptions, secrets: JourneySecrets): Promise<void> {
+  const added = Object.entries(headers).map(([name, value]) => [
+    name.toLowerCase(),
+    typeof value === 'string' ? value : secrets.reveal(value.env).trim(),
+  ]);
+  if (added.length === 0) return;
+  await page.setRequestInterception(true);
+  page.on('request', (request) => {
+    const isOwn = URL.parse(request.url())?.origin === new URL(target).origin;
+    const overrides = isOwn ? { headers: { ...request.headers(), ...Object.fromEntries(added) } } : {};
+    // The page may have dropped the request meanwhile.
+    void request.continue(overrides).catch(() => {});
+  });
+}
+
+/** The record with its text made fit to store. A query may hold a token, or what was typed into a form. */
+function withoutSecrets<Row extends object>(row: Row, secrets: JourneySecrets): Row {
+  const clean = (text: string): string =>
     secrets
       .redact(text)
       .replace(/(https?:\/\/[^\s?#]*)[?#]\S*/g, '$1')
+      .replace(/^(\/[^\s?]*)\?\S*$/, '$1')
       .slice(0, 500);
-  return { ...page, url: clean(page.url), error: clean(page.error) };
+  const texts = Object.entries(row).filter(([key, value]) => ['url', 'error', 'subject'].includes(key) && value);
+  return { ...row, ...Object.fromEntries(texts.map(([key, value]) => [key, clean(value as string)])) };
 }
 
 export async function runVisit(
@@ -93,14 +117,18 @@ export async function runVisit(
   crash.promise.catch(() => {});
   const attempt = <T>(ms: number, work: Promise<T>): Promise<T | undefined> =>
     within(ms, work, crash.promise).catch(() => undefined);
-  const state: { recorder?: Recorder; doing?: string } = {};
+  const state: { recorder?: Recorder; requests?: RequestLog } = {};
+  const steps = new StepLog(async () => (options.vitals === false ? undefined : state.recorder?.noteVitals()));
 
   async function visit(page: Page): Promise<void> {
     page.on('error', onCrash);
     if (options.warm) await warmUp(page, engine, options.target);
-    const recorder = (state.recorder = new Recorder(page));
-    const actions = actionsOn(page, engine, recorder, { ...options, secret: (variable) => secrets.reveal(variable) });
-    await walk(actions, (doing) => (state.doing = doing));
+    await addHeaders(page, options, secrets);
+    const recorder = (state.recorder = new Recorder(page, engine.route));
+    const requests = (state.requests = new RequestLog(page, engine.route));
+    const secret = (variable: string): string => secrets.reveal(variable);
+    const actions = actionsOn(page, engine, recorder, { ...options, secret, missing: () => requests.missing() });
+    await walk(actions, (verb, subject, work) => steps.run(verb, subject, () => work().then(() => recorder.settle())));
     await recorder.settle();
     if (recorder.requested === 0) throw new Error('the journey loaded no page');
   }
@@ -114,10 +142,13 @@ export async function runVisit(
       (error: unknown) => ({ error }),
     );
     const pages = state.recorder?.pages() ?? [];
+    const failedStep = failure && steps.blame(failure.error);
+    const record = { steps: steps.steps(), requests: state.requests?.requests() ?? [] };
     const screenshot = failure && (await attempt(tidyUpMs, screenshotOf(page, secrets.used)));
     if (failure) {
       const cause = engine.browser.connected ? messageOf(failure.error) : 'the browser crashed';
-      const error = state.doing ? `${state.doing}: ${cause}` : cause;
+      const error =
+        failedStep && !walk.isModule ? `step ${failedStep} (${record.steps.at(-1)!.verb}): ${cause}` : cause;
       pages.push({ ...(pages.pop() ?? failedPage(error)), error });
     }
     const close = (): Promise<boolean> =>
@@ -126,7 +157,14 @@ export async function runVisit(
         .close()
         .then(() => true);
     const needsNewBrowser = failure?.error instanceof Stuck || !(await attempt(tidyUpMs, close()));
-    return { pages: pages.map((seen) => withoutSecrets(seen, secrets)), screenshot, needsNewBrowser };
+    const clean = <Row extends object>(rows: readonly Row[]): Row[] => rows.map((row) => withoutSecrets(row, secrets));
+    return {
+      pages: clean(pages),
+      steps: clean(record.steps),
+      requests: clean(record.requests),
+      screenshot,
+      needsNewBrowser,
+    };
   } finally {
     engine.browser.off('disconnected', onCrash);
   }

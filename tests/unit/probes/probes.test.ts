@@ -57,6 +57,11 @@ test('a journey saved by a Windows editor reads like a clean one', () => {
 
 for (const [step, message] of [
   ['click: #pay', /mine.yaml:3: .*starts with # in quotes/],
+  ['expect:\n      url: /\n      selector: #total', /mine.yaml:5: selector: YAML reads #total as a comment/],
+  ['expect:\n      selector: h1\n      text: Order #12', /mine.yaml:5: text: YAML reads #12 as a comment/],
+  ['click: form #pay', /mine.yaml:3: click: YAML reads #pay as a comment/],
+  ['expect: { url: /, text: }', /mine.yaml:3: text: has no value/],
+  ["expect: { url: '' }", /url: must not be empty/],
   ['clik: a', /mine.yaml:3: .*did you mean click/],
   ['type: { selector: a, text: 01234 }', /mine.yaml:3: .*text: must be text: put it in quotes/],
   ['type: { selector: a }', /either text or env/],
@@ -66,6 +71,11 @@ for (const [step, message] of [
   test(`the step "${step}" is refused`, () =>
     assert.throws(() => journeyOf(`steps:\n  - goto: /\n  - ${step}\n`), message));
 }
+
+test('a comment after a step is only a comment', () => {
+  const { steps } = journeyOf("steps:\n  - goto: / #home\n  - click: a # the link\n  - expect: '#b' #done\n") as any;
+  assert.deepEqual(steps, [{ goto: '/' }, { click: { selector: 'a' } }, { expect: { selector: '#b' } }]);
+});
 
 test('a secret is removed in each spelling that a browser gives it', () => {
   const secrets = new JourneySecrets({ A: 'a b&"c' });
