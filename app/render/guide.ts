@@ -27,10 +27,11 @@ export function guide(
   bundles: ReadonlyMap<string, Bundle>,
   notes: readonly string[],
 ): string {
-  const { config, image, tag } = request;
+  const { config, image, tag, namespace } = request;
+  const kubectl = `kubectl --namespace ${namespace}`;
   const tlsDir = collectorTlsDir(config.data_dir);
   const secret = (name: string, files: (readonly [string, string])[]): string =>
-    `kubectl create secret generic ${name}${files.map(([key, path]) => ` \\\n  ${shellWord(`--from-file=${key}=${path}`)}`).join('')}`;
+    `${kubectl} create secret generic ${name}${files.map(([key, path]) => ` \\\n  ${shellWord(`--from-file=${key}=${path}`)}`).join('')}`;
   const userFiles = kubernetes.workloads.flatMap(({ files }) => files);
   const below = (root: string): [string, string][] => [
     ...new Map(
@@ -41,7 +42,7 @@ export function guide(
   ];
   const lab = (file: string): string => `${tlsDir}/ecdsa-p256/${file}`;
   const secrets = [
-    `kubectl create secret generic ${expected.secret} --from-env-file=compose/.env`,
+    `${kubectl} create secret generic ${expected.secret} --from-env-file=compose/.env`,
     ...[...bundles].map(([name, { chainFile, keyFile }]) => {
       const root = request.roots.get(name);
       return secret(certificateSecret(name), [
@@ -87,10 +88,13 @@ With Kubernetes, once both images are where the cluster can pull them:
 docker build -t ${image}:${tag} docker
 docker build -t ${image}-probe:${tag} -f docker/probe.Dockerfile docker
 ${secrets.join('\n')}
-kubectl apply -f kubernetes/
-kubectl apply -f kubernetes/probes/   # or each file in a cluster of its region
-kubectl exec ${hosts.web}-0 -- firstflight verdict
+${kubectl} apply -f kubernetes/
+${kubectl} apply -f kubernetes/probes/   # or each file in a cluster of its region
+${kubectl} exec ${hosts.web}-0 -- firstflight verdict
 \`\`\`
+
+\`controllers/\` has an analysis for Argo Rollouts and hooks for Flagger. They call the web pod in the namespace ${namespace}:
+for another, render again with \`--namespace\`.
 ${networks.length > 0 ? `\nThe web pod also needs a PersistentVolumeClaim named \`${expected.networks}\` that holds ${networks.join(', ')}.\n` : ''}
 ## systemd
 

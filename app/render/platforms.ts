@@ -1,10 +1,12 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { basename, dirname, extname, join } from 'node:path';
 import type { Bundle } from '../../certs/read.ts';
 import { composeFiles } from '../../infra/deploy/compose.ts';
+import { controllerFiles, webServiceHost } from '../../infra/deploy/controllers.ts';
 import { kubernetesFiles, mountRoots } from '../../infra/deploy/kubernetes.ts';
 import { type Files, hosts, type ContainerPlan, ports, type ContainerWorkload } from '../../infra/deploy/plan.ts';
-import { dnsLabel, planFor, type Request } from './workloads.ts';
+import { dnsLabel, planFor, type Request, webTokenVariable } from './workloads.ts';
 
 export interface Deployment {
   readonly plan: ContainerPlan;
@@ -24,6 +26,7 @@ export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle
   const plan = planFor(request, {
     hostFor: () => 'host.docker.internal',
     armsHost: hosts.edge,
+    hasIpv6: isIPv6(config.edge.listen.host),
     collectorTls: { chain: tls('fullchain.pem'), key: tls('privkey.pem'), root: tls('root.pem') },
     place: (_, path) => path,
   });
@@ -54,10 +57,12 @@ export function forKubernetes(request: Request): Deployment {
     chain: secret(name, 'tls.crt'),
     key: secret(name, 'tls.key'),
   });
-  const names = Object.keys(request.config.certificates);
+  const { config, namespace } = request;
+  const names = Object.keys(config.certificates);
   const plan = planFor(request, {
     hostFor: (what) => what,
     armsHost: `${hosts.edge}-arms`,
+    webHosts: [webServiceHost(namespace)],
     certificates: Object.fromEntries(names.map((name) => [name, pair(certificateSecret(name))])),
     collectorTls: { ...pair(collectorSecret), root: secret(collectorSecret, 'ca.crt') },
     place(key, path) {
@@ -67,5 +72,9 @@ export function forKubernetes(request: Request): Deployment {
       return `${mountRoots.files}/${key}${extname(path)}`;
     },
   });
-  return { plan, files: kubernetesFiles(plan) };
+  const files = {
+    ...kubernetesFiles({ ...plan, proxyProtocol: config.edge.proxy_protocol }),
+    ...controllerFiles({ namespace, tokenKey: webTokenVariable(config) }),
+  };
+  return { plan, files };
 }

@@ -39,6 +39,8 @@ import { dnsLabel, isLoopbackUrl, type Request, type Tree } from './workloads.ts
 export interface RenderOptions {
   readonly region?: readonly string[];
   readonly image: string;
+  /** Left out, `default`. */
+  readonly namespace?: string;
   readonly upstream?: string;
   readonly force?: boolean;
 }
@@ -79,6 +81,7 @@ export async function render(
     written,
     regions,
     image: options.image,
+    namespace: options.namespace ?? 'default',
     tag: manifest.version,
     upstream: options.upstream,
     roots: rootFiles(config, bundles),
@@ -109,6 +112,7 @@ export async function render(
       node: /\/firstflight\/node-[\d.]+\/bin\/node$/.test(process.execPath) ? undefined : process.execPath,
       collectorFlag,
       configFile: config.file,
+      dataDir: config.data_dir,
       dir,
       stopSeconds,
     }),
@@ -183,6 +187,8 @@ function notesOf({ config, upstream }: Request, bundles: ReadonlyMap<string, Bun
       `${moved('edge.upstream', 'site')} Or pass --upstream.`,
     isLoopbackUrl(config.store.url) && moved('store.url', 'clickhouse'),
     isLoopbackUrl(config.collector.forward?.url) && moved('collector.forward.url', 'otlp'),
+    config.edge.proxy_protocol &&
+      "edge.proxy_protocol is on. The Kubernetes Service asks AWS's balancer for the header; another cloud needs its own annotation.",
     isLoopback(config.edge.listen.host) &&
       "edge.listen is a loopback address. Compose publishes the edge there through Docker's proxy, so all clients have one address and one arm.",
     ...[...bundles].map(

@@ -26,6 +26,8 @@ export interface Request {
   readonly regions: readonly string[];
   readonly image: string;
   readonly tag: string;
+  /** Kubernetes' namespace for the manifests. */
+  readonly namespace: string;
   readonly upstream: string | undefined;
   /** The file with a private authority's root, by certificate. */
   readonly roots: ReadonlyMap<string, string>;
@@ -36,6 +38,10 @@ export interface Platform {
   /** Stands in for a loopback address in a URL, which in a container would be the container itself. */
   hostFor(what: 'site' | 'clickhouse' | 'otlp'): string;
   readonly armsHost: string;
+  /** The edge's container is reached over IPv6 too. */
+  readonly hasIpv6?: boolean;
+  /** Names under which others call the web app, for a config that lists `web.hosts`. */
+  readonly webHosts?: readonly string[];
   /** Replaces the config's certificates. */
   readonly certificates?: Tree;
   readonly collectorTls: { readonly chain: string; readonly key: string; readonly root: string };
@@ -48,6 +54,8 @@ export const dnsLabel = (name: string): string =>
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, '-')
     .replace(/-$/, '');
+
+export const webTokenVariable = ({ web }: Config): string => web.token_env ?? 'FIRSTFLIGHT_WEB_TOKEN';
 
 const isTree = (value: unknown): value is Tree => typeof value === 'object' && value !== null;
 
@@ -111,7 +119,7 @@ function commonConfig({ config, written, upstream }: Request, platform: Platform
   return merged(without(written, ...local, ...(platform.certificates ? ['certificates'] : [])), {
     data_dir: `${inContainer.volume}/data`,
     edge: {
-      listen: `0.0.0.0:${ports.edge}`,
+      listen: `${platform.hasIpv6 ? '[::]' : '0.0.0.0'}:${ports.edge}`,
       upstream: upstream ?? reachable(config.edge.upstream, platform.hostFor('site')),
     },
     ...(platform.certificates && { certificates: platform.certificates }),
@@ -132,6 +140,7 @@ export function planFor(request: Request, platform: Platform): ContainerPlan {
   const token_env = config.collector.token_env ?? collectorVariables.token;
   const { chain, key, root } = platform.collectorTls;
   const hasOwnLogins = config.store.url === undefined || Boolean(config.store.ingest && config.store.reader);
+  const webHosts = config.web.hosts.length > 0 && { hosts: [...config.web.hosts, ...(platform.webHosts ?? [])] };
   const adminPassword = hasOwnLogins ? ['store.password_env'] : [];
 
   /** `unused` are keys that the schema demands, but whose files and secrets this role never reads. */
@@ -223,7 +232,7 @@ export function planFor(request: Request, platform: Platform): ContainerPlan {
         'web',
         'store,web',
         ['secret_env', 'collector', 'probes'],
-        { web: { listen: `0.0.0.0:${ports.web}`, token_env: config.web.token_env ?? 'FIRSTFLIGHT_WEB_TOKEN' } },
+        { web: { listen: `0.0.0.0:${ports.web}`, token_env: webTokenVariable(config), ...webHosts } },
         ['edge', 'certificates', 'store.ingest'],
       ),
       ...regions.map(probe),

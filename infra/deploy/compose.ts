@@ -1,3 +1,4 @@
+import { isIPv6 } from 'node:net';
 import { type Address, formatAddress } from '../../model/address.ts';
 import {
   type Files,
@@ -32,10 +33,16 @@ const readOnly = (source: string, target: string): object => ({
 });
 const ulimits = { nofile: { soft: 262_144, hard: 262_144 } };
 
+/** To Envoy `[::]` is every address of both families, and to Docker only those of IPv6. */
+function publish(at: Address, port: number): string[] {
+  const each = at.host === '::' ? ['0.0.0.0', '::'] : [at.host];
+  return each.map((host) => `${formatAddress({ ...at, host })}:${port}`);
+}
+
 export function composeFiles(plan: ContainerPlan, settings: ComposeSettings): Files {
   const published: Partial<Record<ContainerWorkload['role'], string[]>> = {
-    edge: [`${formatAddress(settings.edge)}:${ports.edge}`],
-    web: [`${formatAddress(settings.web)}:${ports.web}`],
+    edge: publish(settings.edge, ports.edge),
+    web: publish(settings.web, ports.web),
   };
   const service = (workload: ContainerWorkload): object => ({
     image: workload.image,
@@ -77,8 +84,10 @@ export function composeFiles(plan: ContainerPlan, settings: ComposeSettings): Fi
   };
   const services = { ...Object.fromEntries(plan.workloads.map((one) => [one.name, service(one)])), ...clickhouse };
   const volumes = Object.fromEntries(Object.keys(services).map((name) => [name, {}]));
+  // Into a network without IPv6, Docker carries IPv6 visitors through its own proxy, and they all have one address.
+  const networks = isIPv6(settings.edge.host) ? { default: { enable_ipv6: true } } : undefined;
   return {
-    'compose/compose.yaml': yamlText({ services, volumes }),
+    'compose/compose.yaml': yamlText({ services, volumes, networks }),
     ...Object.fromEntries(plan.workloads.map(({ name, config }) => [`compose/${name}.yaml`, config])),
   };
 }

@@ -12,6 +12,11 @@ import {
   yamlText,
 } from './plan.ts';
 
+export interface KubernetesPlan extends ContainerPlan {
+  /** The edge expects a PROXY header on each connection. */
+  readonly proxyProtocol: boolean;
+}
+
 /** What the team creates. No manifest holds their content. */
 export const expected = { secret: 'firstflight', files: 'firstflight-files', networks: 'firstflight-networks' };
 
@@ -27,13 +32,13 @@ const labelsOf = (name: string): Record<string, string> => ({
   'app.kubernetes.io/part-of': 'firstflight',
 });
 
-function resource(apiVersion: string, kind: string, name: string, body: object): object {
-  return { apiVersion, kind, metadata: { name, labels: labelsOf(name) }, ...body };
+function resource(apiVersion: string, kind: string, name: string, body: object, annotations?: object): object {
+  return { apiVersion, kind, metadata: { name, labels: labelsOf(name), annotations }, ...body };
 }
 
-function service(name: string, selects: string, numbers: readonly number[], more: object = {}): object {
+function service(name: string, selects: string, numbers: readonly number[]): object {
   const list = numbers.map((port) => ({ name: `tcp-${port}`, port }));
-  return resource('v1', 'Service', name, { spec: { selector: labelsOf(selects), ports: list, ...more } });
+  return resource('v1', 'Service', name, { spec: { selector: labelsOf(selects), ports: list } });
 }
 
 const fromSecret = (name: string): object => ({
@@ -154,19 +159,21 @@ function mountsOf(files: readonly UserFile[]): Mount[] {
   ];
 }
 
+/** How long a balancer may go on sending to a pod that is told to end. AWS's takes 30 s to drop one. */
+const balancerLagSeconds = 45;
+
 const sized = (cpu: string, memory: string, limit: string): object => ({
   resources: { requests: { cpu, memory }, limits: { memory: limit } },
 });
 
-function containerOf({ role }: ContainerWorkload, plan: ContainerPlan): object {
+function containerOf({ role }: ContainerWorkload, plan: KubernetesPlan): object {
   switch (role) {
     case 'edge':
       return {
         resources: { requests: { cpu: '1', memory: '1Gi' } },
         // A probe port, so that these connections are not recorded as visitors.
         readinessProbe: { tcpSocket: { port: plan.armPorts[0] }, periodSeconds: 10 },
-        // Load balancers go on sending for some seconds after a pod is told to end.
-        lifecycle: { preStop: { exec: { command: ['sleep', '10'] } } },
+        lifecycle: { preStop: { exec: { command: ['sleep', String(balancerLagSeconds)] } } },
       };
     case 'collector':
       return { ...sized('100m', '256Mi', '1536Mi'), readinessProbe: { tcpSocket: { port: ports.collector } } };
@@ -178,16 +185,29 @@ function containerOf({ role }: ContainerWorkload, plan: ContainerPlan): object {
   }
 }
 
-function besides({ role, name }: ContainerWorkload, plan: ContainerPlan): object[] {
+/** The edge's way in. The split needs each visitor's address: from the packets, or from a PROXY header. */
+function balancer(name: string, { proxyProtocol }: KubernetesPlan): object {
+  const aws = 'service.beta.kubernetes.io/aws-load-balancer';
+  // Other clouds ignore these. Without them, AWS's balancer is internal and sends no header.
+  const annotations = {
+    [`${aws}-scheme`]: 'internet-facing',
+    ...(proxyProtocol && { [`${aws}-proxy-protocol`]: '*' }),
+  };
+  const spec = {
+    type: 'LoadBalancer',
+    // `Cluster` replaces the packets' address. `Local` has a health check port, which cannot read a PROXY header.
+    externalTrafficPolicy: proxyProtocol ? 'Cluster' : 'Local',
+    selector: labelsOf(name),
+    ports: [{ name: 'https', port: 443, targetPort: ports.edge }],
+  };
+  return resource('v1', 'Service', name, { spec }, annotations);
+}
+
+function besides({ role, name }: ContainerWorkload, plan: KubernetesPlan): object[] {
   if (role === 'probe') return [];
   if (role !== 'edge') return [service(name, name, [ports[role]])];
   return [
-    // With the default policy, nodes replace the visitor's address, which the split depends on.
-    service(name, name, [], {
-      type: 'LoadBalancer',
-      externalTrafficPolicy: 'Local',
-      ports: [{ name: 'https', port: 443, targetPort: ports.edge }],
-    }),
+    balancer(name, plan),
     service(`${name}-arms`, name, plan.armPorts),
     resource('policy/v1', 'PodDisruptionBudget', name, {
       spec: { maxUnavailable: 1, selector: { matchLabels: labelsOf(name) } },
@@ -195,13 +215,13 @@ function besides({ role, name }: ContainerWorkload, plan: ContainerPlan): object
   ];
 }
 
-function manifestOf(workload: ContainerWorkload, plan: ContainerPlan): string {
+function manifestOf(workload: ContainerWorkload, plan: KubernetesPlan): string {
   const { name, role, image, args, variables } = workload;
   const set = statefulSet({
     name,
     replicas: role === 'edge' ? 2 : 1,
     uid: inContainer.uid,
-    stopSeconds: plan.stopSeconds,
+    stopSeconds: plan.stopSeconds + (role === 'edge' ? balancerLagSeconds : 0),
     config: { [basename(inContainer.config)]: workload.config },
     container: { image, args, env: variables.map(fromSecret), ...containerOf(workload, plan) },
     mounts: [
@@ -238,7 +258,7 @@ function clickhouseManifest({ usersXml, variables }: NonNullable<ContainerPlan['
 }
 
 /** Each region's probe is a file of its own, to be applied to a cluster in that region. */
-export function kubernetesFiles(plan: ContainerPlan): Files {
+export function kubernetesFiles(plan: KubernetesPlan): Files {
   const files: Files = plan.clickhouse ? { 'kubernetes/clickhouse.yaml': clickhouseManifest(plan.clickhouse) } : {};
   for (const workload of plan.workloads) {
     const path =

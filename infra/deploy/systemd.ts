@@ -6,6 +6,7 @@ export interface UnitSettings {
   /** Left out where the launcher installed it, and would do so again. */
   readonly node: string | undefined;
   readonly configFile: string;
+  readonly dataDir: string;
   /** The rendered folder. */
   readonly dir: string;
   readonly stopSeconds: number;
@@ -20,7 +21,7 @@ const command = (...words: string[]): string =>
   words.map((word) => (/^[\w./=-]+$/.test(word) ? word : quoted(word).replaceAll('$', () => '$$'))).join(' ');
 
 function unit(
-  { user, stopSeconds }: UnitSettings,
+  { user, stopSeconds, dataDir }: UnitSettings,
   description: string,
   service: readonly string[],
   after = '',
@@ -39,6 +40,8 @@ RestartSec=2
 TimeoutStopSec=${stopSeconds}
 NoNewPrivileges=yes
 ProtectSystem=full
+# That makes /etc and /usr read-only, and the data folder may lie beside a config there.
+ReadWritePaths=${quoted(`-${dataDir}`)}
 ProtectKernelTunables=yes
 ProtectKernelModules=yes
 UMask=0077

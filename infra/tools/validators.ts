@@ -24,4 +24,19 @@ export const kubernetesValidate = cachedTool({
   },
 });
 
+const apiServerPackages = ['kubernetes-server=1.34.3', 'etcd=3.4.16'];
+
+/** Kubernetes' API server, with `etcd` beside it. Only a long test needs them. */
+export const kubeApiServer = cachedTool({
+  name: 'kube-apiserver',
+  setting: 'FIRSTFLIGHT_KUBE_APISERVER',
+  file: 'env/bin/kube-apiserver',
+  key: () => apiServerPackages.map((name) => name.split('=')[1]).join('-'),
+  obstacle: async (toolbox) => (toolbox.which('micromamba') ? undefined : 'It is installed with micromamba.'),
+  async make(dir, toolbox) {
+    const args = ['create', '-y', '-q', '-p', `${dir}/env`, '-c', 'conda-forge', ...apiServerPackages];
+    await run('micromamba', args, { env: toolbox.env, timeoutMs: installTimeoutMs });
+  },
+});
+
 export const validators = [dockerCompose, systemdAnalyze, logrotate, kubernetesValidate];

@@ -7,6 +7,9 @@ const region = parsedAs('a name such as eu-west', (text) => name.safeParse(text)
 const image = parsedAs('an image name without a tag, such as registry.example.com/firstflight', (text) =>
   /^([\w.-]+:\d+\/)?[a-z0-9][a-z0-9._/-]*$/.test(text) ? text : undefined,
 );
+const namespace = parsedAs('up to 63 lower-case letters, digits and dashes', (text) =>
+  /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(text) ? text : undefined,
+);
 const origin = parsedAs('an http:// or https:// URL with no path', (text) => {
   const url = URL.parse(httpUrl.safeParse(text).data ?? '');
   return url && url.href === `${url.origin}/` ? url.origin : undefined;
@@ -19,6 +22,7 @@ const folders = [
   ['docker/', 'Dockerfiles and their build context'],
   ['compose/', 'everything on one Docker host'],
   ['kubernetes/', 'edge, collector, web, and a probe for each region'],
+  ['controllers/', 'how Argo Rollouts and Flagger ask for the verdict'],
   ['systemd/', 'units for this machine'],
 ];
 
@@ -36,6 +40,7 @@ export default ((program, cli) => {
       (text, earlier: string[] = []) => [...new Set([...earlier, ...text.split(',').map(region)])],
     )
     .option('--image <name>', 'the name of the image; the probe image adds -probe', image, 'firstflight')
+    .option('--namespace <name>', 'where the Kubernetes manifests will be applied', namespace, 'default')
     .option('--upstream <url>', "the site as containers reach it (default: the config's)", origin)
     .option('--force', 'replace files that render did not write')
     .option('--json', 'print the result as JSON')

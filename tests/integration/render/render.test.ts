@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { validate } from 'dockerfile-utils';
-import { parseAllDocuments } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { render } from '../../../app/render/render.ts';
 import { run } from '../../../infra/process/child.ts';
 import { collector, envoy } from '../../../infra/tools/catalog.ts';
@@ -11,6 +11,7 @@ import type { Tool } from '../../../infra/tools/toolbox.ts';
 import { dockerCompose, kubernetesValidate, logrotate, systemdAnalyze } from '../../../infra/tools/validators.ts';
 import { loadConfig, parseConfig, parsePartialConfig } from '../../../model/config/index.ts';
 import { scratchDir } from '../../support/basics.ts';
+import { documented } from '../../support/rollout.ts';
 import { labFolder } from '../../support/stack.ts';
 import { toolbox } from '../../support/tools.ts';
 
@@ -23,7 +24,7 @@ async function rendered(overrides: object) {
   const config = loadConfig((await labFolder(overrides, home)).configFile);
   const dir = join(home, 'deploy');
   const again = (options: object = {}) =>
-    render({ env, toolbox }, config, dir, { region: regions, image: 'firstflight', ...options });
+    render({ env, toolbox }, config, dir, { region: regions, image: 'firstflight', namespace: 'shop', ...options });
   const result = await again();
   const path = (name: string) => join(dir, name);
   const read = (name: string) => readFileSync(path(name), 'utf8');
@@ -45,7 +46,13 @@ async function accepts(tool: Tool | string, args: string[], more: object = {}) {
 
 const plain = await rendered({});
 const full = await rendered({
-  edge: { listen: '[::]:443', upstream: 'https://app.internal', upstream_ca: 'roots.pem', module: false },
+  edge: {
+    listen: '[::]:443',
+    upstream: 'https://app.internal',
+    upstream_ca: 'roots.pem',
+    module: false,
+    proxy_protocol: true,
+  },
   store: {
     url: 'https://clickhouse.internal:8443',
     user: 'ff',
@@ -53,7 +60,7 @@ const full = await rendered({
     ca: 'roots.pem',
     cluster: 'main',
   },
-  web: { token_env: 'WEB_TOKEN' },
+  web: { token_env: 'WEB_TOKEN', hosts: ['ff.example.com'] },
   networks: { labels: 'labels.csv' },
   probes: { trust: 'roots.pem' },
   rollout: { webhook: { url: 'https://hooks.example.com/hunter2-hook' } },
@@ -93,8 +100,8 @@ for (const [name, { path, read, files, variables, manifests, resources }] of Obj
     );
     for (const { metadata, spec } of pods) {
       const { data } = resources.find((one) => one.kind === 'ConfigMap' && one.metadata.name === metadata.name);
-      const parse = metadata.name.includes('probe') ? parsePartialConfig : parseConfig;
-      const config = parse(data['firstflight.yaml'], '/etc/firstflight/config/firstflight.yaml');
+      const parseOwn = metadata.name.includes('probe') ? parsePartialConfig : parseConfig;
+      const config = parseOwn(data['firstflight.yaml'], '/etc/firstflight/config/firstflight.yaml');
       const [{ volumeMounts, env: given }] = spec.template.spec.containers;
       const isEdge = metadata.name.endsWith('edge');
       const needed = JSON.stringify({ ...config, ...(!isEdge && { edge: null, certificates: null }) });
@@ -109,12 +116,55 @@ for (const [name, { path, read, files, variables, manifests, resources }] of Obj
     }
   });
 
+  test(`${name}: Argo Rollouts and Flagger reach the web pod from their own namespaces, with its token`, () => {
+    const web = (kind: string) => resources.find((one) => one.kind === kind && one.metadata.name === 'firstflight-web');
+    const config = parseConfig(web('ConfigMap').data['firstflight.yaml'], '/firstflight.yaml');
+    const { args, metrics } = parse(read('controllers/argo-rollouts.yaml')).spec;
+    const [{ env: given }] = web('StatefulSet').spec.template.spec.containers;
+    assert.deepEqual(args[0].valueFrom, given.find((one) => one.name === config.web.token_env).valueFrom);
+    const hooks = parse(read('controllers/flagger.yaml')).analysis.webhooks;
+    for (const { url } of [metrics[0].provider.web, ...hooks]) {
+      const { host, hostname } = new URL(url);
+      assert.equal(host, `firstflight-web.shop.svc:${web('Service').spec.ports[0].port}`);
+      assert.ok(config.web.hosts.length === 0 || config.web.hosts.includes(hostname));
+    }
+  });
+
   test(`${name}: no file holds a secret`, () => {
     const written = files.filter((file) => !/^(docker\/source|envoy\/(state|module))/.test(file));
     for (const file of written) assert.doesNotMatch(read(file), /hunter2|PRIVATE KEY|inline_bytes/, file);
     assert.ok(!resources.some(({ kind }) => kind === 'Secret'));
   });
 }
+
+test('the examples in docs/rollout.md are what render writes', () => {
+  for (const [file, marker] of [
+    ['argo-rollouts', 'kind: AnalysisTemplate'],
+    ['flagger', 'confirm-promotion'],
+  ]) {
+    assert.deepEqual(parse(documented(marker)), parse(plain.read(`controllers/${file}.yaml`)));
+  }
+});
+
+test("each visitor's address reaches the edge: over both families in Compose, and by PROXY header on AWS", () => {
+  const { services, networks } = parse(full.read('compose/compose.yaml'));
+  assert.deepEqual(services['firstflight-edge'].ports, ['0.0.0.0:443:8443', '[::]:443:8443']);
+  assert.equal(networks.default.enable_ipv6, true);
+  assert.equal(parse(full.read('compose/firstflight-edge.yaml')).edge.listen, '[::]:8443');
+  const ways = [plain, full].map(({ resources }) => {
+    const { metadata, spec } = resources.find((one) => one.spec?.type === 'LoadBalancer');
+    return [spec.externalTrafficPolicy, ...Object.values(metadata.annotations)];
+  });
+  assert.deepEqual(ways, [
+    ['Local', 'internet-facing'],
+    ['Cluster', 'internet-facing', '*'],
+  ]);
+});
+
+test('the units may write the data folder, wherever it is', () => {
+  const folder = join(dirname(plain.dir), '.firstflight');
+  assert.ok(plain.read('systemd/firstflight.service').includes(`\nReadWritePaths="-${folder}"\n`));
+});
 
 test('systemd accepts the units', async () => {
   const units = plain.files.filter((name) => name.startsWith('systemd/')).map(plain.path);
