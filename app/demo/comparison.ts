@@ -18,24 +18,15 @@ export function readComparison(store: Store): Promise<ComparisonRow[]> {
 }
 
 const milliseconds = (us: number | null): string | null => (us === null ? null : (us / 1000).toFixed(2));
-const titles = { probe: 'Real browsers, on emulated networks where one is named', visitor: 'Simulated visitors' };
 
-export function formatComparison(rows: readonly ComparisonRow[]): string {
-  const tables = [...Map.groupBy(rows, ({ source }) => source)].map(([source, group]) => {
-    const cells = group.map((row) => [
-      row.client,
-      row.network,
-      row.arm,
-      row.full,
-      milliseconds(row.p50_us),
-      milliseconds(row.p95_us),
-      row.resumed,
-    ]);
-    return `${titles[source]}:\n${formatTable(['client', 'network', 'arm', 'full', 'p50 ms', 'p95 ms', 'resumed'], cells)}`;
-  });
+/** The simulated visitors' rows. The browsers have a table of their own. */
+export function formatCrowd(rows: readonly ComparisonRow[]): string {
+  const cells = rows
+    .filter(({ source }) => source === 'visitor')
+    .map((row) => [row.client, row.arm, row.full, milliseconds(row.p50_us), milliseconds(row.p95_us), row.resumed]);
   return [
-    'Time of full handshakes at the edge, from ClickHouse. Control serves RSA; treatment prefers ECDSA.',
-    ...tables,
+    'Simulated visitors on loopback: the time of full handshakes at the edge, from ClickHouse',
+    formatTable(['client', 'arm', 'full', 'p50 ms', 'p95 ms', 'resumed'], cells),
     'These are plain quantiles, and with few handshakes p95 is close to the slowest. The verdict has intervals.',
-  ].join('\n\n');
+  ].join('\n');
 }

@@ -11,8 +11,11 @@ import { installRoles, startStack } from '../up.ts';
 import { connectStore } from '../../store/connect.ts';
 import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import { formatDecision } from '../../experiment/verdict/format.ts';
-import { browse, demoTools } from './browse.ts';
-import { formatComparison, readComparison } from './comparison.ts';
+import { certutil, chromium } from '../../infra/tools/catalog.ts';
+import { linkTool } from '../../infra/tools/links.ts';
+import { formatCompared } from '../../probes/compare/report.ts';
+import { compareArms } from '../compare/run.ts';
+import { formatCrowd, readComparison } from './comparison.ts';
 import { type DemoLab, prepareLab } from './lab.ts';
 import { plainCrowd, type Scenario, scenarios } from './scenarios.ts';
 
@@ -22,6 +25,10 @@ export interface DemoOptions {
   readonly keep?: boolean;
   readonly json?: boolean;
 }
+
+const demoTools = [chromium, certutil, linkTool];
+/** On 3G a pair takes about four seconds, and an interval needs ten. */
+const goal = { precisionMs: 1, maxTimeMs: 70_000 };
 
 /** Gives whether everything went as it should. */
 export async function runDemo(cli: Cli, options: DemoOptions): Promise<boolean> {
@@ -62,8 +69,9 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
     progress: (message: string) => cli.progress(message),
   };
   // One after the other: the crowd's load would show in the browsers' times.
-  const browsed = options.scenario ? undefined : await browse(scene);
+  const browsed = options.scenario ? undefined : await compareArms({ config, ...goal, signal }, scene);
   signal.throwIfAborted();
+  if (browsed && !browsed.stored) throw new CheckError(browsed.warnings.join('\n'));
   const roots = { rsa: chains.rsa.chain.rootPem, ecdsa: chains.ecdsa.chain.rootPem };
   const played = await scenario.play({ ...scene, edge: config.edge.listen, roots });
   await untilClassified(admin, signal);
@@ -72,12 +80,12 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
   const verdict = await computeVerdict(admin, config);
   const report = join(options.dir, 'report.html');
   await writeReport({ config, env: cli.env, admin }, report);
-  const ok = played.ok && !browsed?.failed;
+  const ok = played.ok && !browsed?.failed_visits;
   const browsers = browsed && {
     visits: browsed.visits,
     pages: browsed.pages,
-    failed: browsed.failed,
-    regions: browsed.regions,
+    failed: browsed.failed_visits,
+    regions: [config.probes.region],
   };
   const summary = [
     ...(browsers
@@ -85,12 +93,19 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
       : []),
     ...played.summary,
   ];
-  const next = ['verdict', 'query', 'sql "SELECT arm, cert_key, count() FROM handshakes GROUP BY ALL"', 'up'];
+  const next = [
+    'compare --browser chromium,firefox --journey shopping-cart',
+    'verdict',
+    'query',
+    'sql "SELECT arm, cert_key, count() FROM handshakes GROUP BY ALL"',
+    'up',
+  ];
   const result = {
     ok,
     scenario: options.scenario ?? null,
     config: config.file,
     report,
+    cells: browsed?.cells,
     browsers,
     summary,
     handshakes,
@@ -99,7 +114,8 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
   cli.result(options, result, () =>
     [
       '',
-      formatComparison(handshakes),
+      ...(browsed ? [formatCompared(browsed.cells, goal), ''] : []),
+      formatCrowd(handshakes),
       '',
       formatDecision(verdict),
       '',

@@ -135,13 +135,7 @@ export interface NetworkOptions extends CommonOptions, Choices {
 
 export function overNetworks(cli: Cli, options: NetworkOptions): Promise<void> {
   const config = cli.partialConfig();
-  // Commas also part the settings of one network.
-  const names = options.network?.flatMap((text) => (text.includes('=') ? [text] : text.split(','))) ?? [
-    'fibre',
-    'lte',
-    '3g',
-    '2g',
-  ];
+  const names = options.network ?? ['fibre', 'lte', '3g', '2g'];
   const profiles = [...new Set(names)].map((name) => resolveNetwork(name.trim(), config.probes.networks));
   const handshakes = handshakesOf(options, 200);
   return conduct(cli, options, async (lab) => {

@@ -6,6 +6,7 @@ import {
   rate,
   serverOption,
   several,
+  severalNetworks,
   shareOption,
   upTo,
   withChoices,
@@ -74,7 +75,7 @@ export default ((program, cli) => {
     .option(
       '--network <names>',
       'networks, or settings such as rtt=300ms,rate=50kbit (default: fibre,lte,3g,2g)',
-      (text, earlier: string[] = []) => [...earlier, text],
+      severalNetworks,
     )
     .option('--handshakes <n>', 'for each key on each network (default: 200, or 40 with --quick)', handshakes)
     .option('--slowdown <n>', 'how many times slower than this machine the slow client is', slowdown, 10)

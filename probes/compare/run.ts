@@ -1,0 +1,116 @@
+// Compares the arms in each browser, on each network and device.
+import { setMaxListeners } from 'node:events';
+import { availableParallelism } from 'node:os';
+import type { Plan } from '../agent/plan.ts';
+import { type ProbeContext, Prober, type VisitResult } from '../agent/prober.ts';
+import type { DeviceProfile } from '../link/device.ts';
+import type { NetworkProfile } from '../link/profiles.ts';
+import { cellLabel, CellRun, type ComparedCell, type Goal } from './cell.ts';
+import { precisionOf } from './tally.ts';
+import { Turns } from './turns.ts';
+
+export interface ComparisonPlan extends Goal {
+  /** Gives the site, the arms, the journeys and the browsers. Its own network and device are not used. */
+  readonly plan: Plan;
+  /** Undefined stands for the real one. */
+  readonly networks: readonly (NetworkProfile | undefined)[];
+  readonly devices: readonly (DeviceProfile | undefined)[];
+  /** No two cells ever visit at the same time. */
+  readonly serial?: boolean | undefined;
+}
+
+export interface ComparisonContext extends ProbeContext {
+  onVisit(visit: VisitResult, plan: Plan): void;
+}
+
+export interface BrowserComparison {
+  readonly cells: readonly ComparedCell[];
+  /** All that were made, in every arm, and the pages that they loaded. */
+  readonly visits: number;
+  readonly failed_visits: number;
+  readonly pages: number;
+  readonly warnings: readonly string[];
+}
+
+const progressEveryMs = 10_000;
+const bytesPerBrowser = 600e6;
+const mostOpenCells = 12;
+
+function plansOf({ plan, networks, devices }: ComparisonPlan): Plan[] {
+  return [...new Set(plan.settings.browsers)].flatMap((browser) => {
+    const settings = { ...plan.settings, browsers: [browser] };
+    return devices.flatMap((device) =>
+      networks.map((network) => ({ ...plan, settings, network, device, isComparison: true })),
+    );
+  });
+}
+
+/** How many cells have their browsers open at once. Further ones wait until all of those have stopped. */
+function batchSize({ plan, networks }: ComparisonPlan): number {
+  const browsersPerCell = networks.includes(undefined) ? plan.entrances.length : 1;
+  const fitting = Math.floor(process.availableMemory() / (bytesPerBrowser * browsersPerCell));
+  return Math.min(mostOpenCells, Math.max(1, fitting));
+}
+
+function progressOf(cell: CellRun): string {
+  const results = cell.results();
+  const precisionMs = Math.max(...results.map(({ tls }) => precisionOf(tls)));
+  const pairs = Math.min(...results.map((result) => result.pairs));
+  return `${cellLabel(cell.place)} ${pairs}${Number.isFinite(precisionMs) ? ` (±${precisionMs.toFixed(1)} ms)` : ''}`;
+}
+
+/** When the signal aborts, gives the table as it stands: its intervals hold whenever one stops. */
+export async function runComparison(
+  comparison: ComparisonPlan,
+  context: ComparisonContext,
+): Promise<BrowserComparison> {
+  const { signal } = context;
+  const counts = { visits: 0, failed_visits: 0, pages: 0 };
+  const onVisit = (visit: VisitResult, plan: Plan): void => {
+    counts.visits++;
+    counts.failed_visits += Number(visit.error !== undefined);
+    counts.pages += visit.pages.length;
+    context.onVisit(visit, plan);
+  };
+  setMaxListeners(0, signal);
+  const warnings = new Set<string>();
+  const warn = (message: string): void => {
+    if (!warnings.has(message)) context.progress(message);
+    warnings.add(message);
+  };
+  const turns = new Turns(comparison.serial ? 0 : availableParallelism());
+  const cells = new Map<string, CellRun>();
+
+  async function runBatch(plans: readonly Plan[]): Promise<void> {
+    const starts = await Promise.allSettled(plans.map((plan) => Prober.start(plan, { ...context, progress: warn })));
+    const probers = starts.flatMap((start) => (start.status === 'fulfilled' ? [start.value] : []));
+    const fresh: CellRun[] = [];
+    const startedMs = performance.now();
+    const reporting = setInterval(() => {
+      const seconds = Math.round((performance.now() - startedMs) / 1000);
+      const running = fresh.filter((cell) => cell.isRunning);
+      if (running.length > 0) context.progress(`Pairs after ${seconds} s: ${running.map(progressOf).join(', ')}`);
+    }, progressEveryMs);
+    try {
+      if (signal.aborted) return;
+      for (const start of starts) if (start.status === 'rejected') throw start.reason;
+      for (const [index, prober] of probers.entries()) {
+        const cell = new CellRun(plans[index]!, prober, comparison);
+        // Where this machine can emulate nothing, several cells turn out to be the same.
+        if (cells.has(cellLabel(cell.place))) continue;
+        cells.set(cellLabel(cell.place), cell);
+        fresh.push(cell);
+      }
+      // All must have ended before their browsers are stopped: a cell that still ran would start its own again.
+      const ends = await Promise.allSettled(fresh.map((cell) => cell.run({ turns, signal, onVisit, warn })));
+      for (const end of ends) if (end.status === 'rejected') throw end.reason;
+    } finally {
+      clearInterval(reporting);
+      await Promise.all(probers.map((prober) => prober.stop()));
+    }
+  }
+
+  const [waiting, size] = [plansOf(comparison), batchSize(comparison)];
+  while (waiting.length > 0 && !signal.aborted) await runBatch(waiting.splice(0, size));
+  return { cells: [...cells.values()].flatMap((cell) => cell.results()), ...counts, warnings: [...warnings] };
+}
