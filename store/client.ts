@@ -20,7 +20,7 @@ export interface StoreConnection extends Store {
 export class StatementError extends CheckError {
   readonly type: string;
 
-  constructor(error: ClickHouseError) {
+  constructor(error: Pick<ClickHouseError, 'message' | 'type'>) {
     super(error.message.trim());
     this.type = error.type ?? '';
   }
@@ -83,6 +83,12 @@ export function storeClient(login: Login, { database, ca, readOnly, clustered }:
 
   const explain = (error: unknown): never => {
     if (error instanceof ClickHouseError) throw new StatementError(error);
+    // The client library does not recognise an error that comes from ClickHouse's own libraries.
+    const foreign = /^std::exception\. Code: 1001, (.*)/.exec(messageOf(error))?.[1];
+    // See disableFileFunction.
+    if (foreign?.includes('getcwd failed'))
+      throw new StatementError({ message: 'the embedded store reads no files', type: 'ACCESS_DENIED' });
+    if (foreign) throw new StatementError({ message: foreign, type: 'STD_EXCEPTION' });
     throw new StoreAwayError(`the store at ${url.origin} does not answer: ${printable(messageOf(error))}`);
   };
 

@@ -17,7 +17,11 @@ export interface ClusterStatement {
  * The tables that grow with traffic. Both copies of a record that is delivered twice go to one shard, where FINAL hides
  * one. The other tables are small and are never split, so their joins and FINAL mean what they do on one node.
  */
-const shardingKeys: Readonly<Record<string, string>> = { connections: 'client_id', pages: 'cityHash64(visit_id)' };
+const shardingKeys: Readonly<Record<string, string>> = {
+  connections: 'client_id',
+  pages: 'cityHash64(visit_id)',
+  shard_checks: 'slot',
+};
 
 const head =
   /^(CREATE(?: OR REPLACE)?|ALTER|DROP) (TABLE|VIEW|MATERIALIZED VIEW|DICTIONARY|DATABASE)( IF(?: NOT)? EXISTS)? (\w+)/;

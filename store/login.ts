@@ -14,8 +14,14 @@ export interface Login {
   readonly password: Secret;
 }
 
-export function embeddedPassword(config: PartialConfig, access: Access): Secret {
+export function embeddedPassword(config: PartialConfig, access: Access | 'edge'): Secret {
   return localSecret(config.data_dir, `store-${access}`);
+}
+
+/** False where the config names a variable for the password, and this machine does not set it. */
+export function hasLogin({ store }: PartialConfig, env: Environment, access: Access): boolean {
+  const { password_env } = (access === 'admin' ? undefined : store[access]) ?? store;
+  return password_env === undefined || Boolean(env[password_env]);
 }
 
 export function loginOf(config: PartialConfig, env: Environment, access: Access): Login {

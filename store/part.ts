@@ -10,6 +10,9 @@ import { connectStore } from './connect.ts';
 import { startEmbedded } from './embedded/start.ts';
 import { prepareStore } from './schema/prepare.ts';
 
+const unconfinedWarning =
+  'This kernel offers no Landlock (Linux 5.19 or later), so the embedded store is not confined to its own folder.';
+
 /** The embedded ClickHouse, unless the config names another, and the migrations. */
 export const storePart: Part = {
   name: 'store',
@@ -19,6 +22,9 @@ export const storePart: Part = {
     const embedded = config.store.url === undefined;
     const claim = () => context.listenOn('store', config.store.listen);
     const server = embedded ? await startEmbedded(config, context, claim) : undefined;
+    // Loaded only here, since it needs a native library that other machines can do without.
+    const standing = embedded && !(await import('./embedded/landlock.ts')).hasLandlock() ? [unconfinedWarning] : [];
+    for (const warning of standing) context.progress(warning);
     let prepared = embedded;
 
     async function prepare(): Promise<void> {
@@ -37,9 +43,10 @@ export const storePart: Part = {
 
     return {
       process: () => server?.status(),
-      report() {
+      async report() {
         if (!prepared) throw new Error(preparing.failure() ?? 'it is being migrated');
-        return reportOn(store, embedded);
+        const report = await reportOn(store, embedded);
+        return { ...report, warnings: [...standing, ...report.warnings] };
       },
       async stop() {
         await Promise.race([preparing.stop(), whenAborted(context.lastRoundDeadline())]);

@@ -1,7 +1,7 @@
 // For a ClickHouse server: the same users as the embedded store has, and the schema to read before it is applied.
 import { collectorVariables } from '../../collector/config.ts';
 import { forCluster } from '../../store/cluster.ts';
-import { grantsFor } from '../../store/schema/grants.ts';
+import { grantsFor, type StoreUserKind } from '../../store/schema/grants.ts';
 import { readMigrations } from '../../store/schema/migrate.ts';
 import type { Files } from '../../infra/deploy/plan.ts';
 import { clickhouseXml } from '../../store/embedded/xml.ts';
@@ -21,44 +21,44 @@ export const defaultUsers: Record<Access, StoreUser> = {
 };
 const accesses = Object.keys(defaultUsers) as Access[];
 
-function grantsOf({ store }: Config): Record<Access, string[]> {
-  const { adminOfCluster, ...rights } = grantsFor(store.database);
-  if (store.cluster !== undefined) rights.admin.push(...adminOfCluster);
-  const statements = (access: Access): string[] => rights[access].map((right) => `GRANT ${right}`);
-  return { admin: statements('admin'), ingest: statements('ingest'), reader: statements('reader') };
-}
+const grantsOf = ({ store }: Config, kind: StoreUserKind): string[] =>
+  grantsFor(store.database, store.cluster !== undefined)[kind].map((right) => `GRANT ${right}`);
 
 /** For `users.d`. The server reads each password from its own environment. */
 export function usersXml(config: Config): string {
-  const grants = grantsOf(config);
   const users = accesses.map((access): [string, object] => [
     defaultUsers[access].user,
     {
       password: defaultUsers[access].password_env,
       networks: { ip: '::/0' },
       profile: access === 'reader' ? 'firstflight_reader' : 'default',
-      grants: { query: grants[access] },
+      grants: { query: grantsOf(config, access) },
     },
   ]);
   const xml = clickhouseXml({ profiles: { firstflight_reader: { readonly: 2 } }, users: Object.fromEntries(users) });
   return xml.replace(/<password>(\w+)<\/password>/g, '<password from_env="$1"/>');
 }
 
-function usersSql(config: Config): string {
-  const grants = grantsOf(config);
+function createUser(config: Config, kind: StoreUserKind, user: string): string {
   const cluster = clusterOf(config);
   const onCluster = cluster?.replicated ? ` ON CLUSTER '${cluster.name}'` : '';
-  const lines = accesses.flatMap((access) => {
-    const { user } = defaultUsers[access];
-    const settings = access === 'reader' ? ' SETTINGS readonly = 2' : '';
-    return [
-      `\nCREATE USER IF NOT EXISTS ${user}${onCluster} IDENTIFIED WITH sha256_password BY {${access}_password:String}${settings};`,
-      ...grants[access].map((grant) => `${grant.replace('GRANT', `GRANT${onCluster}`)} TO ${user};`),
-    ];
-  });
+  const settings = kind === 'reader' ? ' SETTINGS readonly = 2' : '';
+  return [
+    `\nCREATE USER IF NOT EXISTS ${user}${onCluster} IDENTIFIED WITH sha256_password BY {${kind}_password:String}${settings};`,
+    ...grantsOf(config, kind).map((grant) => `${grant.replace('GRANT', `GRANT${onCluster}`)} TO ${user};`),
+  ].join('\n');
+}
+
+function usersSql(config: Config): string {
   return `-- The users of users.xml, for a server that manages its users in SQL. Give the passwords as parameters:
 --   clickhouse-client --param_admin_password=… --param_ingest_password=… --param_reader_password=… --queries-file users.sql
-${lines.join('\n')}\n`;
+${accesses.map((access) => createUser(config, access, defaultUsers[access].user)).join('\n')}\n`;
+}
+
+function edgeUserSql(config: Config): string {
+  return `-- A user for store.ingest that delivers records and aborts a rollout, and can raise no split.
+--   clickhouse-client --param_edge_password=… --queries-file edge-user.sql
+${createUser(config, 'edge', 'firstflight_edge')}\n`;
 }
 
 function schemaSql(config: Config): string {
@@ -73,6 +73,7 @@ export function clickhouseFiles(config: Config): Files {
   return {
     'clickhouse/users.xml': usersXml(config),
     'clickhouse/users.sql': usersSql(config),
+    'clickhouse/edge-user.sql': edgeUserSql(config),
     'clickhouse/schema.sql': schemaSql(config),
   };
 }

@@ -1,4 +1,4 @@
-INSERT INTO stages (experiment, stage, last_abort, time, percents, cause, actor, verdict, reasons, evidence_since)
+INSERT INTO {table:Identifier} (experiment, stage, last_abort, time, percents, cause, actor, verdict, reasons, evidence_since)
 SELECT
     {experiment:String}, {stage:UInt64}, {last_abort:UInt64}, parseDateTime64BestEffort({time:String}, 3, 'UTC'),
     JSONExtract({percents:String}, 'Map(String, Float64)'), {cause:String}, {actor:String},

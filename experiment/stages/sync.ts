@@ -1,7 +1,10 @@
 // Stages never change, so keeping a machine and the store alike is a union of two sets.
 import { attemptStartOf, byPrecedence, isDecided, type Stage, stageSchema } from '../../model/split.ts';
+import { CheckError } from '../../model/errors.ts';
 import { readSql } from '../../model/sql.ts';
 import type { Store } from '../../model/store.ts';
+import { StatementError } from '../../store/client.ts';
+import { isRetreat } from './stages.ts';
 import { localStages, type RolloutHome, saveStage } from './split-file.ts';
 
 /** Where a login may read the stages. */
@@ -24,11 +27,16 @@ async function storedStages(config: RolloutHome, store: Store, signal?: AbortSig
 }
 
 async function publish(store: Store, stage: Stage, signal: AbortSignal): Promise<void> {
-  await store.run(
-    publishSql,
-    { ...stage, percents: JSON.stringify(stage.percents), evidence_since: stage.evidence_since ?? '' },
-    { signal },
-  );
+  const values = { ...stage, percents: JSON.stringify(stage.percents), evidence_since: stage.evidence_since ?? '' };
+  try {
+    await store.run(publishSql, { ...values, table: 'stages' }, { signal });
+  } catch (error) {
+    if (!(error instanceof StatementError && error.type === 'ACCESS_DENIED')) throw error;
+    // The login may be one that can only abort.
+    if (isDecided(stage) && !isRetreat(stage))
+      throw new CheckError('this login can publish an abort, and no other decision');
+    await store.run(publishSql, { ...values, table: 'limited_stages' }, { signal });
+  }
 }
 
 /** Copies what either side lacks. Throws if the store does not answer in time. */
@@ -38,7 +46,10 @@ export async function syncStages(config: RolloutHome, store: Store, deadlineMs =
   const local = localStages(config);
   // Highest first: neither an edge here nor one elsewhere may pass through an old raise on its way to an abort.
   for (const stage of lacking(local, stored).sort(byPrecedence).reverse()) saveStage(config, stage);
-  for (const stage of lacking(stored, local).sort(byPrecedence).reverse()) await publish(store, stage, signal);
+  const unpublished = lacking(stored, local).sort(byPrecedence).reverse();
+  // Aborts go before all else, since the store may refuse the rest.
+  for (const stage of unpublished.sort((a, b) => Number(isRetreat(b)) - Number(isRetreat(a))))
+    await publish(store, stage, signal);
 }
 
 /** As `syncStages`, for an edge that asks every second: the names alone cost the store far less. */

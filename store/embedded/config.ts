@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
 import type { Address } from '../../model/address.ts';
 import type { Secret } from '../../model/secret.ts';
+import type { StoreUserKind } from '../schema/grants.ts';
 
 export interface EmbeddedSettings {
   readonly listen: Address;
   readonly memoryBytes: number;
-  readonly passwords: { readonly admin: Secret; readonly ingest: Secret; readonly reader: Secret };
-  readonly grants: { readonly ingest: readonly string[]; readonly reader: readonly string[] };
+  readonly passwords: Readonly<Record<StoreUserKind, Secret>>;
+  readonly grants: Readonly<Record<StoreUserKind, readonly string[]>>;
 }
 
 export function serverConfig(settings: EmbeddedSettings, usersFile: string): object {
@@ -55,6 +56,7 @@ export function usersConfig({ passwords, grants }: EmbeddedSettings): object {
       },
       admin: user(passwords.admin, 'default', ['ALL ON *.*']),
       ingest: user(passwords.ingest, 'default', grants.ingest),
+      edge: user(passwords.edge, 'default', grants.edge),
       reader: user(passwords.reader, 'reader', grants.reader),
     },
   };

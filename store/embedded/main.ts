@@ -1,7 +1,23 @@
-import { serve } from './server.ts';
+// The embedded store's process: ClickHouse, listening on HTTP until stdin closes.
+import { join } from 'node:path';
+import { disableFileFunction, keepToFolder } from './confine.ts';
+import { loadEngine } from './server.ts';
 
-const [library, ...args] = process.argv.slice(2);
-const error = serve(library!, args);
+const [library, folder] = process.argv.slice(2) as [string, string];
+const serve = loadEngine(library);
+const statements = [
+  disableFileFunction(folder),
+  'SYSTEM START LISTEN HTTP',
+  'SELECT count() FROM file(0, LineAsString) FORMAT Null',
+];
+keepToFolder(folder);
+const error = serve([
+  'clickhouse',
+  '--log-level=error',
+  `--path=${join(folder, 'data')}`,
+  `--config-file=${join(folder, 'server.xml')}`,
+  `--query=${statements.join('; ')}`,
+]);
 if (error) {
   console.error(error);
   process.exitCode = 1;

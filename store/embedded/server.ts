@@ -1,13 +1,18 @@
-// The embedded store's process: ClickHouse from chDB's library, listening on HTTP until stdin closes.
 import { DataType, isNullPointer, type JsExternal, load, open } from 'ffi-rs';
+
+const library = 'chdb';
+
+/** Loads chDB's library, and gives the function that runs ClickHouse from it. */
+export function loadEngine(path: string): typeof serve {
+  open({ library, path });
+  return serve;
+}
 
 /**
  * chDB's query API cannot listen, but its command-line entry point can. Returns only at shutdown, with the engine's
  * error if there was one.
  */
-export function serve(path: string, args: readonly string[]): string | undefined {
-  const library = 'chdb';
-  open({ library, path });
+function serve(args: readonly string[]): string | undefined {
   const result: JsExternal = load({
     library,
     funcName: 'chdb_query_cmdline',

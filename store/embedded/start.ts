@@ -3,7 +3,7 @@ import { grantsFor } from '../schema/grants.ts';
 import { pendingMigrations } from '../schema/migrate.ts';
 import { type EmbeddedSettings, serverConfig, usersConfig } from './config.ts';
 import { clickhouseXml } from './xml.ts';
-import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
+import { writeAtomically } from '../../infra/files.ts';
 import { holdInKeepers, nodeCommand } from '../../infra/process/child.ts';
 import { type Lock, tryLock } from '../../infra/process/lock.ts';
 import { answers, type Supervised, supervise } from '../../infra/host/supervisor.ts';
@@ -21,9 +21,6 @@ import { prepareStore } from '../schema/prepare.ts';
 
 const waitForOtherMs = 120_000;
 const lockOf = (config: PartialConfig, name: string): string => join(config.data_dir, `store-${name}.lock`);
-
-/** Reading stdin keeps the server up until we close it, or die. */
-const bootQuery = 'SYSTEM START LISTEN HTTP; SELECT count() FROM file(0, LineAsString) FORMAT Null';
 
 /** Starts the embedded store, migrated, once no other command has it open. */
 export async function startEmbedded(
@@ -56,21 +53,11 @@ async function startLocked(
     const settings = settingsOf(config, await claim());
     writeAtomically(serverFile, clickhouseXml(serverConfig(settings, usersFile)));
     writeAtomically(usersFile, clickhouseXml(usersConfig(settings)));
-    // The server loads any config.xml that it finds in its working directory.
-    const cwd = join(layout.store, 'empty');
-    makePrivateDir(cwd);
-    const args = [
-      'clickhouse',
-      '--log-level=error',
-      `--path=${join(layout.store, 'data')}`,
-      `--config-file=${serverFile}`,
-      `--query=${bootQuery}`,
-    ];
     server = await supervise({
       name: 'store',
-      ...nodeCommand(join(import.meta.dirname, 'main.ts'), library, ...args),
-      cwd,
-      env: { FIRSTFLIGHT_CACHE: toolbox.cacheDir },
+      ...nodeCommand(join(import.meta.dirname, 'main.ts'), library, layout.store),
+      // With a zone named, the engine looks for none in /etc.
+      env: { FIRSTFLIGHT_CACHE: toolbox.cacheDir, PATH: env.PATH, TZ: 'UTC' },
       logFile: join(layout.logs, 'store.log'),
       // A failed start exits with status 0, so only an answer counts.
       ready: () => answers(`${loginOf(config, env, 'admin').url}/ping`),
@@ -94,6 +81,7 @@ function settingsOf(config: PartialConfig, listen: Address): EmbeddedSettings {
     passwords: {
       admin: embeddedPassword(config, 'admin'),
       ingest: embeddedPassword(config, 'ingest'),
+      edge: embeddedPassword(config, 'edge'),
       reader: embeddedPassword(config, 'reader'),
     },
   };

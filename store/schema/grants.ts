@@ -8,15 +8,33 @@ export const publicViews: readonly string[] = [
   'handshakes_daily',
 ];
 
+/** Where the nodes of a cluster trust each other by a secret, a shard checks the rights of whoever sent the statement. */
+export const shardTables = {
+  written: ['connections_local', 'pages_local', 'shard_checks_local'],
+  read: ['connections_local', 'pages_local'],
+} as const;
+
+/** `edge` can stand in for `ingest`: it delivers records and aborts, but publishes no other decision. */
+export type StoreUserKind = 'admin' | 'ingest' | 'edge' | 'reader';
+
 /** The least that each user needs, each to follow the word GRANT. */
-export function grantsFor(database: string): Record<'admin' | 'adminOfCluster' | 'ingest' | 'reader', string[]> {
+export function grantsFor(database: string, clustered = false): Record<StoreUserKind, string[]> {
+  const on = (right: string, tables: readonly string[]): string[] =>
+    tables.map((table) => `${right} ON ${database}.${table}`);
   const ownership =
     'SELECT, INSERT, ALTER, CREATE DATABASE, CREATE TABLE, CREATE VIEW, CREATE DICTIONARY, DROP, dictGet';
+  // The exporter describes otel_logs, which holds nothing.
+  const delivery = [...on('INSERT, SELECT', ['otel_logs']), ...on('INSERT', clustered ? shardTables.written : [])];
   return {
-    admin: [`${ownership} ON ${database}.*`, 'CREATE TEMPORARY TABLE ON *.*', 'TABLE ENGINE ON *'],
-    adminOfCluster: ['CLUSTER, REMOTE ON *.*'],
-    // The exporter describes otel_logs, which holds nothing. An edge publishes a stage that it began while alone.
-    ingest: [`INSERT, SELECT ON ${database}.otel_logs`, `INSERT ON ${database}.stages`],
-    reader: publicViews.map((view) => `SELECT ON ${database}.${view}`),
+    admin: [
+      ...on(ownership, ['*']),
+      'CREATE TEMPORARY TABLE ON *.*',
+      'TABLE ENGINE ON *',
+      ...(clustered ? ['CLUSTER, REMOTE ON *.*'] : []),
+    ],
+    // An edge publishes the stages that it began while alone.
+    ingest: [...delivery, ...on('INSERT', ['stages'])],
+    edge: [...delivery, ...on('INSERT', ['limited_stages'])],
+    reader: on('SELECT', [...publicViews, ...(clustered ? shardTables.read : [])]),
   };
 }

@@ -25,7 +25,7 @@ export const logins = {
 export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number[], data = 'data' } = {}) {
   const dir = scratchDir();
   port ||= await freePort();
-  const grants = grantsFor(database);
+  const grants = grantsFor(database, tcpPort > 0);
   const user = (password: string, rights: string[]) => ({
     password,
     networks: { ip: '127.0.0.1' },
@@ -33,19 +33,25 @@ export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number
   });
   const users = {
     default: user('', ['ALL ON *.*']),
-    owner: user(passwords.OWNER, [...grants.admin, ...(tcpPort ? grants.adminOfCluster : [])]),
+    owner: user(passwords.OWNER, grants.admin),
     shipper: user(passwords.INGEST, grants.ingest),
+    edge: user(passwords.INGEST, grants.edge),
     analyst: user(passwords.READER, grants.reader),
+    // These lack rights on the shards' tables.
+    local_shipper: user(passwords.INGEST, grantsFor(database).ingest),
+    uneven_shipper: user(
+      passwords.INGEST,
+      grants.ingest.filter((right) => !right.includes('connections_local')),
+    ),
+    local_analyst: user(passwords.READER, grantsFor(database).reader),
   };
-  const replica = (port: number) => ({
-    replica: { host: '127.0.0.1', port, user: 'owner', password: passwords.OWNER },
-  });
+  const lab = { secret: 'between the nodes', shard: shards.map((port) => ({ replica: { host: '127.0.0.1', port } })) };
   const server = {
     listen_host: '127.0.0.1',
     http_port: port,
     users_config: join(dir, 'users.xml'),
     background_schedule_pool_size: 16,
-    ...(tcpPort && { tcp_port: tcpPort, remote_servers: { lab: { shard: shards.map(replica) } } }),
+    ...(tcpPort && { tcp_port: tcpPort, remote_servers: { lab } }),
   };
   writeFileSync(join(dir, 'users.xml'), clickhouseXml({ profiles: { default: {} }, users }));
   writeFileSync(join(dir, 'server.xml'), clickhouseXml(server));
@@ -54,7 +60,7 @@ export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number
   const url = `http://127.0.0.1:${port}`;
   const engine = await supervise({
     name: 'clickhouse',
-    ...nodeCommand(packagePath('store/embedded/main.ts'), await toolbox.ensure(clickhouse), ...args),
+    ...nodeCommand(packagePath('tests/support/engine-main.ts'), await toolbox.ensure(clickhouse), ...args),
     cwd: dir,
     logFile: join(dir, 'log'),
     ready: () => answers(`${url}/ping`),

@@ -10,10 +10,13 @@ import {
   firefox,
   openssl,
 } from '../../../infra/tools/catalog.ts';
+import { readStatus } from '../../../infra/host/status.ts';
 import { linkTool } from '../../../infra/tools/links.ts';
 import type { Tool } from '../../../infra/tools/toolbox.ts';
 import { messageOf, UserError } from '../../../model/errors.ts';
 import { linkObstacle } from '../../../probes/link/open.ts';
+import { deliveryWarnings, describeDelivery } from '../../../store/delivery.ts';
+import { examineStore } from '../../../store/examine.ts';
 import { type Cli, defaultConfigFile, type RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
@@ -71,11 +74,28 @@ function examineConfig(cli: Cli): Finding[] {
   }
 }
 
+/** An embedded store is examined only while it runs. */
+async function examineRecords(cli: Cli): Promise<Finding[]> {
+  const config = cli.partialConfig();
+  if (config.store.url === undefined && !(await readStatus(config))?.store) return [];
+  const finding = { name: 'store', needed_for: 'taking and reading records', path: config.store.url ?? null };
+  try {
+    const delivery = await examineStore(config, cli.env);
+    if (!delivery) return [{ ...finding, state: 'installable', fix: `${cli.invocation} up --only store` }];
+    const fix = deliveryWarnings(delivery)[0] ?? null;
+    return [{ ...finding, needed_for: `records: ${describeDelivery(delivery)}`, state: fix ? 'missing' : 'ok', fix }];
+  } catch (error) {
+    return [{ ...finding, state: 'wrong', fix: explain(error) }];
+  }
+}
+
 export default ((program, cli) => {
   program
     .command('doctor')
     .summary('show what is missing on this machine, and the fix')
-    .description('Lists each tool that firstflight uses and checks the config. Exits 1 if something needs your help.')
+    .description(
+      'Lists each tool that firstflight uses and checks the config and the store. Exits 1 if something needs your help.',
+    )
     .option('--install', 'install what is missing now, instead of at its first use')
     .option('--json', 'print JSON')
     .action(async (options: { install?: boolean; json?: boolean }) => {
@@ -84,6 +104,8 @@ export default ((program, cli) => {
         ...(await Promise.all(tools.map(([tool, purpose]) => examine(cli, tool, purpose, options.install ?? false)))),
         ...examineConfig(cli),
       ];
+      if (findings.some(({ name, state }) => name === 'config' && state === 'ok'))
+        findings.push(...(await examineRecords(cli)));
       if (findings.some(({ name, state }) => name === linkTool.name && state === 'ok'))
         findings.push(await examineNamespaces(cli));
       const ok = findings.every(({ state }) => state === 'ok' || state === 'installable');

@@ -86,7 +86,7 @@ async function startClickHouse() {
   const args = [await toolbox.ensure(clickhouse), 'clickhouse', '--path=data', '--config-file=server.xml', query];
   return supervise({
     name: 'clickhouse',
-    ...nodeCommand(packagePath('store/embedded/main.ts'), ...args),
+    ...nodeCommand(packagePath('tests/support/engine-main.ts'), ...args),
     cwd: dir,
     env: secrets,
     logFile: join(dir, 'log'),

@@ -1,0 +1,108 @@
+// Every file and key here is made by the test.
+import assert from 'node:assert/strict';
+import { globSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, test } from 'node:test';
+import { packagePath } from '../../../infra/files.ts';
+import { run, spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { python } from '../../../infra/tools/edge.ts';
+import { eventually, scratchDir } from '../../support/basics.ts';
+import { labCertificates } from '../../support/certs.ts';
+import { firstflight } from '../../support/cli.ts';
+import { writeConfig } from '../../support/config.ts';
+import { startStore } from '../../support/store.ts';
+import { toolbox } from '../../support/tools.ts';
+
+const { admin, reader, config, dir, stop } = await startStore();
+after(stop);
+const refusal = /the embedded store reads no files/;
+
+test("SQL reads no key, secret or log, and nothing in the store's own folder", async () => {
+  await labCertificates(dir);
+  mkdirSync(join(config.data_dir, 'spool'));
+  writeFileSync(join(config.data_dir, 'spool/edge.jsonl'), '{"address":"192.0.2.1"}\n');
+  const files = [
+    '../rsa/privkey.pem',
+    'secrets/store-admin',
+    'spool/edge.jsonl',
+    'store/users.xml',
+    'store/data/metadata/firstflight/network_labels.sql',
+    globSync('store/data/data/firstflight/client_hash_key/all_*/data.bin', { cwd: config.data_dir })[0],
+  ];
+  for (const path of files.map((file) => join(config.data_dir, file))) {
+    assert.ok(readFileSync(path).length > 0);
+    for (const store of [reader, admin]) {
+      await assert.rejects(store.rows('SELECT file({path:String})', { path }), refusal);
+      await assert.rejects(store.rows("SELECT file(materialize({path:String}), '')", { path }), refusal);
+    }
+    await assert.rejects(admin.rows('SELECT * FROM file({path:String}, RawBLOB)', { path }), refusal);
+  }
+});
+
+test("each of the engine's threads is under Landlock, and its log has no complaint of that", async () => {
+  await admin.rows('SELECT sum(number) FROM numbers_mt(1000000)');
+  assert.doesNotMatch(readFileSync(join(config.data_dir, 'logs/store.log'), 'utf8'), /Permission denied/);
+  const pid = globSync('/proc/[0-9]*').find((process) => {
+    try {
+      return readFileSync(`${process}/cmdline`, 'utf8').endsWith(`${config.data_dir}/store\0`);
+    } catch {
+      return false;
+    }
+  });
+  const threads = globSync(`${pid}/task/*/status`).map((file) => readFileSync(file, 'utf8'));
+  const engines = threads.filter((status) => /^Name:\s+(HTTPHandler|ThreadPool|QueryP)/.test(status));
+  assert.ok(engines.length > 0);
+  // The flag is set along with the rules, and inherited as they are.
+  for (const status of engines) assert.match(status, /NoNewPrivs:\s+1/);
+});
+
+test('Landlock alone keeps a process to its folder, through links and /proc too', async () => {
+  const root = scratchDir();
+  const folder = join(root, 'store');
+  mkdirSync(folder);
+  for (const file of ['key.pem', 'store/own']) writeFileSync(join(root, file), 'made up');
+  symlinkSync(join(root, 'key.pem'), join(folder, 'link'));
+  const script = `
+    import { readFileSync } from 'node:fs';
+    import { keepToFolder } from '${packagePath('store/embedded/confine.ts')}';
+    const [folder, ...paths] = process.argv.slice(1);
+    keepToFolder(folder);
+    for (const path of paths) try { console.log(readFileSync(path, 'utf8')); } catch ({ code }) { console.log(code); }`;
+  const outside = [
+    `${root}/key.pem`,
+    `${folder}/link`,
+    `/proc/self/root${root}/key.pem`,
+    '/proc/self/environ',
+    '/proc/self/net/tcp',
+  ];
+  const { stdout } = await run(process.execPath, [
+    '--input-type=module',
+    '-e',
+    script,
+    folder,
+    `${folder}/own`,
+    ...outside,
+  ]);
+  assert.deepEqual(stdout.trim().split('\n'), ['made up', ...outside.map(() => 'EACCES')]);
+});
+
+test('without Landlock, status warns, and SQL still reads no file, also after a restart', async (t) => {
+  const cwd = scratchDir();
+  writeConfig(cwd);
+  const wrapper = [packagePath('tests/support/without-landlock.py'), packagePath('firstflight')];
+  const up = spawnKept(await toolbox.ensure(python), [...wrapper, 'up', '--only', 'store'], { cwd, stdio: 'ignore' });
+  t.after(() => stopChild(up));
+  const healthy = (restarts: number) =>
+    eventually(async () => {
+      const status = JSON.parse((await firstflight(['status', '--json'], { cwd })).stdout);
+      assert.deepEqual([status.healthy, status.processes[0].restarts], [true, restarts]);
+      return status;
+    });
+  const { warnings, processes } = await healthy(0);
+  assert.match(warnings.join(), /no Landlock/);
+  process.kill(processes[0].pid, 'SIGKILL');
+  await healthy(1);
+  const { code, stderr } = await firstflight(['sql', `SELECT file('${cwd}/firstflight.yaml')`], { cwd });
+  assert.equal(code, 2);
+  assert.match(stderr, refusal);
+});
