@@ -50,7 +50,10 @@ export interface MeasuredGuardrail {
   readonly unit: 'percent' | 'ms';
   readonly control: number;
   readonly treatment: number;
+  /** Treatment minus control, adjusted for what the arm cannot influence: the ClientHello, or the round trip. */
   readonly change: Interval;
+  /** The plain difference between `treatment` and `control`. */
+  readonly unadjusted_change: Interval;
   readonly margin: number;
 }
 
@@ -64,8 +67,23 @@ export interface Segment {
   readonly value: string | null;
   /** In the stages that have both arms, a client counting once in each. */
   readonly clients: ByArm<number>;
+  /**
+   * The headline: the change in the median of full handshakes' times, once each has had its round trips taken out.
+   * `control_ms` is control's plain median, and `treatment_ms` is that plus the change.
+   */
+  readonly speed: Change;
   readonly latency: Readonly<Record<HandshakeKind, Changes>>;
   readonly guardrails: Readonly<Record<GuardrailName, Guardrail>>;
+}
+
+/** The parts that add up to an arm's `failed_handshakes`. */
+export interface FailureKinds {
+  /** With a ClientHello that never completes in control. These are left out of the guardrail's change. */
+  readonly in_control_too_percent: number;
+  /** Of clients that never got in. */
+  readonly locked_out_percent: number;
+  /** Of clients that got in on another try. */
+  readonly retried_percent: number;
 }
 
 /** One arm against control. */
@@ -77,7 +95,15 @@ export interface Comparison {
   readonly clients: ByArm<number>;
   /** What the tail-latency guardrail is measured on: `all` where the edge cannot tell resumed handshakes. */
   readonly tail_handshakes: HandshakeKind;
+  /**
+   * The full handshakes for which the edge knew the visitor's round trip; null without any. Behind a balancer that ends
+   * TCP it does not, and `speed` is adjusted by the client's resumed handshakes, or by what is usual on its network.
+   */
+  readonly round_trips_known_percent: number | null;
+  /** Null until a stage has both arms. */
+  readonly failures: ByArm<FailureKinds> | null;
   readonly overall: Segment;
+  /** At most 120 in a verdict: the harmed ones, and the largest. `(other)` holds a dimension's rarest values. */
   readonly segments: readonly Segment[];
 }
 

@@ -2,7 +2,7 @@
 --
 -- Arms are compared as assigned, whatever certificate was served. Stages have different splits and different traffic,
 -- so quantiles are taken within each stage that has both arms, then averaged. The query command adds the verdict's
--- intervals, and with each interval gives the verdict's quantiles, which cap a busy client's weight.
+-- `speed` and intervals, and with each interval gives the verdict's quantiles, which cap a busy client's weight.
 WITH per_stage AS (
     SELECT
         client_family, network, stage,

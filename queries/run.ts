@@ -59,9 +59,10 @@ export function formatRows(query: NamedQuery, rows: readonly Row[]): string {
     return finding ? `${signed(estimate)} [${signed(low)}, ${signed(high)}] ${finding}` : 'too small to judge';
   };
   const table = formatTable(
-    [...by, 'clients', 'handshakes', 'p50 ms', 'p50 change, ms', 'p95 ms', 'p95 change, ms'],
+    [...by, 'speed, ms', 'clients', 'handshakes', 'p50 ms', 'p50 change, ms', 'p95 ms', 'p95 change, ms'],
     rows.map((row) => [
       ...by.map((column) => row[column] ?? 'unknown'),
+      change(row, 'speed'),
       `${row.control_clients} / ${row.treatment_clients}`,
       `${row.control_handshakes} / ${row.treatment_handshakes}`,
       `${fixed(row.control_p50_ms)} / ${fixed(row.treatment_p50_ms)}`,
@@ -73,6 +74,6 @@ export function formatRows(query: NamedQuery, rows: readonly Row[]): string {
   const { arm, not_judged } = rows[0]!;
   const note = not_judged
     ? `No changes are given: ${not_judged}.`
-    : "Changes and intervals are by the verdict's method.";
+    : "Changes and intervals are by the verdict's method.\nSpeed is the change in the median full handshake, with the network taken out.";
   return `${table}\n\nPairs are control / ${arm}. ${note}`;
 }

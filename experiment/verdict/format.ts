@@ -5,21 +5,36 @@ import {
   type Affected,
   type Change,
   type Comparison,
+  type FailureKinds,
   type Guardrail,
   guardrailNames,
   type Interval,
   type Verdict,
 } from '../../model/verdict.ts';
-import { age, count, figure, guardrailTitles, signed } from './words.ts';
+import { age, count, figure, gainSentence, guardrailTitles, signed } from './words.ts';
 import { type Cell, formatTable } from '../../infra/table.ts';
 
 /** In each dimension, unless all are asked for. */
 const largestSegments = 5;
 
+const failureTitles: Readonly<Record<keyof FailureKinds, string>> = {
+  locked_out_percent: 'locked out',
+  retried_percent: 'got in on another try',
+  in_control_too_percent: 'fail in control too, left out',
+};
+
 const range = ({ estimate, low, high }: Interval, unit: string): string =>
   `${signed(estimate)}${unit} (${signed(low)} to ${signed(high)})`;
 
-function latencyTable({ overall, arm, tail_handshakes: known }: Comparison): string {
+function speedMeaning(knownPercent: number | null): string {
+  const meaning = 'Speed is the change in the median full handshake, once each has had its round trips taken out.';
+  return knownPercent === null || knownPercent >= 95
+    ? meaning
+    : `${meaning}\nThe visitor's round trip is unknown for ${count(100 - knownPercent)}% of them, so the client's resumed ` +
+        "handshakes, or its network's usual time, stand in.";
+}
+
+function latencyTable({ overall, arm, tail_handshakes: known, round_trips_known_percent: share }: Comparison): string {
   const cells = (change: Change): Cell[] =>
     change.kind === 'no_answer'
       ? [null, null, null, null, change.reason]
@@ -34,23 +49,34 @@ function latencyTable({ overall, arm, tail_handshakes: known }: Comparison): str
   const rows = kinds.flatMap((kind) =>
     Object.entries(overall.latency[kind]).map(([name, change]) => [`${kind}, ${name}`, ...cells(change)]),
   );
-  return formatTable(['Handshakes', 'control', arm, 'Change', 'Relative', ''], rows);
+  const speed = known === 'full' ? [['speed', ...cells(overall.speed)]] : [];
+  const table = formatTable(['Handshakes', 'control', arm, 'Change', 'Relative', ''], [...speed, ...rows]);
+  return known === 'full' ? `${table}\n${speedMeaning(share)}` : table;
 }
 
-function guardrailTable({ overall, arm }: Comparison): string {
+function guardrailTable({ overall, arm, failures }: Comparison): string {
   const cells = (guardrail: Guardrail): Cell[] => {
     if (guardrail.kind === 'no_answer') return [null, null, null, null, guardrail.reason];
     const { control, treatment, change, margin, kind } = guardrail;
     const [level, step] = guardrail.unit === 'ms' ? [' ms', ' ms'] : ['%', ' pt'];
     return [figure(control) + level, figure(treatment) + level, range(change, step), figure(margin) + step, kind];
   };
-  const rows = guardrailNames.map((name) => [guardrailTitles[name], ...cells(overall.guardrails[name])]);
-  return formatTable(['Guardrail', 'control', arm, 'Change', 'Margin', ''], rows);
+  const kinds = Object.entries(failureTitles) as [keyof FailureKinds, string][];
+  const parts = kinds.flatMap(([kind, title]) =>
+    failures && failures.control[kind] + failures.treatment[kind] >= 0.005
+      ? [[`  ${title}`, `${figure(failures.control[kind])}%`, `${figure(failures.treatment[kind])}%`, '', '', '']]
+      : [],
+  );
+  const rows = guardrailNames.flatMap((name) => [
+    [guardrailTitles[name], ...cells(overall.guardrails[name])],
+    ...(name === 'failed_handshakes' ? parts : []),
+  ]);
+  return formatTable(['Guardrail', 'control', arm, 'Adjusted change', 'Margin', ''], rows);
 }
 
 function segmentTable({ segments, arm, tail_handshakes: kind }: Comparison, all: boolean): string[] {
   const rows = [...Map.groupBy(segments, ({ dimension }) => dimension).values()].flatMap((own) =>
-    own.flatMap(({ dimension, value, clients, latency, guardrails }, rank) => {
+    own.flatMap(({ dimension, value, clients, speed, latency, guardrails }, rank) => {
       const harmed = guardrailNames.filter((name) => guardrails[name].kind === 'harm');
       if (!all && harmed.length === 0 && (rank >= largestSegments || clients.treatment === 0)) return [];
       const relative = (change: Change): Cell =>
@@ -62,6 +88,7 @@ function segmentTable({ segments, arm, tail_handshakes: kind }: Comparison, all:
           `${dimension.replace('client_', '')} ${value ?? 'unknown'}`,
           count(clients.control),
           count(clients.treatment),
+          speed.kind === 'measured' ? range(speed.change_ms, ' ms') : null,
           relative(latency[kind].p50),
           relative(latency[kind].p95),
           points(guardrails.failed_handshakes),
@@ -73,7 +100,7 @@ function segmentTable({ segments, arm, tail_handshakes: kind }: Comparison, all:
   );
   if (rows.length === 0) return [];
   const table = formatTable(
-    ['Clients', 'control', arm, `p50, ${kind}`, `p95, ${kind}`, 'Failed', 'No request', ''],
+    ['Clients', 'control', arm, 'Speed', `p50, ${kind}`, `p95, ${kind}`, 'Failed', 'No request', ''],
     rows,
   );
   const hidden = segments.length - rows.length;
@@ -126,6 +153,8 @@ export function formatVerdict(verdict: Verdict, { segments = false }: { segments
   const compared = verdict.comparisons.filter(({ overall }) => overall.clients.treatment > 0);
   return [
     formatDecision(verdict),
+    // An `advance` has the headline among its reasons.
+    ...compared.flatMap((one) => gainSentence(one) ?? []).filter((line) => !verdict.reasons.includes(line)),
     ...compared.flatMap((one) => [latencyTable(one), guardrailTable(one), ...segmentTable(one, segments)]),
     ...stageTable(verdict),
   ].join('\n\n');

@@ -1,84 +1,151 @@
-// Roughly how much more data ends a wait.
+// What a stage has to show before the split may rise, and roughly how many more clients that takes.
 import type { VerdictSettings } from '../../model/config/verdict.ts';
 import { controlArm } from '../../model/record.ts';
-import type { Percents } from '../../model/split.ts';
-import { type GuardrailName, guardrailNames, type Interval } from '../../model/verdict.ts';
-import { difference, lastWhere } from '../../queries/stats/bounds.ts';
-import { quantileBounds, tailShortfall } from '../../queries/stats/latency.ts';
-import { rateChange } from '../../queries/stats/rates.ts';
+import { percentIn, type Percents } from '../../model/split.ts';
+import { type ByArm, type GuardrailName, guardrailNames } from '../../model/verdict.ts';
+import { type Judged, type JudgedArm, judgeSegment, tailKindOf } from '../../queries/comparison/compare.ts';
+import { type ArmCell, type Evidence, pairsOf } from '../../queries/comparison/evidence.ts';
+import { guardrails } from '../../queries/comparison/guardrails.ts';
+import { overallLevels } from '../../queries/comparison/levels.ts';
+import { lastWhere } from '../../queries/stats/bounds.ts';
+import { stageWeights } from '../../queries/stats/clusters.ts';
 import { pairedSize } from '../../queries/stats/sequence.ts';
-import { type Judged, type JudgedArm, tailMarginMs } from '../../queries/comparison/compare.ts';
-import { ofArm, pairsOf, type Symptom } from '../../queries/comparison/evidence.ts';
 
-const mostGrowth = 1e7;
+/** The split goes past this only on the full margins. It is also where the arms are told apart soonest. */
+const measuringPercent = 50;
+/** A step that raises the split more than this many times is judged as if it started from that much closer. */
+const longestStep = 5;
+/** A wait for more clients than this has no end in sight. */
+const mostClients = 1e11;
 
-/** The least multiple of today's data at which `settled` holds; infinite if none in reach. */
-function growthUntil(settled: (growth: number) => boolean): number {
-  if (!settled(mostGrowth)) return Infinity;
-  return Math.exp(lastWhere(0, Math.log(mostGrowth), (log) => !settled(Math.exp(log))));
+/**
+ * By how many times `pace: risk` widens the margins for the step from `percent` to `nextPercent`. Harm of that size in
+ * the arm is, over all visitors, harm of the size of the margin.
+ */
+export function toleranceFor(percent: number, nextPercent: number): number {
+  return nextPercent > measuringPercent ? 1 : 100 / Math.max(percent, nextPercent / longestStep);
 }
 
-const holdsZero = ({ low, high }: Interval): boolean => low <= 0 && high >= 0;
+/** The clients of each stage that has both arms. */
+type Sizes = readonly ByArm<number>[];
 
-// An early estimate is mostly noise, so both forecasts assume no difference until one is shown.
-function rateGrowth({ rates, levels }: Judged, symptom: Symptom, margin: number): number {
-  let { control, treatment } = rates![symptom];
-  if (holdsZero(rateChange({ control, treatment }, levels.rates))) {
-    const share = (control.share * control.size + treatment.share * treatment.size) / (control.size + treatment.size);
-    [control, treatment] = [
-      { ...control, share },
-      { ...treatment, share },
-    ];
-  }
-  return growthUntil((growth) => {
-    const { low, high } = rateChange({ control, treatment }, levels.rates, growth);
-    return 100 * high < margin || 100 * low > margin;
-  });
+const sizesIn = (cells: readonly ArmCell[], arm: string): Sizes =>
+  pairsOf(cells, arm).map(({ control, treatment }) => ({ control: control.clients, treatment: treatment.clients }));
+
+/** The clients that each arm is worth once the stages are weighted. */
+function worth(sizes: Sizes): ByArm<number> {
+  const weights = stageWeights(sizes);
+  const of = (arm: keyof ByArm<number>): number =>
+    1 / sizes.reduce((sum, stage, index) => sum + weights[index]! ** 2 / stage[arm], 0);
+  return { control: of('control'), treatment: of('treatment') };
 }
 
-function tailGrowth({ tail, levels }: Judged, settings: VerdictSettings): number {
-  if (!tail) return Infinity;
-  const now = quantileBounds(tail, levels.tail);
-  const larger = tail.control.size > tail.treatment.size ? tail.control : tail.treatment;
-  const expected =
-    tailShortfall(tail) > 1 || holdsZero(difference(now.treatment, now.control))
-      ? {
-          ...tail,
-          control: { ...tail.control, shares: larger.shares },
-          treatment: { ...tail.treatment, shares: larger.shares },
-        }
-      : tail;
-  const growth = growthUntil((growth) => {
-    const { control, treatment } = quantileBounds(expected, levels.tail, growth);
-    const [{ low, high }, margin] = [difference(treatment, control), tailMarginMs(settings, control.estimate)];
-    return high < margin || low > margin;
-  });
-  return Math.max(growth, tailShortfall(tail));
+/** `sizes` with a further stage of `clients`, if its `percents` have both arms. */
+function withStage(sizes: Sizes, percents: ByArm<number>, clients: number): Sizes {
+  const stage = { control: (clients * percents.control) / 100, treatment: (clients * percents.treatment) / 100 };
+  return pairedSize(stage.control, stage.treatment) > 0 ? [...sizes, stage] : sizes;
 }
 
-/** Up to two significant digits. */
+/** Whether a guardrail is expected to be decided once the stages have `sizes`, if their clients are like `basis`'s. */
+type Forecast = (name: GuardrailName, sizes: Sizes, tolerance: number) => boolean;
+
+function forecastFrom({ cells, readings, levels }: Judged, arm: string, { margins }: VerdictSettings): Forecast {
+  const seen = sizesIn(cells.outcomes, arm);
+  const now = worth(seen);
+  return (name, sizes, tolerance) => {
+    if (seen.length === 0 || sizes.length === 0) return false;
+    const then = worth(sizes);
+    const growth = { control: then.control / now.control, treatment: then.treatment / now.treatment };
+    const { kind } = guardrails[name].judge(readings, { level: levels.guardrails, margins, tolerance, growth });
+    return kind === 'within' || kind === 'harm';
+  };
+}
+
+/** The fewest clients that are `enough`, to two significant digits; null if no number is. */
+function fewest(enough: (clients: number) => boolean): number | null {
+  if (enough(0)) return 0;
+  if (!enough(mostClients)) return null;
+  return roundUp(Math.exp(lastWhere(0, Math.log(mostClients), (log) => !enough(Math.exp(log)), 0.01)));
+}
+
 function roundUp(count: number): number {
   const unit = 10 ** Math.max(1, Math.floor(Math.log10(Math.max(1, count))) - 1);
   return Math.ceil(count / unit) * unit;
 }
 
-/** For each guardrail that is not yet within its margin: more clients in all arms at `percents`, if that can be told. */
+/**
+ * For each guardrail that is not yet within `tolerance` times its margin: the further clients, in all arms together at
+ * `percents`, that should decide it. Null if that cannot be told.
+ */
 export function clientsNeeded(
   { comparison: { arm }, overall }: JudgedArm,
   percents: Percents | undefined,
   settings: VerdictSettings,
+  tolerance = 1,
 ): Map<GuardrailName, number | null> {
-  const pairs = pairsOf(overall.cells.outcomes, arm);
-  const have = pairs.reduce((sum, { control, treatment }) => sum + pairedSize(control.clients, treatment.clients), 0);
-  const perClient = percents ? pairedSize(ofArm(percents, controlArm), ofArm(percents, arm)) / 100 : 0;
-  const open = guardrailNames.filter((name) => overall.segment.guardrails[name].kind !== 'within');
+  const question = { level: overall.levels.guardrails, margins: settings.margins, tolerance };
+  const open = guardrailNames.filter(
+    (name) =>
+      overall.segment.guardrails[name].kind !== 'within' &&
+      guardrails[name].judge(overall.readings, question).kind !== 'within',
+  );
+  const split = { control: percentIn(percents ?? {}, controlArm), treatment: percentIn(percents ?? {}, arm) };
+  const perClient = pairedSize(split.control, split.treatment) / 100;
+  const [sizes, isDecided] = [sizesIn(overall.cells.outcomes, arm), forecastFrom(overall, arm, settings)];
+  // The forecast may say none, since it takes an early difference for noise. That still has to wash out.
+  const least = (0.25 * sizes.reduce((sum, stage) => sum + pairedSize(stage.control, stage.treatment), 0)) / perClient;
   return new Map(
     open.map((name) => {
-      if (have === 0 || perClient === 0) return [name, null];
-      const growth =
-        name === 'tail_latency' ? tailGrowth(overall, settings) : rateGrowth(overall, name, settings.margins[name]);
-      // Being still undecided, it takes at least somewhat more than the forecast may say.
-      return [name, growth === Infinity ? null : roundUp((Math.max(growth - 1, 0.25) * have) / perClient)];
+      const clients =
+        perClient > 0 ? fewest((more) => isDecided(name, withStage(sizes, split, more), tolerance)) : null;
+      return [name, clients === null ? null : Math.max(clients, roundUp(least))];
     }),
   );
+}
+
+/** The gate of `pace: risk`: the guardrails that keep the arm from `nextPercent`, each with the clients that it needs. */
+export function lackAt(
+  judged: JudgedArm,
+  nextPercent: number,
+  percents: Percents | undefined,
+  settings: VerdictSettings,
+): Map<GuardrailName, number | null> {
+  const tolerance = percents ? toleranceFor(percentIn(percents, judged.comparison.arm), nextPercent) : 1;
+  return clientsNeeded(judged, percents, settings, tolerance);
+}
+
+export interface PlannedStage {
+  readonly percent: number;
+  /** What the stage will get anyway, in all arms together, by its minimum time and clients. */
+  readonly leastClients?: number;
+}
+
+/**
+ * For each of `stages`, the further clients in all arms that it needs before the split may leave it, if `arm` turns
+ * out to be like control. It goes by control's visitors alone, so it works at 0%. Null where it cannot be told.
+ */
+export function clientsByStage(
+  evidence: Pick<Evidence, 'timings' | 'outcomes'>,
+  arm: string,
+  stages: readonly PlannedStage[],
+  pace: 'risk' | 'strict',
+  settings: VerdictSettings,
+): (number | null)[] {
+  const overall = <T extends ArmCell>(cells: readonly T[]): T[] => cells.filter((cell) => cell.dimension === 'overall');
+  const mirrored = <T extends ArmCell>(cells: readonly T[]): T[] =>
+    overall(cells).flatMap((cell) => (cell.arm === controlArm ? [cell, { ...cell, arm }] : []));
+  const [timings, outcomes] = [mirrored(evidence.timings), mirrored(evidence.outcomes)];
+  const cells = { dimension: 'overall', value: '', timings, outcomes } as const;
+  const basis = judgeSegment(cells, arm, tailKindOf(cells, arm), overallLevels(settings, 1), settings);
+  const isDecided = forecastFrom(basis, arm, settings);
+  let sizes = sizesIn(overall(evidence.outcomes), arm);
+  return stages.map(({ percent, leastClients = 0 }, index) => {
+    const split = { control: 100 - percent, treatment: percent };
+    const tolerance = pace === 'risk' ? toleranceFor(percent, stages[index + 1]?.percent ?? 100) : 1;
+    const clients = fewest((more) =>
+      guardrailNames.every((name) => isDecided(name, withStage(sizes, split, more), tolerance)),
+    );
+    sizes = withStage(sizes, split, Math.max(clients ?? 0, leastClients));
+    return clients;
+  });
 }

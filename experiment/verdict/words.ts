@@ -11,12 +11,11 @@ import type {
 } from '../../model/verdict.ts';
 import { describePercents, type Stage } from '../../model/split.ts';
 import { ofArm } from '../../queries/comparison/evidence.ts';
+import { guardrails } from '../../queries/comparison/guardrails.ts';
 
-export const guardrailTitles: Readonly<Record<GuardrailName, string>> = {
-  failed_handshakes: 'Failed handshakes',
-  no_request: 'Connections with no request',
-  tail_latency: 'Tail latency (p95)',
-};
+export const guardrailTitles = Object.fromEntries(
+  Object.entries(guardrails).map(([name, { title }]) => [name, title]),
+) as Readonly<Record<GuardrailName, string>>;
 
 const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 export const count = (value: number): string => whole.format(value);
@@ -126,14 +125,14 @@ export function staleSentences({ edges, rollup_lag_ms: lag }: Freshness, staleAf
   return sentences;
 }
 
-/** The headline: the median, of full handshakes where they are known. */
+/** The headline: `speed`, or the plain median where the edge cannot tell full handshakes. */
 export function gainSentence({ arm, overall, tail_handshakes: kind }: Comparison): string | undefined {
-  const median = overall.latency[kind].p50;
+  const median = kind === 'full' ? overall.speed : overall.latency.all.p50;
   if (median.kind === 'no_answer') return undefined;
-  const { change_percent: percent, finding } = median;
-  const subject = `The median ${kind === 'full' ? 'full ' : ''}handshake`;
-  const range = `${signed(percent.low)}% to ${signed(percent.high)}%`;
+  const { change_ms: ms, change_percent: percent, finding } = median;
+  const subject = kind === 'full' ? 'With the network taken out, the median full handshake' : 'The median handshake';
+  const range = `${signed(ms.low)} to ${signed(ms.high)} ms, or ${signed(percent.low)}% to ${signed(percent.high)}%`;
   return finding === 'unclear'
     ? `${subject} shows no clear difference between ${arm} and control (${range}).`
-    : `${subject} is ${figure(Math.abs(median.change_ms.estimate))} ms ${finding} in ${arm} (${range}).`;
+    : `${subject} is ${figure(Math.abs(ms.estimate))} ms ${finding} in ${arm} (${range}).`;
 }

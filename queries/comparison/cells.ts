@@ -4,10 +4,7 @@ import { groupCount } from '../stats/clusters.ts';
 import { binCount } from '../stats/histogram.ts';
 import type { OutcomesCell, TimingsCell } from './evidence.ts';
 import type { Span } from '../rollups/spans.ts';
-import { sparse, timingsFields } from '../rollups/summaries.ts';
-
-/** How many JA4s are compared one by one. Rarer ones still count overall, and in their family. */
-const mostFingerprints = 1000;
+import { mostValues, outcomeDimensions, sparse, timingDimensions, timingsFields } from '../rollups/summaries.ts';
 
 /** A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. */
 export const readSettings = { max_block_size: 8, max_threads: 4 };
@@ -21,25 +18,39 @@ export const spanParameters = (experiment: string, spans: readonly Span[]): Reco
 const inSpans = `experiment = {experiment:String} AND stage IN {stages:Array(UInt64)}
   AND has(arrayZip({stages:Array(UInt64)}, {starts:Array(UInt32)}), (stage, starts))`;
 
+/**
+ * Whether the value of the cell `c` is among its dimension's commonest. Each span has few values, but in a flood of
+ * made-up names each has others. A fingerprint with two clients can show nothing.
+ */
+function isCommon(table: string, dimensions: typeof timingDimensions): string {
+  const [names, limits] = [Object.keys(dimensions), Object.values(dimensions).map(mostValues)];
+  return `(dimension, c.value) IN (
+    SELECT dimension, common FROM ${table} FINAL ARRAY JOIN cells.value AS common, cells.clients AS seen
+    WHERE ${inSpans} AND dimension IN {dimensions:Array(String)}
+    GROUP BY dimension, common HAVING dimension != 'fingerprint' OR sum(seen) > 2
+    QUALIFY row_number() OVER (PARTITION BY dimension ORDER BY sum(seen) DESC, common)
+      <= transform(toString(dimension), ['${names.join("', '")}'], [${limits.join()}], 0))`;
+}
+
 /** Adds up sparse arrays. */
 const added = (values: string, keys: string, length: number): string =>
-  `sumResampleArray(0, ${length}, 1)(c.${values}, c.${keys})`;
+  `sumResampleArray(0, ${length}, 1)(${values}, c.${keys})`;
 
 const byGroups = (fields: readonly string[]): string => `
-  ${sparse(`range(${groupCount})`, `${added('totals', 'groups', groupCount)} AS per_group`)} AS groups,
-  ${['totals', ...fields].map((field) => `${sparse(added(field, 'groups', groupCount), 'per_group')} AS ${field}`).join(', ')}`;
+  ${sparse(`range(${groupCount})`, `${added('c.totals', 'groups', groupCount)} AS per_group`)} AS groups,
+  ${['totals', ...fields].map((field) => `${sparse(added(`c.${field}`, 'groups', groupCount), 'per_group')} AS ${field}`).join(', ')}`;
 
 /** Takes `spanParameters` and `dimensions`. */
 export const storedTimings = `
-  SELECT stage, dimension, ${timingsFields.replace(/\w+/g, 'cell.$& AS $&')}
-  FROM verdict_timings FINAL ARRAY JOIN cells AS cell
-  WHERE ${inSpans} AND dimension IN {dimensions:Array(String)}`;
+  SELECT stage, dimension, ${timingsFields.replace(/\w+/g, 'c.$& AS $&')}
+  FROM verdict_timings FINAL ARRAY JOIN cells AS c
+  WHERE ${inSpans} AND dimension IN {dimensions:Array(String)} AND ${isCommon('verdict_timings', timingDimensions)}`;
 
 /** `cells` has the columns of `storedTimings`. */
 export function mergedTimings(cells: string): string {
   return `
     SELECT stage, dimension, arm, value, handshakes, sum(c.clients) AS clients,
-      ${sparse(`range(${binCount})`, `${added('counts', 'bins', binCount)} AS histogram`)} AS bins,
+      ${sparse(`range(${binCount})`, `${added('c.counts', 'bins', binCount)} AS histogram`)} AS bins,
       ${sparse('histogram', 'histogram')} AS counts,
       ${byGroups(['over_p50', 'over_p95', 'over_p99'])}
     FROM (${cells}) AS c
@@ -67,20 +78,28 @@ const counters = [
   'unknown_resumption',
 ];
 
-const commonCells = `(dimension != 'fingerprint' OR c.value IN (
-    SELECT f.value FROM verdict_outcomes FINAL ARRAY JOIN cells AS f
-    WHERE ${inSpans} AND dimension = 'fingerprint'
-    GROUP BY f.value HAVING sum(f.clients) > 2 ORDER BY sum(f.clients) DESC, f.value LIMIT ${mostFingerprints}
-  ))`;
+/** Summaries of format 0 do not tell which clients are viable, so all count as that, and all failures as lock-outs. */
+const viableFields = {
+  viable: 'c.totals',
+  locked_out: 'c.failed_handshakes',
+  retried: 'arrayMap(group -> toFloat32(0), c.groups)',
+  viable_no_request: 'c.no_request',
+};
 
-const mergedOutcomes = (cells: string): string => `
+const mergedOutcomes = `
   SELECT stage, dimension, c.arm AS arm, c.value AS value,
     ${counters.map((field) => `sum(c.${field}) AS ${field}`).join(', ')},
     argMaxIf(c.family, build, c.family != '') AS family,
     argMax(c.failure_reason, c.failed_handshakes_clients) AS failure_reason,
-    ${byGroups(['failed_handshakes', 'no_request'])}
+    ${byGroups(['failed_handshakes', 'no_request'])},
+    ${Object.entries(viableFields)
+      .map(
+        ([field, before]) =>
+          `${sparse(added(`if(empty(c.viable), ${before}, c.${field})`, 'groups', groupCount), 'per_group')} AS ${field}`,
+      )
+      .join(', ')}
   FROM verdict_outcomes FINAL ARRAY JOIN cells AS c
-  WHERE ${inSpans} AND ${cells}
+  WHERE ${inSpans} AND dimension IN {dimensions:Array(String)} AND ${isCommon('verdict_outcomes', outcomeDimensions)}
   GROUP BY stage, dimension, arm, value`;
 
 export function readOutcomes(
@@ -90,6 +109,7 @@ export function readOutcomes(
   overallOnly: boolean,
   options: QueryOptions,
 ): Promise<OutcomesCell[]> {
-  const sql = mergedOutcomes(overallOnly ? "dimension = 'overall'" : commonCells);
-  return store.rows(sql, spanParameters(experiment, spans), { ...options, settings: readSettings });
+  const dimensions = overallOnly ? ['overall'] : Object.keys(outcomeDimensions);
+  const parameters = { ...spanParameters(experiment, spans), dimensions };
+  return store.rows(mergedOutcomes, parameters, { ...options, settings: readSettings });
 }

@@ -1,39 +1,40 @@
 // One arm against control: overall, and in each segment.
 import type { VerdictSettings } from '../../model/config/verdict.ts';
-import type {
-  ByArm,
-  Changes,
-  Comparison,
-  Dimension,
-  Guardrail,
-  HandshakeKind,
-  NoAnswer,
-  QuantileName,
-  Segment,
-} from '../../model/verdict.ts';
 import { controlArm } from '../../model/record.ts';
-import { mapInterval } from '../stats/bounds.ts';
-import { quantileChange, type QuantileEvidence, quantileEvidence } from '../stats/latency.ts';
-import { type ArmRate, rateChange, rateEvidence } from '../stats/rates.ts';
-import type { Level } from '../stats/sequence.ts';
+import {
+  type ByArm,
+  type Comparison,
+  type Dimension,
+  type Guardrail,
+  type GuardrailName,
+  guardrailNames,
+  type HandshakeKind,
+  type NoAnswer,
+  type Segment,
+} from '../../model/verdict.ts';
+import { sum } from '../stats/clusters.ts';
+import type { ArmRate } from '../stats/rates.ts';
 import {
   clientsIn,
-  ofArm,
   type Evidence,
+  ofArm,
   type OutcomesCell,
   pairsOf,
   type Symptom,
   type TimingsCell,
 } from './evidence.ts';
+import { failureKinds, failuresOf, fewestHurt } from './failures.ts';
+import { guardrails, type Readings } from './guardrails.ts';
 import { type Levels, overallLevels, segmentLevels } from './levels.ts';
+import { latencyOf, timesOf } from './times.ts';
 
-/** Fewer distinct clients than this never amount to harm, however often they come back. */
-export const fewestHurt = 5;
 /** Above this share of unknowns, the known full handshakes may not be typical. */
 const mostUnknownResumption = 0.05;
+/** Segments in a verdict, shared among its arms. It keeps the JSON under a megabyte; those left out are still tested. */
+const mostListed = 120;
 
 const order: readonly Dimension[] = ['overall', 'client_family', 'device', 'network', 'edge', 'fingerprint', 'stage'];
-const unpaired: NoAnswer = { kind: 'no_answer', reason: 'no stage has such clients in both arms' };
+const untold: NoAnswer = { kind: 'no_answer', reason: 'the edge does not tell full handshakes from resumed ones' };
 
 export interface SegmentCells {
   readonly dimension: Dimension;
@@ -47,7 +48,7 @@ export interface Judged {
   readonly segment: Segment;
   readonly cells: SegmentCells;
   readonly rates: Record<Symptom, ByArm<ArmRate>> | undefined;
-  readonly tail: QuantileEvidence | undefined;
+  readonly readings: Readings;
   readonly levels: Levels;
 }
 
@@ -57,54 +58,8 @@ export interface JudgedArm {
   readonly segments: readonly Judged[];
 }
 
-type Quantiles = Record<QuantileName, QuantileEvidence> | undefined;
-
-export function quantilesOf(timings: readonly TimingsCell[], arm: string, handshakes: HandshakeKind): Quantiles {
-  const pairs = pairsOf(
-    timings.filter((cell) => cell.handshakes === handshakes),
-    arm,
-  );
-  return pairs.length > 0 ? quantileEvidence(pairs) : undefined;
-}
-
-export function changesOf(evidence: Quantiles, level: Level, absent = unpaired): Changes {
-  if (!evidence) return { p50: absent, p95: absent, p99: absent };
-  const { p50, p95, p99 } = evidence;
-  return { p50: quantileChange(p50, level), p95: quantileChange(p95, level), p99: quantileChange(p99, level) };
-}
-
-function rateGuardrail(rates: ByArm<ArmRate> | undefined, level: Level, margin: number): Guardrail {
-  if (!rates) return unpaired;
-  const change = mapInterval(rateChange(rates, level), (share) => 100 * share);
-  const harmed = change.low > margin && rates.treatment.groupsHit >= fewestHurt;
-  const kind = harmed ? 'harm' : change.high < margin ? 'within' : 'undecided';
-  return {
-    kind,
-    unit: 'percent',
-    control: 100 * rates.control.share,
-    treatment: 100 * rates.treatment.share,
-    change,
-    margin,
-  };
-}
-
-export function tailMarginMs({ margins }: VerdictSettings, controlMs: number): number {
-  return Math.max(margins.tail_latency_floor, (controlMs * margins.tail_latency) / 100);
-}
-
-function tailGuardrail(tail: QuantileEvidence | undefined, level: Level, settings: VerdictSettings): Guardrail {
-  const p95 = tail ? quantileChange(tail, level) : unpaired;
-  if (p95.kind === 'no_answer') return p95;
-  const { change_ms: change, change_percent: percent } = p95;
-  const margin = tailMarginMs(settings, p95.control_ms);
-  // A relative margin is as uncertain as control's p95, which only the relative interval allows for.
-  const { tail_latency: relative, tail_latency_floor: floor } = settings.margins;
-  const within = change.high < floor || (change.high < margin && percent.high < relative);
-  const kind = within ? 'within' : change.low > margin && percent.low > relative ? 'harm' : 'undecided';
-  return { kind, unit: 'ms', control: p95.control_ms, treatment: p95.treatment_ms, change, margin };
-}
-
-function judge(
+/** `tailKind` is `all` where the edge does not tell full handshakes from resumed ones. */
+export function judgeSegment(
   cells: SegmentCells,
   arm: string,
   tailKind: HandshakeKind,
@@ -112,32 +67,20 @@ function judge(
   settings: VerdictSettings,
 ): Judged {
   const pairs = pairsOf(cells.outcomes, arm);
-  const rateOf = (symptom: Symptom): ByArm<ArmRate> => {
-    const tally = (cell: OutcomesCell) => ({ groups: cell.groups, totals: cell.totals, hits: cell[symptom] });
-    return rateEvidence(pairs.map((pair) => ({ control: tally(pair.control), treatment: tally(pair.treatment) })));
-  };
-  const rates =
-    pairs.length > 0 ? { failed_handshakes: rateOf('failed_handshakes'), no_request: rateOf('no_request') } : undefined;
-  const all = quantilesOf(cells.timings, arm, 'all');
-  const full = tailKind === 'full' ? quantilesOf(cells.timings, arm, 'full') : undefined;
-  const tail = (tailKind === 'full' ? full : all)?.p95;
-  const untold: NoAnswer = { kind: 'no_answer', reason: 'the edge does not tell full handshakes from resumed ones' };
   const timed = cells.timings.filter((cell) => cell.handshakes === 'all');
+  const times = timesOf(tailKind === 'full' ? cells.timings : timed, arm);
+  const readings: Readings = { failures: failuresOf(pairs), plain: times[tailKind], net: times.net };
+  const question = { level: levels.guardrails, margins: settings.margins };
   const segment: Segment = {
     dimension: cells.dimension,
     value: cells.value || null,
     clients: clientsIn(pairs.length > 0 ? pairs : pairsOf(timed, arm)),
-    latency: {
-      full: changesOf(full, levels.changes, tailKind === 'full' ? unpaired : untold),
-      all: changesOf(all, levels.changes),
-    },
-    guardrails: {
-      failed_handshakes: rateGuardrail(rates?.failed_handshakes, levels.rates, settings.margins.failed_handshakes),
-      no_request: rateGuardrail(rates?.no_request, levels.rates, settings.margins.no_request),
-      tail_latency: tailGuardrail(tail, levels.tail, settings),
-    },
+    ...latencyOf(times, levels, tailKind === 'full' ? undefined : untold),
+    guardrails: Object.fromEntries(
+      guardrailNames.map((name) => [name, guardrails[name].judge(readings, question)]),
+    ) as Record<GuardrailName, Guardrail>,
   };
-  return { segment, cells, rates, tail, levels };
+  return { segment, cells, rates: readings.failures?.plain, readings, levels };
 }
 
 function segmentsOf({ timings, outcomes }: Evidence): Map<string, SegmentCells> {
@@ -164,7 +107,7 @@ function newestStage(evidence: Evidence, overall: SegmentCells, arm: string): Se
   ];
 }
 
-function tailKindOf(overall: SegmentCells, arm: string): HandshakeKind {
+export function tailKindOf(overall: SegmentCells, arm: string): HandshakeKind {
   const known = (name: string): boolean => {
     const cells = overall.outcomes.filter((cell) => cell.arm === name);
     const completed = cells.reduce((total, cell) => total + cell.connections - cell.failed_handshakes_connections, 0);
@@ -175,6 +118,27 @@ function tailKindOf(overall: SegmentCells, arm: string): HandshakeKind {
 
 export function isHarmed({ guardrails }: Segment): boolean {
   return Object.values(guardrails).some(({ kind }) => kind === 'harm');
+}
+
+/** In percent, the full handshakes whose network is known, which are those with the visitor's own round trip. */
+function roundTripsKnown({ timings }: Evidence, arm: string): number | null {
+  const count = (dimension: string, isCounted: (value: string) => boolean): number =>
+    timings
+      .filter((cell) => cell.dimension === dimension && cell.handshakes === 'full' && isCounted(cell.value))
+      .reduce((total, cell) => total + (cell.arm === arm || cell.arm === controlArm ? sum(cell.totals) : 0), 0);
+  const all = count('network', () => true);
+  return all > 0 ? (100 * count('network', (value) => value !== '')) / all : null;
+}
+
+/** At most `most` of the segments, in their order: the harmed ones, then the largest of each dimension in turn. */
+function listed(segments: readonly Segment[], most: number): Segment[] {
+  // A site sees hundreds of fingerprints. They and the newest stage are tested, and listed only when harmed.
+  const wanted = segments.filter((one) => !['fingerprint', 'stage'].includes(one.dimension) || isHarmed(one));
+  const turns = [...Map.groupBy(wanted, (one) => `${one.dimension} ${isHarmed(one)}`).values()]
+    .flatMap((own) => own.map((segment, turn) => ({ segment, turn })))
+    .sort((a, b) => +isHarmed(b.segment) - +isHarmed(a.segment) || a.turn - b.turn);
+  const kept = new Set(turns.slice(0, most).map(({ segment }) => segment));
+  return wanted.filter((segment) => kept.has(segment));
 }
 
 /** `arms` maps each arm but control to whether it has a say in the decision. */
@@ -192,22 +156,24 @@ export function compareArms(
   const levels = segmentLevels(settings, arms.size, tested.length + evidence.stages.length);
   return [...arms].map(([arm, active]) => {
     const tailKind = tailKindOf(overallCells, arm);
-    const overall = judge(overallCells, arm, tailKind, overallLevels(settings, arms.size), settings);
+    const overall = judgeSegment(overallCells, arm, tailKind, overallLevels(settings, arms.size), settings);
     const rank = ({ segment }: Judged): number => order.indexOf(segment.dimension);
     const size = ({ segment }: Judged): number => segment.clients.control + segment.clients.treatment;
     const segments = [...parts, ...newestStage(evidence, overallCells, arm)]
-      .map((cells) => judge(cells, arm, tailKind, levels, settings))
+      .map((cells) => judgeSegment(cells, arm, tailKind, levels, settings))
       .sort((a, b) => rank(a) - rank(b) || size(b) - size(a) || (a.cells.value < b.cells.value ? -1 : 1));
     const comparison: Comparison = {
       arm,
       active,
       clients: { control: ofArm(evidence.clients, controlArm), treatment: ofArm(evidence.clients, arm) },
       tail_handshakes: tailKind,
+      round_trips_known_percent: roundTripsKnown(evidence, arm),
+      failures: failureKinds(pairsOf(overallCells.outcomes, arm)),
       overall: overall.segment,
-      // A site sees hundreds of fingerprints. They and the newest stage are tested, and listed only when harmed.
-      segments: segments
-        .map(({ segment }) => segment)
-        .filter((segment) => !['fingerprint', 'stage'].includes(segment.dimension) || isHarmed(segment)),
+      segments: listed(
+        segments.map(({ segment }) => segment),
+        Math.floor(mostListed / arms.size),
+      ),
     };
     return { comparison, overall, segments };
   });

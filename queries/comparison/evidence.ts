@@ -1,7 +1,7 @@
 // What a verdict is decided on. The store gives it; everything after that is pure.
 import { controlArm } from '../../model/record.ts';
 import type { Percents } from '../../model/split.ts';
-import type { ByArm, HandshakeKind } from '../../model/verdict.ts';
+import type { ByArm, HandshakeKind, NoAnswer } from '../../model/verdict.ts';
 import type { Numbers } from '../stats/clusters.ts';
 import type { Timings } from '../stats/latency.ts';
 
@@ -19,7 +19,8 @@ export interface ArmCell {
 }
 
 export interface TimingsCell extends ArmCell, Timings {
-  readonly handshakes: HandshakeKind;
+  /** `net` is of full handshakes, each less the time that its network accounts for. */
+  readonly handshakes: HandshakeKind | 'net';
 }
 
 export interface OutcomesCell extends ArmCell {
@@ -28,6 +29,14 @@ export interface OutcomesCell extends ArmCell {
   readonly totals: Numbers;
   readonly failed_handshakes: Numbers;
   readonly no_request: Numbers;
+  /**
+   * By group again, leaving out the connections whose ClientHello never completes in control: the clients that remain,
+   * those of them that never got in, the failed shares of those that did, and the shares without a request.
+   */
+  readonly viable: Numbers;
+  readonly locked_out: Numbers;
+  readonly retried: Numbers;
+  readonly viable_no_request: Numbers;
   readonly connections: number;
   readonly failed_handshakes_connections: number;
   readonly no_request_connections: number;
@@ -92,3 +101,5 @@ export function clientsIn(pairs: readonly ByArm<ArmCell>[]): ByArm<number> {
 export function ofArm(counts: Readonly<Record<string, number>>, arm: string): number {
   return Object.hasOwn(counts, arm) ? counts[arm]! : 0;
 }
+
+export const unpaired: NoAnswer = { kind: 'no_answer', reason: 'no stage has such clients in both arms' };

@@ -12,6 +12,8 @@ export interface SegmentRow {
   /** In the order of the columns asked for. */
   readonly values: readonly (string | null)[];
   readonly clients: ByArm<number>;
+  /** Of full handshakes, whichever `changes` is of. */
+  readonly speed: Change;
   readonly changes: Changes;
   /** Why there is no interval, whatever the segment's size. */
   readonly withheld?: string | undefined;
@@ -51,46 +53,55 @@ export async function changesBy(
   const none: Change = { kind: 'no_answer', reason: withheld ?? '' };
   return segments
     .filter(({ arm }) => arm === scope.arm)
-    .map(({ values, clients, latency }) => ({
+    .map(({ values, clients, speed, latency }) => ({
       values,
       clients,
+      speed: withheld ? none : speed,
       changes: withheld || handshakes === 'resumed' ? { p50: none, p95: none, p99: none } : latency[handshakes],
       withheld,
     }));
 }
 
-/** A comparison's rows, with the change in each quantile and its interval. */
+/** A comparison's rows, with `speed`, the change in each quantile, and their intervals. */
 export function withIntervals(
   rows: readonly Row[],
   by: readonly SegmentColumn[],
   segments: readonly SegmentRow[],
 ): Row[] {
-  const byKey = new Map(segments.map((segment) => [JSON.stringify(segment.values), segment.changes]));
+  const byKey = new Map(segments.map((segment) => [JSON.stringify(segment.values), segment]));
   const withheld = segments[0]?.withheld;
   return rows.map((row) => {
-    const changes = byKey.get(JSON.stringify(by.map((column) => row[column])));
+    const { speed, changes } = byKey.get(JSON.stringify(by.map((column) => row[column]))) ?? {};
     return {
       ...row,
-      ...columnsOf('p50', changes?.p50),
-      ...columnsOf('p95', changes?.p95),
+      ...quantileColumns('p50', changes?.p50),
+      ...quantileColumns('p95', changes?.p95),
       too_small: withheld ? null : changes?.p50.kind !== 'measured',
       not_judged: withheld ?? null,
+      ...changeColumns('speed', speed),
     };
   });
 }
 
-function columnsOf(quantile: string, change: Change | undefined): Row {
+const rounded = (ms: number | undefined): number | null => (ms === undefined ? null : Number(ms.toFixed(2)));
+
+function changeColumns(name: string, change: Change | undefined): Row {
   const measured = change?.kind === 'measured' ? change : undefined;
-  const rounded = (ms: number | undefined): number | null => (ms === undefined ? null : Number(ms.toFixed(2)));
+  return {
+    [`${name}_change_ms`]: rounded(measured?.change_ms.estimate),
+    [`${name}_change_low_ms`]: rounded(measured?.change_ms.low),
+    [`${name}_change_high_ms`]: rounded(measured?.change_ms.high),
+    [`${name}_finding`]: measured?.finding ?? null,
+  };
+}
+
+function quantileColumns(quantile: string, change: Change | undefined): Row {
   return {
     // The change must be the difference of the two figures beside it.
-    ...(measured && {
-      [`control_${quantile}_ms`]: rounded(measured.control_ms),
-      [`treatment_${quantile}_ms`]: rounded(measured.treatment_ms),
+    ...(change?.kind === 'measured' && {
+      [`control_${quantile}_ms`]: rounded(change.control_ms),
+      [`treatment_${quantile}_ms`]: rounded(change.treatment_ms),
     }),
-    [`${quantile}_change_ms`]: rounded(measured?.change_ms.estimate),
-    [`${quantile}_change_low_ms`]: rounded(measured?.change_ms.low),
-    [`${quantile}_change_high_ms`]: rounded(measured?.change_ms.high),
-    [`${quantile}_finding`]: measured?.finding ?? null,
+    ...changeColumns(quantile, change),
   };
 }

@@ -1,36 +1,48 @@
-// How the error that the user accepts is shared out (Bonferroni), so that it holds for the verdict as a whole.
+// How the error that the user accepts is shared out (Bonferroni), so that it holds for the verdict as a whole. Findings
+// about handshake time share one such error, and findings of harm share another.
 import type { VerdictSettings } from '../../model/config/verdict.ts';
+import { quantiles } from '../../model/verdict.ts';
 import type { Level } from '../stats/sequence.ts';
+import { guardrails } from './guardrails.ts';
 
 export interface Levels {
+  readonly speed: Level;
   readonly changes: Level;
-  readonly rates: Level;
-  readonly tail: Level;
+  readonly guardrails: Level;
 }
 
-/** Two kinds of handshake, three quantiles. */
-const changesPerSegment = 6;
-const guardrailsPerSegment = 3;
+/** Each quantile of full handshakes, and of all. */
+const changesPerSegment = 2 * Object.keys(quantiles).length;
+const harmTestsPerSegment = Object.values(guardrails).reduce((sum, { harmTests }) => sum + harmTests, 0);
+/** The share of the error about harm that is kept for watching the recent past. */
+const recentShare = 1 / 5;
 /** More segments turn up as a rollout goes on, so the first few must not spend all of the error. */
 const fewestSegments = 10;
 
-function levelsOf(alpha: number, ratesTunedFor: number): Levels {
+function levelsOf(alpha: number, guardrailsTunedFor: number): Levels {
   // Half goes to the overall figures and half to the segments. Guardrails need no halving, as harm has only one side.
   return {
-    changes: { alpha: alpha / 2 / changesPerSegment, tunedFor: 1000 },
-    rates: { alpha: alpha / guardrailsPerSegment, tunedFor: ratesTunedFor },
-    tail: { alpha: alpha / guardrailsPerSegment, tunedFor: 1000 },
+    speed: { alpha: alpha / 4, tunedFor: 2000 },
+    changes: { alpha: alpha / 4 / changesPerSegment, tunedFor: 1000 },
+    guardrails: { alpha: (alpha * (1 - recentShare)) / harmTestsPerSegment, tunedFor: guardrailsTunedFor },
   };
 }
 
 const alphaOf = ({ confidence }: VerdictSettings): number => 1 - confidence / 100;
 
-/** `arms` leaves out control. */
+/** The chance of a false alarm that all tests of the recent past may have together. */
+export const recentAlpha = (settings: VerdictSettings): number => alphaOf(settings) * recentShare;
+
+/**
+ * `arms` leaves out control. The upper ends of the guardrails share nothing: every one of them must be within its
+ * margin, so harm passes only if the one guardrail that it falls under errs.
+ */
 export function overallLevels(settings: VerdictSettings, arms: number): Levels {
-  return levelsOf(alphaOf(settings) / arms, 500);
+  const levels = levelsOf(alphaOf(settings) / arms, 500);
+  return { ...levels, guardrails: { ...levels.guardrails, upperAlpha: alphaOf(settings) } };
 }
 
-/** A segment's rates are tuned for a few clients, to stop a family that breaks outright while few are hurt. */
+/** A segment's guardrails are tuned for a few clients, to stop a family that breaks outright while few are hurt. */
 export function segmentLevels(settings: VerdictSettings, arms: number, segments: number): Levels {
   return levelsOf(alphaOf(settings) / arms / Math.max(fewestSegments, segments), 20);
 }

@@ -2,13 +2,13 @@
 import type { VerdictSettings } from '../../model/config/verdict.ts';
 import { controlArm } from '../../model/record.ts';
 import type { Store } from '../../model/store.ts';
-import type { ByArm, Changes, HandshakeKind } from '../../model/verdict.ts';
+import type { ByArm, Change, Changes, HandshakeKind } from '../../model/verdict.ts';
 import { timeWithin } from '../../model/time.ts';
 import { summarySettings } from '../rollups/build.ts';
 import { mergedTimings, spanParameters, storedTimings } from './cells.ts';
-import { changesOf, quantilesOf } from './compare.ts';
 import { clientsIn, pairsOf, type TimingsCell } from './evidence.ts';
 import { overallLevels, segmentLevels } from './levels.ts';
+import { latencyOf, timesOf } from './times.ts';
 import { readSpans, type Span } from '../rollups/spans.ts';
 import { separator, timingDimensions, timingsSql } from '../rollups/summaries.ts';
 
@@ -32,6 +32,7 @@ export interface SegmentChanges {
   readonly values: readonly (string | null)[];
   /** In the stages that have both arms, a client counting once in each. */
   readonly clients: ByArm<number>;
+  readonly speed: Change;
   readonly latency: Readonly<Record<HandshakeKind, Changes>>;
 }
 
@@ -89,7 +90,7 @@ export async function readSegmentChanges(
   );
   const arms = [...new Set(cells.map(({ arm }) => arm))].filter((arm) => arm !== controlArm).sort();
   const segments = Map.groupBy(cells, ({ value }) => value);
-  const { changes: level } =
+  const levels =
     columns.length === 0 ? overallLevels(settings, arms.length) : segmentLevels(settings, arms.length, segments.size);
   const size = ({ clients }: SegmentChanges): number => clients.control + clients.treatment;
   return arms.flatMap((arm) =>
@@ -100,10 +101,7 @@ export async function readSegmentChanges(
           arm,
           values: by.map((column) => partOf(value, column) || null),
           clients: clientsIn(pairsOf(timed, arm)),
-          latency: {
-            full: changesOf(quantilesOf(own, arm, 'full'), level),
-            all: changesOf(quantilesOf(own, arm, 'all'), level),
-          },
+          ...latencyOf(timesOf(own, arm), levels),
         };
       })
       .sort((a, b) => size(b) - size(a) || (a.values.join() < b.values.join() ? -1 : 1)),

@@ -1,9 +1,13 @@
+import type { ByArm } from '../../model/verdict.ts';
+
 /** What an interval promises. */
 export interface Level {
   /** The chance that it ever misses, over any number of looks. */
   readonly alpha: number;
   /** It is narrowest near this size, and widens fast below it but only slowly above. It must not follow the data. */
   readonly tunedFor: number;
+  /** Stands for `alpha` at the upper end of a change, which shows safety where the lower end shows harm. */
+  readonly upperAlpha?: number;
 }
 
 /** The size of one sample that is as precise as the difference of two. */
@@ -16,4 +20,14 @@ export function boundary(size: number, { alpha, tunedFor }: Level): number {
   const logs = -2 * Math.log(alpha);
   const time = (size * (logs + Math.log(1 + logs))) / tunedFor;
   return Math.sqrt(((time + 1) / time) * (Math.log(time + 1) + logs));
+}
+
+/** How many standard errors an interval reaches below its estimate, and above. */
+export type Reach = readonly [below: number, above: number];
+
+/** Each arm's reach, for an interval of treatment minus control. */
+export function reachOf(sizes: ByArm<{ size: number }>, level: Level): ByArm<Reach> {
+  const size = pairedSize(sizes.control.size, sizes.treatment.size);
+  const [below, above] = [boundary(size, level), boundary(size, { ...level, alpha: level.upperAlpha ?? level.alpha })];
+  return { treatment: [below, above], control: [above, below] };
 }

@@ -3,6 +3,7 @@ import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { readSql } from '../../model/sql.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';
 import { timeWithin } from '../../model/time.ts';
+import { noticeBalancers } from './balancers.ts';
 import { clientTypeOf } from './user-agent.ts';
 
 /** Minutes of one day that received rows, in seconds since 1970. */
@@ -35,6 +36,11 @@ export async function nameClients(store: Store, signal?: AbortSignal, busyRestMs
   const options = { signal };
   const forAgents = await pendingDays(store, 'user_agents', options);
   for (const day of forAgents) await parseUserAgents(store, day, options);
+  await noticeBalancers(
+    store,
+    forAgents.map(({ day_end }) => day_end - 86_400),
+    options,
+  );
   await markDone(store, 'user_agents', forAgents);
 
   const forJa4 = await pendingDays(store, 'ja4', options);

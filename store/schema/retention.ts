@@ -22,6 +22,7 @@ export const expiringTables: Readonly<Record<'raw' | 'rollups', Readonly<Record<
     verdict_timings: 'last_minute',
     verdict_outcomes: 'last_minute',
     verdict_clients: 'last_minute',
+    edge_paths: 'day',
     rollup_builds: 'period',
     traffic_hours: 'period',
     traffic_days: 'period',

@@ -2,10 +2,10 @@
 // times. tests/integration/experiment/verdict-simulation.test.ts holds it to the same verdicts as the SQL.
 import { quantiles } from '../../model/verdict.ts';
 import { groupCount } from '../../queries/stats/clusters.ts';
-import { binCount, binOf } from '../../queries/stats/histogram.ts';
+import { binCount, binOf, netBinOf } from '../../queries/stats/histogram.ts';
 import { handshakesPerClient } from '../../queries/stats/latency.ts';
 import type { OutcomesCell, TimingsCell } from '../../queries/comparison/evidence.ts';
-import { type Connection, edgeNames, families, nats, networks } from './visitors.ts';
+import { type Connection, edgeNames, families, hopelessJa4, nats, networks } from './visitors.ts';
 
 const devices = ['desktop', 'mobile'];
 const segments = [
@@ -56,135 +56,52 @@ class Timings {
   }
 }
 
-const newOutcomes = () => ({
-  clients: 0,
-  connections: 0,
-  failed_handshakes_connections: 0,
-  no_request_connections: 0,
-  failed_handshakes_clients: 0,
-  no_request_clients: 0,
-  totals: new Float64Array(groupCount),
-  failed_handshakes: new Float64Array(groupCount),
-  no_request: new Float64Array(groupCount),
-});
-
-/** A client's connections, failed ones and silent ones, its timed ones, and the segments that those were in. */
-const [timedAt, timedInAt, accountSize] = [3, 4, 5];
-
-/** One arm of one stage. */
-export class Ledger {
-  readonly #accounts: Int32Array;
-  readonly #firstCodes: Int32Array;
-  readonly #samples = new Map<number, { codes: number[]; draws: number[] }>();
-  /** A NAT alone has different counts in different segments. */
-  readonly #natCounts = new Int32Array(3 * nats * firstNetwork);
-  readonly #timings = segments.flatMap(() => [new Timings(), new Timings()]);
-  readonly #outcomes = segments.map(newOutcomes);
+/** The timings of every segment on one scale. `kinds` names the cells of all that is added, and of the full ones among it. */
+class Histograms {
+  readonly #kinds: TimingsCell['handshakes'][];
+  readonly #timings: Timings[];
   readonly #byBin: number[][] = new Array(binCount);
   #lowest = binCount;
   #highest = 0;
 
-  constructor(mostClients: number) {
-    this.#accounts = new Int32Array(accountSize * mostClients);
-    this.#firstCodes = new Int32Array(2 * mostClients);
+  constructor(...kinds: TimingsCell['handshakes'][]) {
+    this.#kinds = kinds;
+    this.#timings = segments.flatMap(() => kinds.map(() => new Timings()));
   }
 
-  record(row: Connection) {
-    const { client, family } = row;
-    const accounts = this.#accounts;
-    const at = accountSize * client.index;
-    const inFamily = firstFamily + family;
-    const inDevice = firstDevice + deviceOf[family];
-    const whole = 1 | (1 << (firstNetwork + client.network)) | (1 << (firstEdge + client.edge));
-    const mask = whole | (1 << inFamily) | (1 << inDevice);
-    this.#count(row, accounts, at, client.family < 0 ? whole : mask);
-    if (client.family < 0) {
-      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inFamily), 1 << inFamily);
-      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inDevice), 1 << inDevice);
-    }
-    if (row.failed) return;
-
-    const code =
-      (client.hash % groupCount) | (row.resumed ? 0 : fullBit) | (mask << segmentShift) | (binOf(row.us) << binShift);
-    if (accounts[at + timedAt]++ === 0) {
-      // Most clients make one handshake, and get no list.
-      this.#firstCodes[2 * client.index] = code;
-      this.#firstCodes[2 * client.index + 1] = row.draw;
-    } else if (!this.#sample(client.index, code, row.draw)) return;
+  /** `newTo` has the segments in which this is the client's first. */
+  add(code: number, newTo = 0) {
     (this.#byBin[binIn(code)] ??= []).push(code);
-    this.#time(code, 1, mask & ~accounts[at + timedInAt]);
-    accounts[at + timedInAt] |= mask;
+    this.#count(code, 1, newTo);
   }
 
-  /** Whether the handshake is among its client's lowest draws. The one that it displaces is taken out. */
-  #sample(client: number, code: number, draw: number) {
-    let sample = this.#samples.get(client);
-    if (!sample) {
-      sample = { codes: [this.#firstCodes[2 * client]], draws: [this.#firstCodes[2 * client + 1]] };
-      this.#samples.set(client, sample);
-    }
-    const { codes, draws } = sample;
-    let slot = codes.length;
-    if (slot === handshakesPerClient) {
-      for (let other = (slot = 0); other < handshakesPerClient; other++) if (draws[other] > draws[slot]) slot = other;
-      if (draw > draws[slot]) return false;
-      const list = this.#byBin[binIn(codes[slot])];
-      list[list.lastIndexOf(codes[slot])] = list.at(-1)!;
-      list.pop();
-      this.#time(codes[slot], -1, 0);
-    }
-    codes[slot] = code;
-    draws[slot] = draw;
-    return true;
+  remove(code: number) {
+    const list = this.#byBin[binIn(code)];
+    list[list.lastIndexOf(code)] = list.at(-1)!;
+    list.pop();
+    this.#count(code, -1, 0);
   }
 
-  #count({ client, failed, silent }: Connection, own: Int32Array, at: number, mask: number) {
-    const before = own[at]++;
-    const failedChange = (own[at + 1] + +failed) / own[at] - (before && own[at + 1] / before);
-    const silentChange = (own[at + 2] + +silent) / own[at] - (before && own[at + 2] / before);
-    const group = client.hash % groupCount;
-    for (; mask; mask &= mask - 1) {
-      const cell = this.#outcomes[31 - Math.clz32(mask & -mask)];
-      cell.connections++;
-      if (before === 0) {
-        cell.clients++;
-        cell.totals[group]++;
-      }
-      if (failed) {
-        cell.failed_handshakes_connections++;
-        cell.failed_handshakes_clients += +(own[at + 1] === 0);
-      }
-      if (silent) {
-        cell.no_request_connections++;
-        cell.no_request_clients += +(own[at + 2] === 0);
-      }
-      cell.failed_handshakes[group] += failedChange;
-      cell.no_request[group] += silentChange;
-    }
-    own[at + 1] += +failed;
-    own[at + 2] += +silent;
-  }
-
-  #time(code: number, sign: number, newTo: number) {
-    const bin = binIn(code);
+  #count(code: number, sign: number, newTo: number) {
+    const [bin, kinds] = [binIn(code), this.#kinds.length];
     this.#lowest = Math.min(this.#lowest, bin);
     this.#highest = Math.max(this.#highest, bin);
     for (let mask = (code >> segmentShift) & ((1 << segments.length) - 1); mask; mask &= mask - 1) {
       const segment = 31 - Math.clz32(mask & -mask);
-      this.#timings[2 * segment].add(bin, code & 255, sign);
-      if (code & fullBit) this.#timings[2 * segment + 1].add(bin, code & 255, sign);
-      this.#timings[2 * segment].clients += (newTo >> segment) & 1;
+      this.#timings[kinds * segment].add(bin, code & 255, sign);
+      if (kinds > 1 && code & fullBit) this.#timings[kinds * segment + 1].add(bin, code & 255, sign);
+      this.#timings[kinds * segment].clients += (newTo >> segment) & 1;
     }
   }
 
-  cells(stage: number, arm: string): { timings: TimingsCell[]; outcomes: OutcomesCell[] } {
+  cells(stage: number, arm: string): TimingsCell[] {
     const used = <T extends Float64Array | Uint16Array>(array: T) => array.subarray(this.#lowest, this.#highest + 1);
-    const timings = this.#timings.flatMap((own, index): TimingsCell[] => {
+    return this.#timings.flatMap((own, index): TimingsCell[] => {
       if (own.total === 0) return [];
-      const [segment, full] = [index >> 1, index & 1];
+      const [segment, full] = [Math.floor(index / this.#kinds.length), index % this.#kinds.length];
       own.settle(this.#byBin, (1 << (segmentShift + segment)) | (full * fullBit));
       const [[dimension, value], [over_p50, over_p95, over_p99]] = [segments[segment], own.over];
-      const [bins, counts, handshakes] = [used(everyBin), used(own.counts), full ? 'full' : 'all'] as const;
+      const [bins, counts, handshakes] = [used(everyBin), used(own.counts), this.#kinds[full]];
       const { clients, totals } = own;
       return [
         {
@@ -204,23 +121,180 @@ export class Ledger {
         },
       ];
     });
-    const outcomes = this.#outcomes.flatMap((own, index) => {
-      if (own.clients === 0) return [];
-      const [dimension, value] = segments[index];
-      const cell = {
-        stage,
-        arm,
-        dimension,
-        value,
-        ...own,
-        groups: everyGroup,
-        unknown_resumption: 0,
-        family: '',
-        failure_reason: '',
-      };
-      if (dimension !== 'client_family') return [cell];
-      return [cell, { ...cell, dimension: 'fingerprint', value: families[index - firstFamily].ja4, family: value }];
+  }
+}
+
+const newOutcomes = () => ({
+  clients: 0,
+  connections: 0,
+  failed_handshakes_connections: 0,
+  no_request_connections: 0,
+  failed_handshakes_clients: 0,
+  no_request_clients: 0,
+  totals: new Float64Array(groupCount),
+  failed_handshakes: new Float64Array(groupCount),
+  no_request: new Float64Array(groupCount),
+  locked_out: new Float64Array(groupCount),
+  retried: new Float64Array(groupCount),
+});
+
+/** `own` with the clients of the hopeless ClientHello, by group, who each failed once. */
+function withHopeless(own: ReturnType<typeof newOutcomes>, byGroup: Float64Array | undefined, isKnown: boolean) {
+  const plain = { ...own, viable: own.totals, viable_no_request: own.no_request };
+  if (!byGroup) return plain;
+  const count = byGroup.reduce((sum, clients) => sum + clients, 0);
+  const plus = (values: Float64Array) => values.map((value, group) => value + byGroup[group]);
+  return {
+    ...plain,
+    clients: own.clients + count,
+    connections: own.connections + count,
+    failed_handshakes_clients: own.failed_handshakes_clients + count,
+    failed_handshakes_connections: own.failed_handshakes_connections + count,
+    totals: plus(own.totals),
+    failed_handshakes: plus(own.failed_handshakes),
+    ...(!isKnown && { viable: plus(own.totals), locked_out: plus(own.locked_out) }),
+  };
+}
+
+/** A client's connections, failed ones and silent ones, its timed ones, and the segments that those were in. */
+const [timedAt, timedInAt, accountSize] = [3, 4, 5];
+
+/** One arm of one stage. */
+export class Ledger {
+  readonly #accounts: Int32Array;
+  readonly #firstCodes: Int32Array;
+  readonly #samples = new Map<number, { codes: number[]; nets: number[]; draws: number[] }>();
+  /** A NAT alone has different counts in different segments. */
+  readonly #natCounts = new Int32Array(3 * nats * firstNetwork);
+  readonly #times = new Histograms('all', 'full');
+  readonly #nets = new Histograms('net');
+  readonly #outcomes = segments.map(newOutcomes);
+  /** By segment and group. */
+  readonly #hopeless: Float64Array[] = [];
+  hopelessClients = 0;
+
+  constructor(mostClients: number) {
+    this.#accounts = new Int32Array(accountSize * mostClients);
+    this.#firstCodes = new Int32Array(3 * mostClients);
+  }
+
+  record(row: Connection) {
+    const { client, family } = row;
+    const accounts = this.#accounts;
+    const at = accountSize * client.index;
+    const inFamily = firstFamily + family;
+    const inDevice = firstDevice + deviceOf[family];
+    const whole = 1 | (1 << (firstNetwork + client.network)) | (1 << (firstEdge + client.edge));
+    if (row.hopeless) {
+      this.hopelessClients++;
+      for (const segment of [0, firstNetwork + client.network, firstEdge + client.edge])
+        (this.#hopeless[segment] ??= new Float64Array(groupCount))[client.hash % groupCount]++;
+      return;
+    }
+    const mask = whole | (1 << inFamily) | (1 << inDevice);
+    this.#count(row, accounts, at, client.family < 0 ? whole : mask);
+    if (client.family < 0) {
+      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inFamily), 1 << inFamily);
+      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inDevice), 1 << inDevice);
+    }
+    if (row.failed) return;
+
+    const place = (client.hash % groupCount) | (row.resumed ? 0 : fullBit) | (mask << segmentShift);
+    const code = place | (binOf(row.us) << binShift);
+    const net = place | (netBinOf(row.us - row.networkUs) << binShift);
+    if (accounts[at + timedAt]++ === 0) {
+      // Most clients make one handshake, and get no list.
+      this.#firstCodes[3 * client.index] = code;
+      this.#firstCodes[3 * client.index + 1] = net;
+      this.#firstCodes[3 * client.index + 2] = row.draw;
+    } else if (!this.#sample(client.index, code, net, row.draw)) return;
+    this.#times.add(code, mask & ~accounts[at + timedInAt]);
+    if (!row.resumed) this.#nets.add(net);
+    accounts[at + timedInAt] |= mask;
+  }
+
+  /** Whether the handshake is among its client's lowest draws. The one that it displaces is taken out. */
+  #sample(client: number, code: number, net: number, draw: number) {
+    let sample = this.#samples.get(client);
+    if (!sample) {
+      const first = this.#firstCodes;
+      sample = { codes: [first[3 * client]], nets: [first[3 * client + 1]], draws: [first[3 * client + 2]] };
+      this.#samples.set(client, sample);
+    }
+    const { codes, nets, draws } = sample;
+    let slot = codes.length;
+    if (slot === handshakesPerClient) {
+      for (let other = (slot = 0); other < handshakesPerClient; other++) if (draws[other] > draws[slot]) slot = other;
+      if (draw > draws[slot]) return false;
+      this.#times.remove(codes[slot]);
+      if (nets[slot] & fullBit) this.#nets.remove(nets[slot]);
+    }
+    codes[slot] = code;
+    nets[slot] = net;
+    draws[slot] = draw;
+    return true;
+  }
+
+  #count({ client, failed, silent }: Connection, own: Int32Array, at: number, mask: number) {
+    const before = own[at]++;
+    const failedChange = (own[at + 1] + +failed) / own[at] - (before && own[at + 1] / before);
+    const silentChange = (own[at + 2] + +silent) / own[at] - (before && own[at + 2] / before);
+    const lockedChange = +(own[at + 1] + +failed === own[at]) - +(before > 0 && own[at + 1] === before);
+    const group = client.hash % groupCount;
+    for (; mask; mask &= mask - 1) {
+      const cell = this.#outcomes[31 - Math.clz32(mask & -mask)];
+      cell.connections++;
+      if (before === 0) {
+        cell.clients++;
+        cell.totals[group]++;
+      }
+      if (failed) {
+        cell.failed_handshakes_connections++;
+        cell.failed_handshakes_clients += +(own[at + 1] === 0);
+      }
+      if (silent) {
+        cell.no_request_connections++;
+        cell.no_request_clients += +(own[at + 2] === 0);
+      }
+      cell.failed_handshakes[group] += failedChange;
+      cell.locked_out[group] += lockedChange;
+      cell.retried[group] += failedChange - lockedChange;
+      cell.no_request[group] += silentChange;
+    }
+    own[at + 1] += +failed;
+    own[at + 2] += +silent;
+  }
+
+  /** `isKnown`: control has shown the hopeless ClientHello to be so, for this arm's clients. */
+  cells(stage: number, arm: string, isKnown = true): { timings: TimingsCell[]; outcomes: OutcomesCell[] } {
+    const cellOf = ([dimension, value]: string[], own: ReturnType<typeof newOutcomes>, hopeless?: Float64Array) => ({
+      stage,
+      arm,
+      dimension,
+      value,
+      ...withHopeless(own, hopeless, isKnown),
+      groups: everyGroup,
+      unknown_resumption: 0,
+      family: '',
+      failure_reason: '',
     });
-    return { timings, outcomes };
+    const outcomes = this.#outcomes.flatMap((own, index) => {
+      const cell = cellOf(segments[index], own, this.#hopeless[index]);
+      if (cell.clients === 0) return [];
+      if (cell.dimension !== 'client_family') return [cell];
+      return [
+        cell,
+        { ...cell, dimension: 'fingerprint', value: families[index - firstFamily].ja4, family: cell.value },
+      ];
+    });
+    if (this.hopelessClients > 0) {
+      const unnamed = [
+        ['client_family', ''],
+        ['device', ''],
+        ['fingerprint', hopelessJa4],
+      ];
+      outcomes.push(...unnamed.map((segment) => cellOf(segment, newOutcomes(), this.#hopeless[0])));
+    }
+    return { timings: [...this.#times.cells(stage, arm), ...this.#nets.cells(stage, arm)], outcomes };
   }
 }

@@ -4,6 +4,7 @@ import type { MeasuredChange, Segment, Verdict } from '../../model/verdict.ts';
 import { whoBreaks } from '../../experiment/verdict/breakage.ts';
 import { decide, judgeArms } from '../../experiment/verdict/decide.ts';
 import type { Evidence, StageEvidence } from '../../queries/comparison/evidence.ts';
+import { holdsZero } from '../../queries/stats/bounds.ts';
 import { Ledger } from './ledger.ts';
 import { type Connection, rareFamily, type Scenario, type Step, visitors } from './visitors.ts';
 
@@ -24,8 +25,19 @@ export function verdictOn(evidence: Evidence, settings: VerdictSettings = defaul
   return decide(evidence, arms, whoBreaks(arms), settings);
 }
 
+/** Calls `record` for each connection of a scenario, and yields after each minute. */
+export type Source<S> = (
+  scenario: S,
+  seed: number,
+  record: (connection: Connection, stage: number) => void,
+) => ReturnType<typeof visitors>;
+
 /** The evidence after each minute; it holds only until the next. `hurt` counts the rare family's clients in treatment. */
-export function* looks(scenario: Scenario, seed: number): Generator<{ evidence: Evidence; hurt: number }> {
+export function* looks<S extends Scenario>(
+  scenario: S,
+  seed: number,
+  source: Source<S> = visitors,
+): Generator<{ evidence: Evidence; hurt: number }> {
   const mostClients = Math.ceil(
     scenario.steps.reduce((sum, step) => sum + 1.4 * step.minutes * (step.visitsPerMinute + 1), 100),
   );
@@ -37,8 +49,11 @@ export function* looks(scenario: Scenario, seed: number): Generator<{ evidence: 
     if (row.treated && row.family === rareFamily) hurt.add(row.client.index);
   };
   const parts: (Pick<Evidence, 'timings' | 'outcomes'> & { stage: StageEvidence })[] = [];
-  for (const { stage, percents } of visitors(scenario, seed, record)) {
-    const arms = ['control', 'treatment'].map((arm, treated) => ledgers[2 * stage - 2 + treated].cells(stage, arm));
+  for (const { stage, percents } of source(scenario, seed, record)) {
+    const { hopelessClients } = ledgers[2 * stage - 2];
+    const arms = ['control', 'treatment'].map((arm, treated) =>
+      ledgers[2 * stage - 2 + treated].cells(stage, arm, hopelessClients > (treated ? 0 : 1)),
+    );
     const [control, treatment] = arms.map(({ outcomes }) => outcomes[0]?.clients ?? 0);
     parts[stage - 1] = {
       stage: { stage, fromMs: stage, toMs: stage, percents, clients: { control, treatment }, spans: 1 },
@@ -72,8 +87,12 @@ export function changesIn({ latency }: Segment): MeasuredChange[] {
 
 /** Any claim at all that the arms differ: a rollback, or a latency interval without zero in any segment. */
 export function claimsDifference({ decision, comparisons }: Verdict): boolean {
-  const changes = comparisons.flatMap(({ overall, segments }) => [overall, ...segments].flatMap(changesIn));
-  return decision === 'rollback' || changes.some(({ change_ms: ms }) => ms.low > 0 || ms.high < 0);
+  const changes = comparisons.flatMap(({ overall, segments }) =>
+    [overall, ...segments].flatMap((segment) => [segment.speed, ...changesIn(segment)]),
+  );
+  return (
+    decision === 'rollback' || changes.some((change) => change.kind === 'measured' && !holdsZero(change.change_ms))
+  );
 }
 
 /** Whether every latency interval, overall and in each segment, holds the scenario's true effect. */

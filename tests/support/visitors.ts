@@ -8,6 +8,8 @@ export const families = [
   { name: 'Opera', device: 'mobile', ja4: 't12d0807h1_3b5aa07d0a1c_a1e935682795', share: 0.01 },
 ];
 export const rareFamily = 3;
+/** Of clients that are too old for either arm. */
+export const hopelessJa4 = 't10d070600_c50f5591e341_1a3805c3aa63';
 export const networks = ['10-40ms', '40-100ms', '100-250ms'];
 export const edgeNames = ['edge-1', 'edge-2'];
 
@@ -53,6 +55,10 @@ export interface Connection {
   silent: boolean;
   resumed: boolean;
   us: number;
+  /** The first round trip, or what stands in for it. */
+  networkUs: number;
+  /** The one attempt of a client with `hopelessJa4`. */
+  hopeless: boolean;
   /** What its id would be. */
   draw: number;
 }
@@ -109,7 +115,7 @@ export function* visitors(scenario: Scenario, seed: number, record: (connection:
   for (let nat = 0; nat < nats; nat++) newClient(-1);
   const hammer = newClient(0);
 
-  const row = {} as Connection;
+  const row = { hopeless: false } as Connection;
   let minute = random() * minutesPerDay;
   for (const [index, { percent, minutes, visitsPerMinute }] of scenario.steps.entries()) {
     const stage = index + 1;
@@ -124,6 +130,7 @@ export function* visitors(scenario: Scenario, seed: number, record: (connection:
     const visit = (client: Client, cycle: number) => {
       const isNat = client.family < 0;
       row.client = client;
+      row.networkUs = Math.min(249_000, Math.floor(client.rttUs));
       row.family = isNat ? anyFamily() : client.family;
       row.treated = client.place < percent;
       const breaks = row.treated && row.family === rareFamily ? rareBreaks : undefined;

@@ -42,7 +42,10 @@ const findings = ({ decision, more_clients_needed, comparisons: [{ overall, segm
 async function* storedLooks(experiment: string, scenario: Scenario, seed: number) {
   const rows: object[] = [];
   let time = Date.now() - 60_000;
-  const record = ({ client, family, treated, failed, silent, resumed, us, draw }: Connection, stage: number) => {
+  const record = (
+    { client, family, treated, failed, silent, resumed, us, networkUs, draw }: Connection,
+    stage: number,
+  ) => {
     const asked = !failed && !silent;
     rows.push({
       time: new Date(time++).toISOString(),
@@ -58,7 +61,7 @@ async function* storedLooks(experiment: string, scenario: Scenario, seed: number
       handshake_us: failed ? null : us,
       resumed: failed ? null : resumed,
       ja4: families[family].ja4,
-      first_rtt_us: [20_000, 50_000, 150_000][client.network],
+      first_rtt_us: networkUs,
       user_agent: asked ? agents[family] : null,
     });
   };

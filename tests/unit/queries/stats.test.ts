@@ -29,12 +29,12 @@ test('a random walk that is watched at every step crosses 1.96 often, and the bo
 });
 
 test('no failures still leave an upper bound, and large samples give the normal interval', () => {
-  const none = rateBounds(0, 100, 3);
+  const none = rateBounds(0, 100, [3, 3]);
   assert.equal(none.low, 0);
   assertNear(none.high, 1 - Math.exp(-9 / 200), 1e-4);
-  assertNear(rateBounds(1, 5, 3).low, Math.exp(-9 / 10), 1e-4);
-  assertNear(rateBounds(0.3, 1e6, 3).high - 0.3, 3 * Math.sqrt(0.21 / 1e6), 0.01);
-  assertNear(0.95 - rankBounds(0.95, 1e6, 3).low, 3 * Math.sqrt(0.0475 / 1e6), 0.01);
+  assertNear(rateBounds(1, 5, [3, 3]).low, Math.exp(-9 / 10), 1e-4);
+  assertNear(rateBounds(0.3, 1e6, [3, 3]).high - 0.3, 3 * Math.sqrt(0.21 / 1e6), 0.01);
+  assertNear(0.95 - rankBounds(0.95, 1e6, [3, 3]).low, 3 * Math.sqrt(0.0475 / 1e6), 0.01);
 });
 
 test("a difference keeps each side's skew", () => {

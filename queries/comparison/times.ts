@@ -1,0 +1,45 @@
+// One segment's handshake times in an arm against control: `speed`, and the plain quantiles.
+import type { Change, Changes, NoAnswer, Segment } from '../../model/verdict.ts';
+import { netScale, timeScale } from '../stats/histogram.ts';
+import { adjustedChange, quantileChange, quantileEvidence, type Quantiles } from '../stats/latency.ts';
+import type { Level } from '../stats/sequence.ts';
+import { pairsOf, type TimingsCell, unpaired } from './evidence.ts';
+import type { Levels } from './levels.ts';
+
+/** A kind of handshake is missing where no stage has it in both arms. */
+export type Times = Readonly<Partial<Record<TimingsCell['handshakes'], Quantiles>>>;
+
+/** Rollups of the first format have no net times. Where they hold all but this share, the plain times say more. */
+const leastNetShare = 0.05;
+
+export function timesOf(timings: readonly TimingsCell[], arm: string): Times {
+  const of = (kind: TimingsCell['handshakes']): Quantiles | undefined => {
+    const pairs = pairsOf(
+      timings.filter(({ handshakes }) => handshakes === kind),
+      arm,
+    );
+    return pairs.length > 0 ? quantileEvidence(pairs, kind === 'net' ? netScale : timeScale) : undefined;
+  };
+  const [all, full, net] = [of('all'), of('full'), of('net')];
+  const clientsIn = ({ p50 }: Quantiles): number => Math.min(p50.control.inTail, p50.treatment.inTail);
+  return { all, full, net: full && net && clientsIn(net) >= leastNetShare * clientsIn(full) ? net : undefined };
+}
+
+function changesOf(evidence: Quantiles | undefined, level: Level, absent: NoAnswer): Changes {
+  if (!evidence) return { p50: absent, p95: absent, p99: absent };
+  const { p50, p95, p99 } = evidence;
+  return { p50: quantileChange(p50, level), p95: quantileChange(p95, level), p99: quantileChange(p99, level) };
+}
+
+/** `noFull` is the answer where there are no full handshakes to compare. */
+export function latencyOf(
+  { all, full, net }: Times,
+  levels: Levels,
+  noFull = unpaired,
+): Pick<Segment, 'speed' | 'latency'> {
+  const speed: Change = full ? adjustedChange(full.p50, (net ?? full).p50, levels.speed) : noFull;
+  return {
+    speed,
+    latency: { full: changesOf(full, levels.changes, noFull), all: changesOf(all, levels.changes, unpaired) },
+  };
+}

@@ -1,0 +1,40 @@
+// A full handshake's net time: what is left once the network's part is taken out. That part must be one that the arm
+// cannot influence, or the arm's effect would be taken out with it.
+import { readSql } from '../../../model/sql.ts';
+
+/** The edge's TCP peer is the visitor, and not a balancer. `named_connections` says the same for its `network`. */
+const hasRoundTrip = `(first_rtt_us IS NOT NULL
+  AND (edge, toDate(time)) NOT IN (SELECT edge, day FROM edge_paths FINAL WHERE is_behind_balancer))`;
+
+const [unevenTraits, expectedTimes] = ['uneven-traits', 'expected-times'].map((name) => readSql(import.meta, name));
+
+/** The statements stand inside others, on rows that a caller chooses. */
+const filled = (sql: string, parts: Readonly<Record<string, string>>): string =>
+  sql.replace(/^\s*--.*\n/gm, '').replace(/\$(\w+)/g, (_, name: string) => parts[name]!);
+
+interface NetTime {
+  /** For the statement's WITH clause. */
+  readonly scalars: string;
+  /** Follows its table. */
+  readonly join: string;
+  /** In µs. */
+  readonly value: string;
+}
+
+/** `timed` chooses the completed handshakes, and `client` is the key of a client in one arm of one stage. */
+export function netTime(timed: string, client: string): NetTime {
+  const parts = {
+    timed,
+    client,
+    has_round_trip: hasRoundTrip,
+    uses_round_trip: `(${hasRoundTrip} AND NOT has(uneven, (stage, 'round trip')))`,
+    negotiates_alike: "NOT has(uneven, (stage, 'negotiation'))",
+  };
+  // The time ends at the client's Finished, which is one round trip in TLS 1.2 and 1.3 alike.
+  const trips = `(1 + (ifNull(hello_retry, false) AND ${parts.negotiates_alike}))`;
+  return {
+    scalars: `(${filled(unevenTraits!, parts)}) AS uneven`,
+    join: `ANY LEFT JOIN (${filled(expectedTimes!, parts)}) AS expected ON ${client} = expected_client`,
+    value: `assumeNotNull(handshake_us) - if(${parts.uses_round_trip}, toFloat64(assumeNotNull(first_rtt_us) * ${trips}), expected_us)`,
+  };
+}
