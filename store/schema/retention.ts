@@ -36,6 +36,7 @@ export const lastingTables: readonly string[] = [
   'client_progress',
   'network_prefixes',
   'stages',
+  'stage_servings',
   'controller_leases',
 ];
 
