@@ -138,6 +138,7 @@ export function collectorConfig(settings: CollectorSettings): object {
           'logs/forward': { receivers: ['file_log/forward'], exporters: ['otlp_http'] },
           // `batch` answers before it exports. Otherwise a full queue here would make agents send one batch for ever.
           'logs/forward_pages': { receivers: ['otlp'], processors: ['batch'], exporters: ['otlp_http'] },
+          'traces/forward': { receivers: ['otlp'], processors: ['batch'], exporters: ['otlp_http'] },
         }),
         logs: {
           receivers: ['file_log/edge', 'file_log/events', 'otlp'],

@@ -1,7 +1,18 @@
 import { randomBytes } from 'node:crypto';
-import { closeSync, fsyncSync, mkdirSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  accessSync,
+  closeSync,
+  constants,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
-import { codeOf } from '../model/errors.ts';
+import { codeOf, InputError, messageOf } from '../model/errors.ts';
 
 /** The folder that holds package.json. */
 export const packageRoot = dirname(import.meta.dirname);
@@ -26,6 +37,37 @@ export function writeAtomically(path: string, content: string | Uint8Array, mode
   } finally {
     closeSync(descriptor);
     rmSync(temporary, { force: true });
+  }
+}
+
+const writeCauses: Record<string, string> = {
+  ENOENT: 'its folder does not exist',
+  EACCES: 'permission denied',
+  EISDIR: 'it is a folder',
+};
+
+function refuseToWrite(what: string, path: string, error: unknown): never {
+  throw new InputError(`cannot write ${what} ${path}: ${writeCauses[codeOf(error) ?? ''] ?? messageOf(error)}`);
+}
+
+/** For a check before long work whose result goes to `path`. */
+export function requireWritable(path: string, what = 'the file'): void {
+  try {
+    accessSync(dirname(path), constants.W_OK);
+  } catch (error) {
+    refuseToWrite(what, path, error);
+  }
+}
+
+/** Writes a file that the user named. A failure leaves an earlier one as it was. */
+export function writeUserFile(path: string, content: string, what = 'the file'): void {
+  const temporary = `${path}.${process.pid}.tmp`;
+  try {
+    writeFileSync(temporary, content);
+    renameSync(temporary, path);
+  } catch (error) {
+    rmSync(temporary, { force: true });
+    refuseToWrite(what, path, error);
   }
 }
 

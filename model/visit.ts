@@ -9,6 +9,12 @@ export interface RecordedStep {
   readonly error: string | null;
 }
 
+/** The step that failed, such as `3 (click #pay)`. */
+export function failedStepOf(steps: readonly RecordedStep[] = []): string | undefined {
+  const last = steps.at(-1);
+  return last?.error ? `${steps.length} (${`${last.verb} ${last.subject}`.trim().slice(0, 80)})` : undefined;
+}
+
 /** One request of a visit. Its start and end are when the agent heard of them, a little after the browser. */
 export interface RecordedRequest {
   readonly time_ms: number;

@@ -1,9 +1,8 @@
 // The dashboard's pages, drawn once into a file with no script in it: ticket systems and mail clients run none.
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { parseHTML } from 'linkedom';
-import { packagePath } from '../../infra/files.ts';
+import { packagePath, writeUserFile } from '../../infra/files.ts';
 import type { Config } from '../../model/config/index.ts';
-import { codeOf, InputError, messageOf } from '../../model/errors.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import { compareSections } from './client/compare.ts';
 import { drawOn, h, link, type Surface } from './client/dom.ts';
@@ -77,7 +76,7 @@ export async function writeReport(context: ViewContext, file: string, signal?: A
     ]),
   );
   const styles = ['base', 'cards'].map((name) => readFileSync(packagePath(`app/web/client/${name}.css`), 'utf8'));
-  save(
+  writeUserFile(
     file,
     `<!doctype html>
 <html lang="en">
@@ -89,6 +88,7 @@ export async function writeReport(context: ViewContext, file: string, signal?: A
 <body>${markupOf(top)}${markupOf(main)}</body>
 </html>
 `,
+    'the report',
   );
   return verdict;
 }
@@ -101,22 +101,4 @@ function markupOf(node: Node): string {
   const { localName, attributes, childNodes } = node as Element;
   const start = `<${localName}${[...attributes].map(({ name, value }) => ` ${name}="${escaped(String(value))}"`).join('')}>`;
   return localName === 'img' ? start : `${start}${[...childNodes].map(markupOf).join('')}</${localName}>`;
-}
-
-const causes: Record<string, string> = {
-  ENOENT: 'its folder does not exist',
-  EACCES: 'permission denied',
-  EISDIR: 'it is a folder',
-};
-
-/** A failure leaves an earlier report as it was. */
-function save(file: string, html: string): void {
-  const temporary = `${file}.${process.pid}.tmp`;
-  try {
-    writeFileSync(temporary, html);
-    renameSync(temporary, file);
-  } catch (error) {
-    rmSync(temporary, { force: true });
-    throw new InputError(`cannot write the report ${file}: ${causes[codeOf(error) ?? ''] ?? messageOf(error)}`);
-  }
 }

@@ -25,7 +25,7 @@ export async function runAgent(
   const { config, plan, collector } = run;
   const { region, visits, interval } = plan.settings;
   const { signal, progress } = context;
-  const outbox = new Outbox(config, collector, progress);
+  const outbox = new Outbox(config, collector, progress, { isAgent: true });
   const targets = run.checksCertificates ? monitorTargets(plan, config) : [];
   const monitor = await startMonitor(config.monitor, { region, targets, progress, listen: metricsListen });
   const delivery = repeat(deliveryPauseMs, async () => {

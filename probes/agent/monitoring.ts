@@ -2,6 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { PartialConfig } from '../../model/config/index.ts';
 import { UserError } from '../../model/errors.ts';
+import { failedStepOf } from '../../model/visit.ts';
 import type { MonitorTarget } from '../monitor/check.ts';
 import type { Monitor } from './metrics.ts';
 import type { Plan } from './plan.ts';
@@ -44,6 +45,8 @@ export function monitoredVisit(visit: VisitResult, { target }: Plan): Parameters
     device: visit.device,
     arm: visit.arm ?? undefined,
     ok: visit.error === undefined,
+    failedStep: failedStepOf(visit.steps),
+    retried: visit.retried,
     durationMs: visit.durationMs,
     pages: visit.pages.map((page) => ({
       tlsUs: page.tls_us,

@@ -12,6 +12,8 @@ export interface Failure extends Pick<Group, 'journey' | 'browser' | 'arm'> {
   readonly visit_id: string;
   readonly error: string;
   readonly screenshot: string | null;
+  /** Another try followed, which decides the result. */
+  readonly retried: boolean;
 }
 
 export interface RunReport {
@@ -45,33 +47,36 @@ function warningsOf(visits: readonly VisitResult[], groups: readonly Group[], sp
   ];
 }
 
-/** Makes the planned visits, delivers their rows, and judges them. */
+/** Makes the planned visits, delivers their rows, and judges them. Their requests are kept only if asked for. */
 export async function runOnce(
   { config, plan, collector, checksCertificates }: Run,
   context: ProbeContext,
-): Promise<RunReport> {
+  { keepRequests = false } = {},
+): Promise<{ report: RunReport; visits: readonly VisitResult[] }> {
   const { settings, journeys, entrances } = plan;
   const outbox = new Outbox(config, collector, context.progress);
   const planned = settings.visits * journeys.length * entrances.length * new Set(settings.browsers).size;
   const failures: Failure[] = [];
   let visits: VisitResult[] = [];
+  let made = 0;
   let saidMs = Date.now();
   const prober = await Prober.start(plan, context);
   try {
     for await (const visit of prober.run(settings.visits)) {
-      const { id, journey, browser, arm, error } = visit;
+      const { id, journey, browser, arm, error, retried = false } = visit;
       const screenshot = outbox.keep(visit, plan) ?? null;
-      if (error !== undefined) failures.push({ journey, browser, arm, visit_id: id, error, screenshot });
-      visits.push({ ...visit, screenshot: undefined });
+      if (error !== undefined) failures.push({ journey, browser, arm, visit_id: id, error, screenshot, retried });
+      visits.push({ ...visit, screenshot: undefined, requests: keepRequests ? visit.requests : undefined });
+      if (!retried) made++;
       if (Date.now() - saidMs < 10_000) continue;
-      context.progress(`${settings.region}: ${visits.length} of ${planned} visits made`);
+      context.progress(`${settings.region}: ${made} of ${planned} visits made`);
       saidMs = Date.now();
     }
   } finally {
     await prober.stop();
     await outbox.deliver();
   }
-  if (visits.length < planned) throw new CheckError(`interrupted after ${visits.length} of ${planned} visits`);
+  if (made < planned) throw new CheckError(`interrupted after ${made} of ${planned} visits`);
 
   const spooled = outbox.waiting().records;
   const isLocal = collector !== undefined && settings.collector.url === undefined && entrances[0]?.arm !== undefined;
@@ -80,9 +85,10 @@ export async function runOnce(
   const certificates = await Promise.all(targets.map((target) => checkTarget(target, config.monitor)));
   const groups = summarise(visits, settings.budgets);
   const budgets = groups.flatMap((group) => group.budgets.map(({ exceeded }) => exceeded));
-  const hasFailed = failures.length > 0 || budgets.includes(true) || certificates.some(({ ok }) => !ok);
+  const hasFailed =
+    failures.some(({ retried }) => !retried) || budgets.includes(true) || certificates.some(({ ok }) => !ok);
   const { network, device } = visits[0]!;
-  return {
+  const report: RunReport = {
     result: hasFailed ? 'failed' : budgets.includes(null) ? 'no_answer' : 'passed',
     target: plan.target.replace(/[?#].*/, ''),
     region: settings.region,
@@ -97,4 +103,5 @@ export async function runOnce(
     spooled_pages: spooled,
     warnings: warningsOf(visits, groups, spooled),
   };
+  return { report, visits };
 }

@@ -1,15 +1,23 @@
+import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import type { PartialConfig } from '../../model/config/index.ts';
 import { messageOf } from '../../model/errors.ts';
 import { layoutOf } from '../../model/layout.ts';
+import { failedStepOf } from '../../model/visit.ts';
 import { BoundedFolder } from '../delivery/bounded-folder.ts';
-import { type Collector, sendPageLoads } from '../delivery/collector.ts';
+import { type Collector, sendPageLoads, sendTraces } from '../delivery/collector.ts';
 import type { PageLoad } from '../delivery/page-load.ts';
 import { Spool } from '../delivery/spool.ts';
 import type { Plan } from './plan.ts';
 import type { VisitResult } from './prober.ts';
 
-function rowsOf(visit: VisitResult, { settings, target, entrances }: Plan, screenshot: string | undefined): PageLoad[] {
+const largestScreenshotBytes = 400_000;
+/** A journey that keeps failing in one way sends its picture this often. */
+const screenshotEveryMs = 600_000;
+/** Of a failed visit, the last ones. */
+const mostStoredRequests = 150;
+
+function rowsOf(visit: VisitResult, { settings, target, entrances }: Plan): PageLoad[] {
   return visit.pages.map((page, index) => ({
     time_ms: page.time_ms,
     source: 'probe',
@@ -39,7 +47,9 @@ function rowsOf(visit: VisitResult, { settings, target, entrances }: Plan, scree
     target: new URL(target).origin,
     url: page.url,
     status: page.status,
-    screenshot: index === visit.pages.length - 1 ? screenshot : undefined,
+    lcp_us: page.lcp_us,
+    cls: page.cls,
+    retried: visit.retried,
   }));
 }
 
@@ -49,9 +59,18 @@ export class Outbox {
   readonly #spool: Spool;
   readonly #collector: (() => Collector) | undefined;
   readonly #progress: (message: string) => void;
+  readonly #runId: string | undefined;
+  readonly #picturedMs = new Map<string, number>();
   #problem: string | undefined;
 
-  constructor(config: PartialConfig, collector: (() => Collector) | undefined, progress: (message: string) => void) {
+  /** Rows of anything but an agent carry the id of their run, so that one failed run raises no alert. */
+  constructor(
+    config: PartialConfig,
+    collector: (() => Collector) | undefined,
+    progress: (message: string) => void,
+    { isAgent = false } = {},
+  ) {
+    this.#runId = isAgent ? undefined : randomUUID();
     const dir = layoutOf(config.data_dir).probes;
     this.#screenshots = new BoundedFolder(join(dir, 'screenshots'), config.probes.screenshot_limit);
     this.#spool = new Spool(join(dir, 'spool'), config.probes.spool_limit, progress);
@@ -68,8 +87,22 @@ export class Outbox {
     } catch (error) {
       this.#progress(`Cannot keep a screenshot: ${messageOf(error)}`);
     }
-    if (this.#collector) this.#spool.add(rowsOf(visit, plan, name));
+    if (this.#collector) {
+      const rows = rowsOf(visit, plan).map((row) => ({ ...row, run_id: this.#runId }));
+      this.#spool.add([...rows.slice(0, -1), { ...rows.at(-1)!, ...this.#detailsOf(visit), screenshot: name }]);
+    }
     return name && join(this.#screenshots.dir, name);
+  }
+
+  #detailsOf({ journey, browser, arm, steps, requests, error, screenshot }: VisitResult): Partial<PageLoad> {
+    if (error === undefined) return { steps };
+    const failed_step = failedStepOf(steps);
+    const kind = JSON.stringify([journey, browser, arm, parseInt(failed_step ?? '0')]);
+    const isDue = Date.now() - (this.#picturedMs.get(kind) ?? 0) >= screenshotEveryMs;
+    const picture = isDue && screenshot && screenshot.length <= largestScreenshotBytes ? screenshot : undefined;
+    if (picture) this.#picturedMs.set(kind, Date.now());
+    const screenshot_jpeg = picture && Buffer.from(picture).toString('base64');
+    return { steps, failed_step, requests: requests?.slice(-mostStoredRequests), screenshot_jpeg };
   }
 
   waiting(): { records: number; bytes: number } {
@@ -81,7 +114,11 @@ export class Outbox {
     const collector = this.#collector;
     if (!collector) return undefined;
     const problem = await this.#spool
-      .drain((pages) => sendPageLoads(collector(), pages))
+      .drain(async (pages) => {
+        const rejection = await sendPageLoads(collector(), pages);
+        if (rejection) this.#progress(rejection);
+        await sendTraces(collector(), pages);
+      })
       .then(() => undefined, messageOf);
     if (problem !== this.#problem) {
       this.#progress(

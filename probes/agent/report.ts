@@ -10,7 +10,7 @@ const pattern = (counts: Pattern | null): string | null => counts && `${counts.f
 export const labelOf = ({ journey, browser, arm }: Pick<Group, 'journey' | 'browser' | 'arm'>): string =>
   [journey, browser, arm].filter((part) => part !== null).join(', ');
 
-function budgetLine(group: Group, { budget, limit_us, page_index, median_us, exceeded }: BudgetCheck): string[] {
+export function budgetLine(group: Group, { budget, limit_us, page_index, median_us, exceeded }: BudgetCheck): string[] {
   if (exceeded === null) return [`NO ANSWER ${labelOf(group)}: nothing was measured for the ${budget} budget`];
   const measured = `${budget} of page ${page_index! + 1} took ${ms(median_us)} at the median`;
   return exceeded ? [`OVER BUDGET ${labelOf(group)}: ${measured}; the budget is ${ms(limit_us)}`] : [];
@@ -44,7 +44,10 @@ export function formatReport(report: RunReport): string {
   ]);
   const network = report.network_emulated ? `emulated network ${report.network}` : 'real network';
   const device = report.device_emulated ? `, emulated ${report.device}` : '';
-  const alike = Map.groupBy(failures, (failure) => `${labelOf(failure)}: ${failure.error}`);
+  const alike = Map.groupBy(
+    failures,
+    (failure) => `${labelOf(failure)}${failure.retried ? ', and was tried again' : ''}: ${failure.error}`,
+  );
   const findings = [
     ...[...alike].flatMap(([text, same]) => [
       `FAILED${same.length > 1 ? ` ${same.length}×` : ''} ${text}`,

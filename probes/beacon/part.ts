@@ -41,7 +41,9 @@ export const beaconPart: Part = {
         summary: [`${reports.accepted} reports accepted, ${reports.rate_limited} over the rate limit`],
         warnings: [
           ...(delivery.failure() ? [`Beacon reports wait for the collector: ${delivery.failure()}`] : []),
-          ...(queue.dropped > 0 ? [`${queue.dropped} beacon reports were dropped while the collector was away.`] : []),
+          ...(queue.dropped > 0
+            ? [`${queue.dropped} beacon reports were dropped: the collector was away, or refused them.`]
+            : []),
         ],
       }),
       async stop() {

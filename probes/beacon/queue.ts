@@ -1,3 +1,4 @@
+import { RefusedError } from '../delivery/collector.ts';
 import type { PageLoad } from '../delivery/page-load.ts';
 
 const batchSize = 1000;
@@ -25,7 +26,12 @@ export class BeaconQueue {
   async drain(send: (pages: readonly PageLoad[]) => Promise<void>): Promise<void> {
     for (let left = this.#pages.length; left > 0; left -= batchSize) {
       const batch = this.#pages.slice(0, batchSize);
-      if (batch.length > 0) await send(batch);
+      try {
+        if (batch.length > 0) await send(batch);
+      } catch (error) {
+        if (!(error instanceof RefusedError)) throw error;
+        this.dropped += batch.length;
+      }
       this.#pages.splice(0, batch.length);
     }
   }

@@ -6,6 +6,7 @@ import type { ConnectionOptions } from 'node:tls';
 import { gzipSync } from 'node:zlib';
 import type { Secret } from '../../model/secret.ts';
 import { encodePageLoads, type PageLoad } from './page-load.ts';
+import { encodeTraces } from './trace.ts';
 
 export interface Collector {
   /** An OTLP/HTTP endpoint, with or without /v1/logs. */
@@ -16,10 +17,17 @@ export interface Collector {
 
 const timeoutMs = 15_000;
 
-/** Resolves once the collector has the pages in its queue. */
-export async function sendPageLoads({ url, token, tls }: Collector, pages: readonly PageLoad[]): Promise<void> {
+/** The collector will never take these records, so sending them again would only hold up the ones behind them. */
+export class RefusedError extends Error {}
+
+/** OTLP allows another try after these. */
+const passing = [429, 502, 503, 504];
+/** These are about the address or the token, so they would cost every record. The operator can mend them. */
+const isAboutSetup = (status: number): boolean => status < 400 || [401, 403, 404, 405, 407].includes(status);
+
+async function post({ url, token, tls }: Collector, signal: 'logs' | 'traces', json: string): Promise<IncomingMessage> {
   const endpoint = new URL(url);
-  endpoint.pathname = `${endpoint.pathname.replace(/(\/v1\/logs)?\/*$/, '')}/v1/logs`;
+  endpoint.pathname = `${endpoint.pathname.replace(/(\/v1\/logs)?\/*$/, '')}/v1/${signal}`;
   const request = (endpoint.protocol === 'https:' ? httpsRequest : httpRequest)(endpoint, {
     ...tls,
     method: 'POST',
@@ -31,11 +39,30 @@ export async function sendPageLoads({ url, token, tls }: Collector, pages: reado
       'content-encoding': 'gzip',
     },
   });
-  request.on('error', () => {}).end(gzipSync(encodePageLoads(pages)));
-  const [response] = (await once(request, 'response')) as [IncomingMessage];
-  const body = await text(response);
-  if (response.statusCode === 401 || response.statusCode === 403) throw new Error('it refused the token');
-  if (response.statusCode !== 200) throw new Error(`it answered ${response.statusCode} ${body.trim().slice(0, 100)}`);
+  request.on('error', () => {}).end(gzipSync(json));
+  return ((await once(request, 'response')) as [IncomingMessage])[0];
+}
+
+/** Resolves once the collector has the pages in its queue. If it left some out, gives a sentence that says so. */
+export async function sendPageLoads(collector: Collector, pages: readonly PageLoad[]): Promise<string | undefined> {
+  const response = await post(collector, 'logs', encodePageLoads(pages));
+  const [status, body] = [response.statusCode!, await text(response)];
+  if (status === 401 || status === 403) throw new Error('it refused the token');
+  if (status !== 200) {
+    const Failure = passing.includes(status) || isAboutSetup(status) ? Error : RefusedError;
+    throw new Failure(`it answered ${status} ${body.trim().slice(0, 100)}`);
+  }
   // Some other server's 200 must not cost the results.
   if (!response.headers['content-type']?.includes('json')) throw new Error('its answer is not OTLP');
+  type Answer = { partialSuccess?: { rejectedLogRecords?: string | number; errorMessage?: string } };
+  const { rejectedLogRecords = 0, errorMessage = '' } = (JSON.parse(body || '{}') as Answer).partialSuccess ?? {};
+  if (Number(rejectedLogRecords) === 0) return undefined;
+  return `The collector rejected ${Number(rejectedLogRecords)} page loads. ${errorMessage.slice(0, 200)}`.trim();
+}
+
+/** A collector takes traces only if it has `collector.forward`. Like all that it forwards, they get no second try. */
+export async function sendTraces(collector: Collector, pages: readonly PageLoad[]): Promise<void> {
+  await post(collector, 'traces', encodeTraces(pages))
+    .then(text)
+    .catch(() => {});
 }

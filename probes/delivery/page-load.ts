@@ -1,3 +1,6 @@
+import type { RecordedRequest, RecordedStep } from '../../model/visit.ts';
+import { attributesOf, traceIdOf, unixNanos } from './otlp.ts';
+
 /** A row of `page_loads`. What is unknown is null or left out. */
 export interface PageLoad {
   /** Milliseconds since 1970. */
@@ -30,6 +33,16 @@ export interface PageLoad {
   readonly screenshot?: string | null;
   readonly pair_id?: string | null;
   readonly arm_setup?: string | null;
+  readonly lcp_us?: number | null;
+  readonly cls?: number | null;
+  readonly run_id?: string | null;
+  readonly retried?: boolean | null;
+  readonly failed_step?: string | null;
+  /** These three are about the whole visit, and stand on its last page. */
+  readonly steps?: readonly RecordedStep[];
+  readonly requests?: readonly RecordedRequest[];
+  /** Base64. */
+  readonly screenshot_jpeg?: string;
 }
 
 const standardNames: Readonly<Record<string, string>> = {
@@ -39,23 +52,25 @@ const standardNames: Readonly<Record<string, string>> = {
   status: 'http.response.status_code',
 };
 
-function attribute(key: string, value: string | number | boolean): object {
-  if (typeof value === 'number') return { key, value: { intValue: String(Math.round(value)) } };
-  return { key, value: typeof value === 'string' ? { stringValue: value.toWellFormed() } : { boolValue: value } };
-}
-
-function logRecord({ time_ms, source, ...fields }: PageLoad): object {
-  const attributes = Object.entries(fields).flatMap(([field, value]) =>
-    value === null || value === undefined ? [] : [attribute(standardNames[field] ?? `firstflight.${field}`, value)],
-  );
-  if (source === 'probe') attributes.push(attribute('user_agent.synthetic.type', 'test'));
-  return { timeUnixNano: `${Math.round(time_ms * 1000)}000`, eventName: 'firstflight.page_load', attributes };
+function logRecord({ time_ms, source, steps, requests, ...fields }: PageLoad): object {
+  const all = { ...fields, steps: steps && JSON.stringify(steps), requests: requests && JSON.stringify(requests) };
+  const named = Object.entries(all).map(([field, value]) => [
+    standardNames[field] ?? `firstflight.${field}`,
+    typeof value === 'number' && field !== 'cls' ? Math.round(value) : value,
+  ]);
+  const isProbe = source === 'probe';
+  return {
+    timeUnixNano: unixNanos(time_ms),
+    eventName: 'firstflight.page_load',
+    ...(isProbe && { traceId: traceIdOf(fields.visit_id) }),
+    attributes: attributesOf({ ...Object.fromEntries(named), 'user_agent.synthetic.type': isProbe ? 'test' : null }),
+  };
 }
 
 /** The JSON body of a POST to an OTLP/HTTP receiver's /v1/logs. */
 export function encodePageLoads(pages: readonly PageLoad[]): string {
   const resourceLogs = [...Map.groupBy(pages, (page) => page.source)].map(([source, group]) => ({
-    resource: { attributes: [attribute('service.name', `firstflight.${source}`)] },
+    resource: { attributes: attributesOf({ 'service.name': `firstflight.${source}` }) },
     scopeLogs: [{ scope: { name: 'firstflight' }, logRecords: group.map(logRecord) }],
   }));
   return JSON.stringify({ resourceLogs });

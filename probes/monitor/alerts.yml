@@ -2,13 +2,29 @@
 groups:
   - name: firstflight-probes
     rules:
+      # An agent and the web app may both report a journey.
+      - record: firstflight:journey:success
+        expr: min by (region, target, journey, browser, network, device, arm) (probe_success{probe="journey"})
+
       - alert: FirstflightJourneyFailing
-        # An agent and the web app may both report a journey.
-        expr: min by (region, target, journey, browser, network, device, arm) (probe_success{probe="journey"}) == 0
-        for: 5m
+        # One alert, in however many regions, browsers and arms it fails. Each of them must have failed for the whole
+        # five minutes, which `for` would not demand. The step is no label, since a new one would start a new alert.
+        expr: >-
+          count by (target, journey) (
+            firstflight:journey:success == 0
+            and max_over_time(firstflight:journey:success[5m]) == 0
+            and firstflight:journey:success offset 5m == 0
+          )
         labels: { severity: critical }
         annotations:
-          summary: '{{ $labels.journey }} fails in {{ $labels.browser }} from {{ $labels.region }}'
+          summary: >-
+            {{ $labels.journey }} fails
+            {{- with printf "topk(1, count by (step) (firstflight_journey_failed_step{target=%q,journey=%q}))" $labels.target $labels.journey | query }}
+            at step {{ . | first | label "step" }}{{ end }}
+          description: >-
+            It fails in
+            {{- range printf "firstflight:journey:success{target=%q,journey=%q} == 0" $labels.target $labels.journey | query | sortByLabel "arm" }}
+            [{{ .Labels.region }} {{ .Labels.browser }}{{ with .Labels.arm }} {{ . }}{{ end }}]{{ end }}
 
       - record: firstflight:full_page_tls:median_seconds
         expr: >-

@@ -15,6 +15,7 @@ const gauges = {
   firstflight_certificate_chain_bytes: 'The size of the served chain.',
   firstflight_certificate_handshake_seconds: 'The TLS handshake of the last certificate check.',
   firstflight_certificate_renewal_refused: 'Whether the edge refused the present files and serves older ones.',
+  firstflight_journey_failed_step: 'The step at which the last visit failed.',
   firstflight_page_tls_median_seconds: 'The median TLS handshake in the browser over the last 15 minutes.',
   firstflight_agent_last_activity_timestamp_seconds: 'When the agent last ended a visit, or else when it started.',
   firstflight_agent_spool_records: 'Page loads that wait for the collector.',

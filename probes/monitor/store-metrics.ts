@@ -23,12 +23,15 @@ export async function regionSamples(
   const seen = await ask<{ region: string; seen: number; slots: number }>(admin, 'regions', options);
   const expected = regions ?? seen.filter(({ slots }) => slots >= slotsOfAnAgent).map(({ region }) => region);
   type Row<Rest> = Rest & { readonly region: string };
-  const journeys = await ask<Row<{ success: boolean }>>(admin, 'journeys', options);
+  const journeys = await ask<Row<{ success: boolean; step: string }>>(admin, 'journeys', options);
   const tls = await ask<Row<{ resumed: boolean | null; seconds: number }>>(admin, 'page-tls', options);
   return [
     ...seen.map(({ region, seen }) => sample('firstflight_region_last_seen_timestamp_seconds', { region }, seen)),
     ...expected.map((region) => sample('firstflight_region_expected', { region }, 1)),
-    ...journeys.map(({ success, ...labels }) => sample('probe_success', { ...labels, probe: 'journey' }, success)),
+    ...journeys.flatMap(({ success, step, ...labels }) => [
+      sample('probe_success', { ...labels, probe: 'journey' }, success),
+      sample('firstflight_journey_failed_step', { ...labels, step }, step && !success ? 1 : null),
+    ]),
     ...tls.map(({ resumed, seconds, ...labels }) =>
       sample('firstflight_page_tls_median_seconds', { ...labels, handshake: handshakeLabel(resumed) }, seconds),
     ),

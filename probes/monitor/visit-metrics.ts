@@ -9,6 +9,9 @@ export interface MonitoredVisit {
   readonly device?: string | undefined;
   readonly arm?: string | undefined;
   readonly ok: boolean;
+  readonly failedStep?: string | undefined;
+  /** It failed, and another try follows at once. */
+  readonly retried?: boolean | undefined;
   readonly durationMs: number;
   readonly pages: readonly { tlsUs: number | null; loadUs: number | null; resumed?: boolean | undefined }[];
 }
@@ -59,17 +62,20 @@ export class VisitMetrics {
     this.#region = region;
   }
 
-  record({ target, journey, browser, network, device = 'real', arm, ok, durationMs, pages }: MonitoredVisit): void {
+  record(visit: MonitoredVisit): void {
+    const { target, journey, browser, network, device = 'real', arm, ok, failedStep, durationMs, pages } = visit;
     const labels = knownLabels({ region: this.#region, target, journey, browser, network, device, arm });
     this.#activeAtMs = Date.now();
     // Both results exist from the first visit on, or increase() would miss the first failure.
     this.#visits.inc({ ...labels, result: 'ok' }, ok ? 1 : 0);
     this.#visits.inc({ ...labels, result: 'failed' }, ok ? 0 : 1);
     // A visit that falls back to the real network replaces the emulated one, which must not stay as it last was.
-    this.#latest.set(JSON.stringify([target, journey, browser, arm]), [
-      sample('probe_success', { ...labels, probe: 'journey' }, ok),
-      sample('probe_duration_seconds', { ...labels, probe: 'journey' }, durationMs / 1000),
-    ]);
+    if (!visit.retried)
+      this.#latest.set(JSON.stringify([target, journey, browser, arm]), [
+        sample('probe_success', { ...labels, probe: 'journey' }, ok),
+        sample('probe_duration_seconds', { ...labels, probe: 'journey' }, durationMs / 1000),
+        sample('firstflight_journey_failed_step', { ...labels, step: failedStep }, failedStep ? 1 : null),
+      ]);
     this.#forgetOld();
     for (const { tlsUs, loadUs, resumed } of pages) {
       if (loadUs !== null) this.#load.observe(labels, loadUs / 1e6);

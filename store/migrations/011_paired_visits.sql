@@ -1,13 +1,22 @@
 ALTER TABLE pages
     ADD COLUMN IF NOT EXISTS pair_id Nullable(UUID),
-    ADD COLUMN IF NOT EXISTS arm_setup LowCardinality(Nullable(String));
+    ADD COLUMN IF NOT EXISTS arm_setup LowCardinality(Nullable(String)),
+    ADD COLUMN IF NOT EXISTS lcp_us Nullable(UInt32) CODEC(T64, ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS cls Nullable(Float32),
+    ADD COLUMN IF NOT EXISTS run_id Nullable(UUID),
+    ADD COLUMN IF NOT EXISTS retried Nullable(Bool),
+    ADD COLUMN IF NOT EXISTS failed_step Nullable(String) CODEC(ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS steps String COMMENT 'JSON, on the last page of a visit' CODEC(ZSTD(3)),
+    ADD COLUMN IF NOT EXISTS requests String COMMENT 'JSON, on the last page of a failed visit' CODEC(ZSTD(3)),
+    ADD COLUMN IF NOT EXISTS screenshot_jpeg String;
 
 -- Changed in place: while a materialized view is dropped, the batches that arrive are lost.
 ALTER TABLE pages_from_logs MODIFY QUERY
 WITH
     (key -> nullIf(LogAttributes[key], '')) AS text,
     (key -> accurateCastOrNull(toInt128OrNull(LogAttributes[key]), 'UInt32')) AS micros,
-    (key -> accurateCastOrNull(toInt128OrNull(LogAttributes[key]), 'UInt16')) AS small
+    (key -> accurateCastOrNull(toInt128OrNull(LogAttributes[key]), 'UInt16')) AS small,
+    (key -> if(length(LogAttributes[key]) <= 600000, LogAttributes[key], '')) AS bounded
 SELECT
     toDateTime64(Timestamp, 6, 'UTC') AS time,
     if(ServiceName = 'firstflight.probe', 'probe', 'beacon') AS source,
@@ -36,7 +45,15 @@ SELECT
     small('http.response.status_code') AS status,
     text('firstflight.screenshot') AS screenshot,
     toUUIDOrNull(LogAttributes['firstflight.pair_id']) AS pair_id,
-    text('firstflight.arm_setup') AS arm_setup
+    text('firstflight.arm_setup') AS arm_setup,
+    micros('firstflight.lcp_us') AS lcp_us,
+    toFloat32OrNull(LogAttributes['firstflight.cls']) AS cls,
+    toUUIDOrNull(LogAttributes['firstflight.run_id']) AS run_id,
+    text('firstflight.retried') = 'true' AS retried,
+    text('firstflight.failed_step') AS failed_step,
+    bounded('firstflight.steps') AS steps,
+    bounded('firstflight.requests') AS requests,
+    tryBase64Decode(bounded('firstflight.screenshot_jpeg')) AS screenshot_jpeg
 FROM otel_logs
 WHERE ServiceName IN ('firstflight.probe', 'firstflight.beacon')
     AND toUUIDOrNull(LogAttributes['firstflight.visit_id']) IS NOT NULL
@@ -72,8 +89,42 @@ CREATE OR REPLACE VIEW page_loads (
     status Nullable(UInt16) COMMENT 'The HTTP status, after any redirects',
     screenshot Nullable(String) COMMENT 'After a failure, the name of a file in probes/screenshots in the data folder of the agent',
     pair_id Nullable(UUID) COMMENT 'Shared by the visits, one in each arm, that a probe made back to back in random order',
-    arm_setup LowCardinality(Nullable(String)) COMMENT 'The key and TLS settings that the arm has for browsers, such as ECDSA-P256. NULL unless the probe ran on the machine of the edge'
+    arm_setup LowCardinality(Nullable(String)) COMMENT 'The key and TLS settings that the arm has for browsers, such as ECDSA-P256. NULL unless the probe ran on the machine of the edge',
+    lcp_us Nullable(UInt32) COMMENT 'Largest Contentful Paint in a probe, from the start of the navigation',
+    cls Nullable(Float32) COMMENT 'Cumulative Layout Shift in a probe, until the last step on the page. NULL in Firefox',
+    run_id Nullable(UUID) COMMENT 'Shared by the visits of one probe --once or compare. NULL for an agent',
+    retried Nullable(Bool) COMMENT 'The visit failed, and the probe tried again at once, as a new visit',
+    failed_step Nullable(String) COMMENT 'On the last page of a failed visit: the number, verb and subject of the step that failed'
 )
 DEFINER = CURRENT_USER SQL SECURITY DEFINER
-AS (SELECT * REPLACE (if(source = 'probe', page_index, NULL) AS page_index) FROM pages FINAL)
+AS (SELECT * EXCEPT (steps, requests, screenshot_jpeg) REPLACE (if(source = 'probe', page_index, NULL) AS page_index) FROM pages FINAL)
 COMMENT 'Public: one row for each page seen by a probe or the beacon.';
+
+CREATE OR REPLACE VIEW visit_steps (
+    time DateTime64(6, 'UTC') COMMENT 'When the last page of the visit was asked for',
+    visit_id UUID COMMENT 'Joins page_loads',
+    region LowCardinality(Nullable(String)) COMMENT 'The name of the probe agent',
+    target LowCardinality(Nullable(String)) COMMENT 'The origin that the probe visited',
+    journey LowCardinality(Nullable(String)) COMMENT 'The journey that the probe walked',
+    browser LowCardinality(Nullable(String)) COMMENT 'chromium or firefox',
+    network LowCardinality(Nullable(String)) COMMENT 'The emulated network, or real',
+    device LowCardinality(Nullable(String)) COMMENT 'The emulated device, or real',
+    arm LowCardinality(Nullable(String)) COMMENT 'NULL for a site without the edge',
+    step UInt32 COMMENT 'The place of the step in its visit, from 1',
+    verb String COMMENT 'Such as goto or click',
+    subject String COMMENT 'What the step acts on, such as a selector. Never what was typed',
+    duration_us Nullable(UInt32) COMMENT 'The whole step as the agent timed it, with its waits and any page that it loaded',
+    error Nullable(String) COMMENT 'What went wrong'
+)
+DEFINER = CURRENT_USER SQL SECURITY DEFINER
+AS (
+    SELECT
+        time, visit_id, region, target, journey, browser, network, device, arm, step,
+        JSONExtractString(entry, 'verb') AS verb,
+        JSONExtractString(entry, 'subject') AS subject,
+        JSONExtract(entry, 'duration_us', 'Nullable(UInt32)') AS duration_us,
+        JSONExtract(entry, 'error', 'Nullable(String)') AS error
+    FROM pages FINAL
+    ARRAY JOIN JSONExtractArrayRaw(steps) AS entry, arrayEnumerate(JSONExtractArrayRaw(steps)) AS step
+)
+COMMENT 'Public: one row for each step of a visit by a probe.';

@@ -4,6 +4,7 @@ export const publicViews: readonly string[] = [
   'handshakes',
   'rollout_history',
   'page_loads',
+  'visit_steps',
   'handshakes_hourly',
   'handshakes_daily',
 ];

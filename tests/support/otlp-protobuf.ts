@@ -1,4 +1,4 @@
-// Just enough of protobuf to read the log records in an OTLP request.
+// Just enough of protobuf to read the log records or spans in an OTLP request.
 
 function fields(bytes: Buffer): Record<number, any[]> {
   const found = {};
@@ -29,5 +29,15 @@ export function decodeLogs(request: Buffer) {
       return [String(fields(pair)[1][0]), text ? String(text[0]) : flag ? flag[0] === 1 : integer?.[0]];
     });
     return { time: String(fields(record)[1]?.[0].readBigUInt64LE()), ...Object.fromEntries(attributes) };
+  });
+}
+
+/** Each span, with its times in microseconds. */
+export function decodeSpans(request: Buffer) {
+  return below(below(below([request], 1), 2), 2).map((bytes) => {
+    const span = fields(bytes);
+    const [trace, id, parent] = [1, 2, 4].map((field) => span[field]?.[0].toString('hex') || undefined);
+    const [start, end] = [7, 8].map((field) => Number(span[field][0].readBigUInt64LE() / 1000n));
+    return { trace, id, parent, name: String(span[5][0]), start, end, error: below(span[15] ?? [], 2)[0]?.toString() };
   });
 }

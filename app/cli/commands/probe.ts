@@ -4,6 +4,8 @@ import { type Address, parseAddress } from '../../../model/address.ts';
 import { httpUrl, name, parseDuration } from '../../../model/config/fields.ts';
 import type { PartialConfig } from '../../../model/config/index.ts';
 import * as probes from '../../../model/config/probes.ts';
+import { requireWritable, writeUserFile } from '../../../infra/files.ts';
+import { InputError } from '../../../model/errors.ts';
 import { printable, printableJson } from '../../../model/text.ts';
 import type { VisitResult } from '../../../probes/agent/prober.ts';
 import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../../context.ts';
@@ -28,6 +30,9 @@ interface Flags {
   collectorCa?: string;
   metricsListen?: Address;
   checkCertificates?: boolean;
+  retries?: number;
+  junit?: string;
+  har?: string;
 }
 
 /** For a flag that may be repeated, or list its values with commas. */
@@ -56,8 +61,8 @@ const parseJourney = (text: string): string | undefined =>
 const wait = parsedAs('a duration from 100ms to 1d, such as 30s', (text) => probes.wait.safeParse(text).data);
 
 function withFlags({ probes: settings, hostname }: PartialConfig, flags: Flags): probes.ProbesConfig {
-  const { network, device, region, target, visits, interval, timeout, verification } = flags;
-  const given = { network, device, region, target, visits, interval, timeout, verification };
+  const { network, device, region, target, visits, interval, timeout, verification, retries } = flags;
+  const given = { network, device, region, target, visits, interval, timeout, verification, retries };
   // The config's probe ports belong to the config's site.
   const own = settings.target ?? (hostname && !hostname.includes('*') && `https://${hostname}/`);
   const isOtherSite = target && own && new URL(target).origin !== new URL(own).origin;
@@ -78,11 +83,11 @@ function withFlags({ probes: settings, hostname }: PartialConfig, flags: Flags):
 }
 
 function visitLine(visit: VisitResult, screenshot: string | undefined, json: boolean | undefined): string {
-  const { id, journey, browser, arm, pages, error = null } = visit;
+  const { id, journey, browser, arm, pages, error = null, retried = false } = visit;
   const time = new Date(pages[0]!.time_ms).toISOString();
   const tls_us = pages.map((page) => page.tls_us);
   if (json) {
-    const outcome = { ok: error === null, error, screenshot: screenshot ?? null };
+    const outcome = { ok: error === null, error, screenshot: screenshot ?? null, retried };
     return printableJson({ time, visit_id: id, journey, browser, arm, tls_us, ...outcome });
   }
   const times = tls_us.map((micros) => (micros === null ? '–' : (micros / 1000).toFixed(1))).join(' ');
@@ -90,7 +95,9 @@ function visitLine(visit: VisitResult, screenshot: string | undefined, json: boo
   return printable([time, journey, browser, arm, outcome].filter(Boolean).join('  '));
 }
 
-async function probe(cli: Cli, flags: Flags): Promise<void> {
+async function probe(cli: Cli, flags: Flags, version: string): Promise<void> {
+  if (!flags.once && (flags.junit || flags.har)) throw new InputError('--junit and --har need --once');
+  for (const path of [flags.junit, flags.har]) if (path) requireWritable(path);
   const file = cli.partialConfig();
   const config = { ...file, probes: withFlags(file, flags) };
   const { prepareRun } = await import('../../../probes/agent/run.ts');
@@ -111,8 +118,10 @@ async function probe(cli: Cli, flags: Flags): Promise<void> {
   }
   const { runOnce } = await import('../../../probes/agent/once.ts');
   const { formatReport } = await import('../../../probes/agent/report.ts');
-  const report = await runOnce(run, context);
+  const { report, visits } = await runOnce(run, context, { keepRequests: flags.har !== undefined });
   cli.result(flags, report, () => formatReport(report));
+  if (flags.junit) writeUserFile(flags.junit, (await import('../../../probes/agent/junit.ts')).junitOf(report, visits));
+  if (flags.har) writeUserFile(flags.har, (await import('../../../probes/agent/har.ts')).harOf(visits, version));
   process.exitCode = { passed: 0, failed: 1, no_answer: 3 }[report.result];
 }
 
@@ -173,6 +182,14 @@ export default ((program, cli) => {
       each(`one of ${budgets}, such as tls=150ms`, pair(oneOf(probes.budgetNames), parseDuration)),
     )
     .option('--timeout <duration>', 'the deadline of a visit (default: 2m)', wait)
+    .option(
+      '--retries <n>',
+      'how often a failed visit is tried again at once (default: 0)',
+      parsedAs(
+        'a number from 0 to 5',
+        (text) => probes.retries.safeParse(text.trim() === '' ? NaN : Number(text)).data,
+      ),
+    )
     .option('--interval <duration>', "the mean time between an agent's rounds (default: 1m)", wait)
     .option(
       '--collector <url>',
@@ -187,7 +204,9 @@ export default ((program, cli) => {
     )
     .option('--check-certificates', 'check each certificate on its own (default: yes, except with --once on arms)')
     .option('--no-check-certificates', 'leave that check out')
+    .option('--junit <file>', 'with --once, write the result as JUnit XML')
+    .option('--har <file>', "with --once, write the visits' requests as a HAR file")
     .option('--json', 'print the report as JSON; an agent prints a line for each visit')
     .addHelpText('after', examples)
-    .action((flags: Flags) => probe(cli, flags));
+    .action((flags: Flags) => probe(cli, flags, program.version()!));
 }) satisfies RegisterCommand;

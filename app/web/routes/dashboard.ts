@@ -6,7 +6,7 @@ import { packagePath } from '../../../infra/files.ts';
 import { filterNames } from '../../../queries/scope-options.ts';
 import { HttpError, json, type Reply, type WebRoute, type WebRequest } from '../route.ts';
 import { type ViewName, views } from '../views/index.ts';
-import { screenshotFile } from '../views/monitor.ts';
+import { readScreenshot } from '../views/screenshots.ts';
 
 const notFound = new HttpError(404, 'there is nothing at this path');
 const script = 'text/javascript; charset=utf-8';
@@ -75,10 +75,10 @@ export const dashboardRoutes: WebRoute[] = [
   {
     method: 'GET',
     path: '/screenshots/*',
-    handle(request, { config }) {
-      const file = screenshotFile(config, nameIn(request));
-      if (!file) throw notFound;
-      return { type: 'image/jpeg', body: readFileSync(file), headers: { 'cache-control': 'private, max-age=3600' } };
+    async handle(request, web) {
+      const body = await readScreenshot(web, nameIn(request), request.signal);
+      if (!body) throw notFound;
+      return { type: 'image/jpeg', body, headers: { 'cache-control': 'private, max-age=3600' } };
     },
   },
 ];

@@ -49,6 +49,24 @@ test('regions, their last visits and their handshakes come from the store', asyn
   ]);
 });
 
+test('one failed run of probe --once, or a try that was repeated, is no failing journey', async () => {
+  const [first, second] = [randomUUID(), randomUUID()];
+  const failed = { ok: false, failed_step: '2 (click #pay)' };
+  const own = await startStore();
+  await own.admin.insert('pages', [
+    ...[9, 1].map((minutes) => page('once', minutes, { ...failed, run_id: first })),
+    ...[first, second].map((run_id, index) => page('cron', 6 - 5 * index, { ...failed, run_id })),
+    page('flaky', 2),
+    page('flaky', 1, { ...failed, retried: true }),
+  ]);
+  const text = await renderSamples(await regionSamples(own.admin, own.config.monitor, {}).finally(own.stop));
+  const success = (region: string) => valuesOf(text, 'probe_success', { region });
+  assert.deepEqual([success('once'), success('cron'), success('flaky')], [[], [0], [1]]);
+  assert.deepEqual(text.match(/^firstflight_journey_failed_step.*/gm), [
+    'firstflight_journey_failed_step{region="cron",journey="cart",step="2 (click #pay)"} 1',
+  ]);
+});
+
 test("visitors' handshakes leave out probes, old rows and failures", async () => {
   const row = (more: object) => connectionRow({ time: ago(1), arm: 'control', resumed: false, ...more });
   await store.admin.insert('connections_in', [

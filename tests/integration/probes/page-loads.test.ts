@@ -24,7 +24,7 @@ const rowsOf = ({ visit_id }: PageLoad) =>
   store.reader.rows<any>('SELECT * FROM page_loads WHERE visit_id = {visit_id:UUID}', { visit_id });
 
 test('every field reaches its column, once, though delivered twice', async () => {
-  const page: Required<PageLoad> = {
+  const page: PageLoad = {
     ...bare(),
     source: 'probe',
     ok: false,
@@ -50,6 +50,11 @@ test('every field reaches its column, once, though delivered twice', async () =>
     url: 'https://shop.example.com/cart',
     status: 503,
     screenshot: 'a.jpg',
+    lcp_us: 5,
+    cls: 0.25,
+    run_id: randomUUID(),
+    retried: true,
+    failed_step: '2 (click #pay)',
     pair_id: randomUUID(),
     arm_setup: 'RSA-2048',
   };

@@ -150,6 +150,31 @@ test('the spool keeps results until a collector has taken them, and a damaged fi
   assert.deepEqual([readdirSync(dir), warnings.length], [[], 1]);
 });
 
+test('a batch that the collector refuses is set aside and blocks nothing, and a partial success is told', async (t) => {
+  const [dir, said] = [join(scratchDir(), 'spool'), []];
+  const spool = new Spool(dir, 1e6, (warning) => said.push(warning));
+  const answers = [
+    [400, 'bad'],
+    [200, '{"partialSuccess":{"rejectedLogRecords":"1","errorMessage":"too old"}}'],
+  ] as [number, string][];
+  const server = createServer((_request, response) => {
+    const [status, body] = answers.shift();
+    response.writeHead(status, { 'content-type': 'application/json' }).end(body);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => server.close());
+  const collector = { url: `http://127.0.0.1:${(server.address() as any).port}`, token: new Secret('t') };
+  for (const visit_id of ['a', 'b']) {
+    spool.add([{ time_ms: 1, source: 'probe', visit_id, ok: true }]);
+    await spool.drain(async (pages) => void said.push(await sendPageLoads(collector, pages)));
+  }
+  assert.deepEqual([readdirSync(dir), readdirSync(`${dir}-refused`)], [[], ['a.1.json']]);
+  assert.match(
+    said.join('\n'),
+    /^The collector refused 1 page loads: it answered 400.*\n.*rejected 1 page loads. too old$/,
+  );
+});
+
 test('a collector on another machine needs TLS and a token', () => {
   const destination = (url: string, env = {}) =>
     destinationOf(parsePartialConfig(`probes: { collector: { url: ${url} } }`, 'x.yaml'), env, undefined);

@@ -313,6 +313,13 @@ service:
         - batch
       exporters:
         - otlp_http
+    traces/forward:
+      receivers:
+        - otlp
+      processors:
+        - batch
+      exporters:
+        - otlp_http
     logs:
       receivers:
         - file_log/edge

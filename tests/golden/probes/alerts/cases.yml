@@ -20,8 +20,32 @@ tests:
       - eval_time: 10m
         alertname: FirstflightJourneyFailing
         exp_alerts:
-          - exp_labels: { severity: critical, region: eu, journey: cart, browser: firefox }
-            exp_annotations: { summary: cart fails in firefox from eu }
+          - exp_labels: { severity: critical, journey: cart }
+            exp_annotations: { summary: cart fails, description: 'It fails in [eu firefox] [us firefox]' }
+
+  - name: a broken login is one alert that names the step, and blips that follow each other are none
+    interval: 1m
+    input_series:
+      - {
+          series: 'probe_success{probe="journey",region="eu",journey="login",browser="chromium",arm="control"}',
+          values: 0x20,
+        }
+      - {
+          series: 'probe_success{probe="journey",region="eu",journey="login",browser="chromium",arm="ec"}',
+          values: 0x20,
+        }
+      - { series: 'firstflight_journey_failed_step{journey="login",arm="control",step="3 (click #go)"}', values: 1x20 }
+      - { series: 'firstflight_journey_failed_step{journey="login",arm="ec",step="3 (click #go)"}', values: 1x20 }
+      - { series: 'probe_success{probe="journey",region="eu",journey="cart"}', values: 1x2 0x3 1x12 }
+      - { series: 'probe_success{probe="journey",region="us",journey="cart"}', values: 1x6 0x3 1x8 }
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: FirstflightJourneyFailing
+        exp_alerts:
+          - exp_labels: { severity: critical, journey: login }
+            exp_annotations:
+              summary: 'login fails at step 3 (click #go)'
+              description: It fails in [eu chromium control] [eu chromium ec]
 
   - name: a slower handshake alerts if it is both half again and 10 ms slower
     interval: 1m

@@ -1,0 +1,99 @@
+// A visit as an OpenTelemetry trace: the visit, its steps, the pages that each loaded, and their handshakes.
+import { createHash } from 'node:crypto';
+import { type AttributeValue, attributesOf, traceIdOf, unixNanos } from './otlp.ts';
+import type { PageLoad } from './page-load.ts';
+
+interface TraceSpan {
+  /** Unique within the visit. */
+  readonly key: string;
+  readonly parent?: string;
+  readonly name: string;
+  readonly startMs: number;
+  readonly endMs: number;
+  readonly isRequest?: boolean;
+  readonly error?: string | null | undefined;
+  readonly attributes: Readonly<Record<string, AttributeValue>>;
+}
+
+const ms = (micros: number | null | undefined): number => (micros ?? 0) / 1000;
+
+function pageSpans(page: PageLoad, index: number, steps: readonly TraceSpan[]): TraceSpan[] {
+  const step = steps.findLast(({ startMs }) => startMs <= page.time_ms);
+  const handshakeMs = page.time_ms + ms(page.connect_us);
+  const span: TraceSpan = {
+    key: `page ${index}`,
+    parent: step?.key ?? 'visit',
+    name: `page ${URL.parse(page.url ?? '')?.pathname ?? ''}`.trim(),
+    startMs: page.time_ms,
+    // A page that never loaded lasts until its step gave up.
+    endMs: Math.max(handshakeMs + ms(page.tls_us), page.load_us ? page.time_ms + ms(page.load_us) : (step?.endMs ?? 0)),
+    isRequest: true,
+    error: page.load_us && (page.status ?? 0) < 400 ? null : page.error,
+    attributes: {
+      'url.full': page.url,
+      'http.response.status_code': page.status,
+      'firstflight.first_response_us': page.first_response_us,
+      'firstflight.lcp_us': page.lcp_us,
+      'firstflight.cls': page.cls,
+    },
+  };
+  if (!page.tls_us) return [span];
+  const attributes = {
+    'firstflight.connection_id': page.connection_id,
+    'firstflight.intended_resumed': page.intended_resumed,
+  };
+  const times = { startMs: handshakeMs, endMs: handshakeMs + ms(page.tls_us) };
+  return [span, { key: `handshake ${index}`, parent: span.key, name: 'TLS handshake', ...times, attributes }];
+}
+
+function spansOf(pages: readonly PageLoad[]): TraceSpan[] {
+  const last = pages.at(-1)!;
+  const steps = (last.steps ?? []).map(({ verb, subject, time_ms, duration_us, error }, index): TraceSpan => ({
+    key: `step ${index}`,
+    parent: 'visit',
+    name: `${verb} ${subject}`.trim(),
+    startMs: time_ms,
+    endMs: time_ms + ms(duration_us),
+    error,
+    attributes: { 'firstflight.step': index + 1 },
+  }));
+  const inner = [...steps, ...pages.flatMap((page, index) => pageSpans(page, index, steps))];
+  const own = ['region', 'journey', 'network', 'device', 'arm', 'target', 'retried'] as const;
+  const visit: TraceSpan = {
+    key: 'visit',
+    name: `visit ${last.journey}`,
+    startMs: Math.min(...inner.map(({ startMs }) => startMs)),
+    endMs: Math.max(...inner.map(({ endMs }) => endMs)),
+    error: pages.findLast(({ ok }) => !ok)?.error,
+    attributes: {
+      ...Object.fromEntries(own.map((name) => [`firstflight.${name}`, last[name]])),
+      'user_agent.name': last.browser,
+      'user_agent.version': last.browser_version,
+      'user_agent.synthetic.type': 'test',
+    },
+  };
+  return [visit, ...inner];
+}
+
+const kinds = { internal: 1, client: 3 };
+const errorStatus = 2;
+
+/** The JSON body of a POST to /v1/traces. A visit that is sent twice has the same ids both times. */
+export function encodeTraces(pages: readonly PageLoad[]): string {
+  const spans = [...Map.groupBy(pages, ({ visit_id }) => visit_id)].flatMap(([visitId, visit]) => {
+    const idOf = (key: string): string => createHash('sha256').update(`${visitId} ${key}`).digest('hex').slice(0, 16);
+    return spansOf(visit).map(({ key, parent, name, startMs, endMs, isRequest, error, attributes }) => ({
+      traceId: traceIdOf(visitId),
+      spanId: idOf(key),
+      parentSpanId: parent && idOf(parent),
+      name: name.toWellFormed(),
+      kind: isRequest ? kinds.client : kinds.internal,
+      startTimeUnixNano: unixNanos(startMs),
+      endTimeUnixNano: unixNanos(endMs),
+      attributes: attributesOf(attributes),
+      ...(error && { status: { code: errorStatus, message: error.toWellFormed() } }),
+    }));
+  });
+  const resource = { attributes: attributesOf({ 'service.name': 'firstflight.probe' }) };
+  return JSON.stringify({ resourceSpans: [{ resource, scopeSpans: [{ scope: { name: 'firstflight' }, spans }] }] });
+}
