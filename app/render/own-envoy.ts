@@ -9,7 +9,7 @@ import { shellWord } from '../../infra/shell.ts';
 import type { Config } from '../../model/config/index.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { Split } from '../../model/split.ts';
-import { bootstrap, envoyArguments, envoyEnvironment } from '../../proxy/config/bootstrap.ts';
+import { bootstrap, envoyArguments } from '../../proxy/config/bootstrap.ts';
 import { type EdgeModel, typed } from '../../proxy/config/model.ts';
 import { stateFiles } from '../../proxy/config/state.ts';
 import { certificateFiles, secretFile, ticketKeyBytes, ticketSecret } from '../../proxy/config/tls.ts';
@@ -83,16 +83,13 @@ export function ownEnvoyFiles(config: Config, model: EdgeModel): Files {
 function runScript(config: Config, model: EdgeModel, keyFiles: readonly string[]): string {
   const { spool, eventLog } = layoutOf(config.data_dir);
   const words = (list: readonly string[]): string => list.map(shellWord).join(' ');
-  const exported = Object.entries(envoyEnvironment(model)).map(
-    ([name, value]) => `export ${name}=${shellWord(value)}\n`,
-  );
   return `#!/bin/sh
 # Runs $ENVOY, or the envoy on PATH, as firstflight's edge. Further arguments go to Envoy.
 set -eu
 umask 077
 mkdir -p ${words([spool, runDirOf(config)])}
 cd ${shellWord(runDirOf(config))}
-${exported.join('')}
+
 case " $* " in
 *' validate '* | *'=validate '*) ;;
 *)

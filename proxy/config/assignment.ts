@@ -1,13 +1,40 @@
 // Which arm a client is in. Envoy hashes the client to one of 10,000 points, and each arm owns a range of them.
 import { createHash } from 'node:crypto';
+import ipaddr from 'ipaddr.js';
 import { controlArm, excludedArm } from '../../model/record.ts';
 import { type ExperimentArms, percentIn, type Percents, treatmentArms } from '../../model/split.ts';
-import { type EdgeModel, extension, type Message, state, stateValue, typed } from './model.ts';
+import { envoyHas, type ExperimentModel, extension, type Message, state, stateValue } from './model.ts';
 
 const points = 10_000;
 
-/** The whole IPv4 address, or the IPv6 /64: a host changes the rest at will. */
-export const unit = stateValue(state.unit, '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%');
+/** The whole IPv4 address, as `192.0.2.1/32`, or the IPv6 /64: a host changes the rest at will. */
+const network = '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%';
+
+/**
+ * Sets the text that is hashed. Only a PROXY header can spell an IPv4 client as `::ffff:192.0.2.1`, whose /64 is that
+ * of all such clients. Before Envoy 1.40 no format can cut the prefix off, so there that spelling is hashed whole.
+ */
+export function unitValues(model: ExperimentModel, takesProxyHeader: boolean): Message[] {
+  if (!takesProxyHeader) return [stateValue(state.unit, network)];
+  const ifMapped = (then: string, otherwise: string): string =>
+    `%CEL(source.address.startsWith('[::ffff:') ? ${then} : ${otherwise})%`;
+  const unmapped = `filter_state['${state.network}']`;
+  if (!envoyHas(model, 40)) {
+    return [
+      stateValue(state.network, network),
+      stateValue(state.address, '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%'),
+      stateValue(state.unit, ifMapped(`filter_state['${state.address}']`, unmapped)),
+    ];
+  }
+  const cel = extension('envoy.formatter.cel', 'formatter.cel.v3.Cel', {
+    cel_config: { enable_string_functions: true },
+  });
+  const ipv4 = "source.address.substring(8, source.address.indexOf(']'))";
+  return [
+    stateValue(state.network, network),
+    stateValue(state.unit, ifMapped(ipv4, unmapped) + ifMapped("'/32'", "''"), [cel]),
+  ];
+}
 
 /**
  * Arms grow towards the middle from both ends in turn, so that up to two treatments can be raised without moving each
@@ -41,29 +68,54 @@ function seedOf(experiment: string): number {
   return createHash('sha256').update(experiment).digest().readUInt32BE(0);
 }
 
-function useChain(name: string): Message {
-  return { action: { name, typed_config: typed('google.protobuf.StringValue', { value: name }) } };
-}
+type Network = ReturnType<typeof ipaddr.parseCIDR>;
+const mappedBits = 96;
+const allMapped = ipaddr.IPv6.parseCIDR(`::ffff:0:0/${mappedBits}`);
 
-function inNetworks(networks: readonly string[]): Message {
-  const cidr_ranges = networks.map((network) => {
-    const [address_prefix, length] = network.split('/');
-    return { address_prefix, prefix_len: Number(length) };
-  });
+function inNetworks(networks: readonly Network[]): Message {
+  const cidr_ranges = networks.map(([address, prefix_len]) => ({ address_prefix: address.toString(), prefix_len }));
   return {
     single_predicate: {
       input: extension('source_ip', 'matching.common_inputs.network.v3.SourceIPInput'),
-      custom_match: extension('ip', 'matching.input_matchers.ip.v3.Ip', { cidr_ranges, stat_prefix: excludedArm }),
+      custom_match: extension('ip', 'matching.input_matchers.ip.v3.Ip', { cidr_ranges, stat_prefix: 'firstflight' }),
     },
   };
 }
 
-/** Undefined if every client is in control. Should the runtime files be missing, every client is. */
-export function chainMatcher({ config: { experiment } }: EdgeModel): Message | undefined {
+/** An IPv4 network holds its clients under both spellings, and an IPv6 network, even `::/0`, holds none of them. */
+function isExcluded(exclude: readonly string[]): Message {
+  const networks = exclude.map((text) => ipaddr.parseCIDR(text));
+  const bothSpellings = ([address, bits]: Network): Network[] => {
+    if (address instanceof ipaddr.IPv4)
+      return [
+        [address, bits],
+        [address.toIPv4MappedAddress(), bits + mappedBits],
+      ];
+    return bits >= mappedBits && address.isIPv4MappedAddress()
+      ? bothSpellings([address.toIPv4Address(), bits - mappedBits])
+      : [];
+  };
+  const ipv4 = networks.flatMap(bothSpellings);
+  const ipv6 = networks.filter((one) => bothSpellings(one).length === 0);
+  const predicate = [
+    ...(ipv4.length > 0 ? [inNetworks(ipv4)] : []),
+    ...(ipv6.length > 0
+      ? [{ and_matcher: { predicate: [inNetworks(ipv6), { not_matcher: inNetworks([allMapped]) }] } }]
+      : []),
+  ];
+  return predicate.length > 1 ? { or_matcher: { predicate } } : predicate[0]!;
+}
+
+export function filterStateInput(key: string): Message {
+  return extension(key, 'matching.common_inputs.network.v3.FilterStateInput', { key });
+}
+
+/** Leads each client to `chainOf` its arm. Should the runtime files be missing, every client is in control. */
+export function byArm({ config: { experiment } }: ExperimentModel, chainOf: (arm: string) => Message): Message {
   const matchers = placesOf(experiment).map(({ arm, fromTop }): Message => {
     const below = {
       single_predicate: {
-        input: extension('unit', 'matching.common_inputs.network.v3.FilterStateInput', { key: state.unit }),
+        input: filterStateInput(state.unit),
         custom_match: extension('fraction', 'matching.input_matchers.runtime_fraction.v3.RuntimeFraction', {
           seed: seedOf(experiment.name),
           runtime_fraction: {
@@ -73,10 +125,11 @@ export function chainMatcher({ config: { experiment } }: EdgeModel): Message | u
         }),
       },
     };
-    return { predicate: fromTop ? { not_matcher: below } : below, on_match: useChain(arm) };
+    return { predicate: fromTop ? { not_matcher: below } : below, on_match: chainOf(arm) };
   });
   if (experiment.exclude.length > 0) {
-    matchers.unshift({ predicate: inNetworks(experiment.exclude), on_match: useChain(excludedArm) });
+    matchers.unshift({ predicate: isExcluded(experiment.exclude), on_match: chainOf(excludedArm) });
   }
-  return matchers.length > 0 ? { matcher_list: { matchers }, on_no_match: useChain(controlArm) } : undefined;
+  const control = chainOf(controlArm);
+  return matchers.length > 0 ? { matcher: { matcher_list: { matchers }, on_no_match: control } } : control;
 }

@@ -1,9 +1,8 @@
-import { dirname } from 'node:path';
 import { clusters } from './clusters.ts';
-import { listeners } from './listeners.ts';
+import { ownHost, publicListener } from './listeners.ts';
 import { armTls, type EdgeModel, extension, type Message } from './model.ts';
-import { runtimeLayer } from './state.ts';
 import { compressionFlag } from './tls.ts';
+import { withExperiment } from './transform/bootstrap.ts';
 
 function overloadManager({ config: { edge } }: EdgeModel): Message {
   const heap = 'envoy.resource_monitors.fixed_heap';
@@ -29,8 +28,8 @@ function overloadManager({ config: { edge } }: EdgeModel): Message {
   };
 }
 
-/** Envoy's whole config. */
-export function bootstrap(model: EdgeModel): Message {
+/** firstflight's own edge as a plain Envoy config: a reverse proxy that serves control and records nothing. */
+export function plainBootstrap(model: EdgeModel): Message {
   const { config } = model;
   const allCompress = Object.keys(config.experiment.arms).every((arm) => armTls(config, arm).certificate_compression);
   return {
@@ -40,18 +39,18 @@ export function bootstrap(model: EdgeModel): Message {
     layered_runtime: {
       layers: [
         { name: 'fixed', static_layer: { [compressionFlag]: allCompress } },
-        runtimeLayer(model),
         { name: 'admin', admin_layer: {} },
       ],
     },
     overload_manager: overloadManager(model),
-    static_resources: { listeners: listeners(model), clusters: clusters(model) },
+    static_resources: { listeners: [publicListener(model)], clusters: clusters(model) },
   };
 }
 
-/** Envoy finds a module only by its name, in this folder. */
-export function envoyEnvironment({ recorder }: EdgeModel): Record<string, string> {
-  return recorder.kind === 'module' ? { ENVOY_DYNAMIC_MODULES_SEARCH_PATH: dirname(recorder.file) } : {};
+/** The whole config of firstflight's own edge. */
+export function bootstrap(model: EdgeModel): Message {
+  const plain = plainBootstrap(model);
+  return model.recorder.kind === 'none' ? plain : withExperiment({ bootstrap: plain }, model, ownHost(model)).bootstrap;
 }
 
 /** Envoy's arguments, after `--config-path`. */

@@ -50,5 +50,5 @@ export function clusters(model: EdgeModel): Message[] {
     ...cluster(model, 'site', { host, port: Number(url.port || (secure ? 443 : 80)) }),
     transport_socket: secure ? verifiedTls(model, model.config.edge.upstream_server_name ?? host) : undefined,
   };
-  return model.beacon ? [site, cluster(model, 'beacon', model.beacon)] : [site];
+  return [site];
 }

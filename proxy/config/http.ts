@@ -1,16 +1,6 @@
 // The reverse proxy. It changes as little of a site's traffic as it can: paths and the Server header pass as they are.
-import {
-  type ArmChain,
-  type EdgeModel,
-  extension,
-  fromState,
-  type Message,
-  type Recording,
-  seconds,
-  state,
-} from './model.ts';
+import { type EdgeModel, extension, type Message, seconds } from './model.ts';
 
-const beaconPrefix = '/.well-known/firstflight/';
 const clientAddress = '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%';
 
 /** Sites trust these to come from their proxy. Envoy itself replaces X-Forwarded-Proto. */
@@ -33,14 +23,8 @@ function overwrite(headers: Record<string, string>): Message[] {
   }));
 }
 
-/** Added beside the site's own, since it is the one header that a page's script can read. */
-function serverTiming(metrics: Record<string, string>): Message[] {
-  const value = Object.entries(metrics).map(([name, text]) => `ff-${name};desc="${text}"`);
-  return [{ header: { key: 'server-timing', value: value.join(', ') }, append_action: 'APPEND_IF_EXISTS_OR_ADD' }];
-}
-
-function routes(model: EdgeModel, { arm, source }: ArmChain): Message[] {
-  const site = {
+function siteRoute(model: EdgeModel): Message {
+  return {
     match: { prefix: '/' },
     route: {
       cluster: 'site',
@@ -50,54 +34,24 @@ function routes(model: EdgeModel, { arm, source }: ArmChain): Message[] {
       retry_policy: { retry_on: 'connect-failure,reset-before-request', num_retries: 1 },
     },
   };
-  if (!model.beacon) return [site];
-  const beacon = {
-    match: { prefix: beaconPrefix },
-    route: { cluster: 'beacon', timeout: '5s' },
-    request_headers_to_remove: ['cookie', 'authorization'],
-    request_headers_to_add: overwrite({
-      'x-firstflight-client': clientAddress,
-      'x-firstflight-arm': arm,
-      'x-firstflight-connection': fromState(state.id),
-      'x-firstflight-source': source,
-    }),
-  };
-  if (source === 'probe') return [beacon, site];
-  const navigation = {
-    name: 'sec-fetch-dest',
-    string_match: { safe_regex: { regex: '(document)?' } },
-    treat_missing_header_as_empty: true,
-  };
-  const page = {
-    ...site,
-    match: { prefix: '/', headers: [navigation] },
-    response_headers_to_add: serverTiming({ connection: fromState(state.id) }),
-  };
-  return [beacon, page, site];
 }
 
-function routeConfig(model: EdgeModel, chain: ArmChain): Message {
-  const forProbes = {
-    connection: fromState(state.id),
-    arm: chain.arm,
-    ...(model.recorder.kind === 'module' && { resumed: fromState(state.resumed) }),
-  };
+function routeConfig(model: EdgeModel): Message {
   return {
-    virtual_hosts: [{ name: 'site', domains: ['*'], routes: routes(model, chain) }],
+    virtual_hosts: [{ name: 'site', domains: ['*'], routes: [siteRoute(model)] }],
     request_headers_to_remove: spoofable,
     request_headers_to_add: overwrite({ 'x-forwarded-for': clientAddress, 'x-real-ip': clientAddress }),
-    response_headers_to_add: chain.source === 'probe' ? serverTiming(forProbes) : undefined,
   };
 }
 
-export function httpConnectionManager(model: EdgeModel, chain: ArmChain, recording: Recording): Message {
+export function httpConnectionManager(model: EdgeModel): Message {
   const { edge, hostname } = model.config;
   const router = extension('envoy.filters.http.router', 'filters.http.router.v3.Router', {
     suppress_envoy_headers: true,
   });
   const type = 'filters.network.http_connection_manager.v3.HttpConnectionManager';
   return extension('envoy.filters.network.http_connection_manager', type, {
-    stat_prefix: chain.source,
+    stat_prefix: 'visitor',
     use_remote_address: true,
     skip_xff_append: true,
     generate_request_id: false,
@@ -117,8 +71,7 @@ export function httpConnectionManager(model: EdgeModel, chain: ArmChain, recordi
       allow_connect: true,
     },
     upgrade_configs: [{ upgrade_type: 'websocket' }],
-    route_config: routeConfig(model, chain),
-    http_filters: [...recording.httpFilters, router],
-    ...recording.httpLog(chain),
+    route_config: routeConfig(model),
+    http_filters: [router],
   });
 }

@@ -20,25 +20,35 @@ export type EdgeRecorder =
   /** Control alone, with no split and no record: the baseline for what firstflight costs. */
   | { readonly kind: 'none' };
 
-/** All that Envoy's config depends on. Paths are as Envoy sees them. */
-export interface EdgeModel {
-  readonly config: Pick<Config, 'hostname' | 'edge' | 'experiment'>;
+/** All that the experiment's part of Envoy's config depends on. Paths are as Envoy sees them. */
+export interface ExperimentModel {
+  readonly config: Pick<Config, 'hostname' | 'aliases' | 'edge' | 'experiment' | 'rollout'>;
   readonly edgeName: string;
-  readonly listen: Address;
   /** By arm. An arm that is left out has no probe port. */
   readonly probes: Readonly<Record<string, Address>>;
-  /** The origin of the site. */
-  readonly upstream: string;
-  /** The roots for an HTTPS upstream. */
-  readonly upstreamCaFile: string;
   readonly beacon?: Address | undefined;
   /** By the config's name. */
   readonly certificates: Readonly<Record<string, EdgeCertificate>>;
   readonly recorder: EdgeRecorder;
+  /** 38 for Envoy 1.38. Left out: the newest that is supported. */
+  readonly envoyMinor?: number | undefined;
   /** Holds `sds/` and `state/`. It stands inside a format string, so it may contain none of `:`, `)` and `%`. */
   readonly dir: string;
   readonly logFile: string;
+}
+
+/** firstflight's own edge: the experiment, and a reverse proxy to put it on. */
+export interface EdgeModel extends ExperimentModel {
+  readonly listen: Address;
+  /** The origin of the site. */
+  readonly upstream: string;
+  /** The roots for an HTTPS upstream. */
+  readonly upstreamCaFile: string;
   readonly adminSocket: string;
+}
+
+export function envoyHas(model: ExperimentModel, minor: number): boolean {
+  return (model.envoyMinor ?? Infinity) >= minor;
 }
 
 /** A part of Envoy's config. */
@@ -57,7 +67,7 @@ export function seconds(ms: number): string {
   return `${ms / 1000}s`;
 }
 
-export function armTls({ edge, experiment }: EdgeModel['config'], arm: string): TlsSettings {
+export function armTls({ edge, experiment }: ExperimentModel['config'], arm: string): TlsSettings {
   const settings = tlsSettings(edge.tls, experiment.arms[arm]?.tls);
   if (settings.min_version > settings.max_version) {
     throw new InputError(
@@ -68,18 +78,33 @@ export function armTls({ edge, experiment }: EdgeModel['config'], arm: string): 
   return settings;
 }
 
-/** One filter chain: the connections that are served and recorded alike. */
+/** What one arm has to offer a client that asks for one site. */
+export interface Offer {
+  /** By the config's name, RSA first: when nothing fits a client, Envoy serves the first. */
+  readonly certificates: readonly string[];
+  /** Envoy's `tls_params`. */
+  readonly tlsParams: Message;
+  /** Clients that Envoy's choice of the ECDSA certificate would break are sent to a chain with RSA alone. */
+  readonly steers: boolean;
+}
+
+/** One filter chain of the experiment: the connections that are served and recorded alike. */
 export interface ArmChain {
   /** The arm that is recorded. */
   readonly arm: string;
-  /** The arm whose certificates and TLS settings it has. */
-  readonly servedAs: string;
   readonly source: 'visitor' | 'probe';
+  readonly offer: Offer;
+  /** Each arm's offer for the same site. */
+  readonly offers: Readonly<Record<string, Offer>>;
 }
 
 /** Names of a connection's filter state. The module uses the same ones. */
 export const state = {
   id: 'firstflight.id',
+  arm: 'firstflight.arm',
+  chain: 'firstflight.chain',
+  address: 'firstflight.address',
+  network: 'firstflight.network',
   unit: 'firstflight.unit',
   stamp: 'firstflight.stamp',
   tls: 'firstflight.tls',
@@ -111,26 +136,45 @@ export function setAfterHandshake(...values: Message[]): Message {
   return extension('envoy.filters.network.set_filter_state', type, { on_downstream_tls_handshake: values });
 }
 
-/** What a way of recording adds to a listener. */
-export interface Recording {
-  /** Before the PROXY header is read. */
-  readonly firstListenerFilters: Message[];
-  /** These hold the connection until its ClientHello is whole. */
-  readonly inspectors: Message[];
-  networkFilters(chain: ArmChain): Message[];
-  readonly httpFilters: Message[];
-  /** Fields of the HTTP connection manager, which log a connection at its first request. */
-  httpLog(chain: ArmChain): Message;
-  /** Logs, at their close, the connections that had no request. */
-  readonly listenerLog: Message[];
+export function setOnConnection(...values: Message[]): Message {
+  const type = 'filters.network.set_filter_state.v3.Config';
+  return extension('envoy.filters.network.set_filter_state', type, { on_new_connection: values });
 }
 
-export const negotiated = stateValue(
-  state.tls,
-  '%DOWNSTREAM_TLS_VERSION% %DOWNSTREAM_TLS_CIPHER% %DOWNSTREAM_TLS_GROUP%',
-);
+/** What a way of recording adds to a listener. */
+export interface Recording {
+  /** Before the listener's own filters, such as the one that reads a PROXY header. */
+  readonly firstListenerFilters: Message[];
+  /** Whether it takes the JA4 from Envoy's TLS inspector. */
+  readonly needsInspector: boolean;
+  /** After the listener's own filters. With the inspector, they hold a connection until its ClientHello is whole. */
+  lastListenerFilters(chains: readonly ArmChain[]): Message[];
+  networkFilters(chain: ArmChain): Message[];
+  readonly httpFilters: Message[];
+  /** When `requestLog` needs Envoy to log a request, besides at its end. */
+  readonly requestMoment: 'DownstreamStart' | 'DownstreamPeriodic';
+  /** Logs a connection at its first request. */
+  readonly requestLog: Message;
+  /** Logs a connection that is not HTTP as one that had a request. */
+  dataLog(filter: Message): Message;
+  /** Logs a connection at its close. The store prefers a record with a request. */
+  closeLog(filter?: Message): Message;
+}
 
-export function fileLog(model: EdgeModel, format: Message, filter?: Message): Message {
+/** The TLS version, cipher and group. Envoy 1.38 cannot name the group. */
+export function negotiated(model: ExperimentModel): string {
+  return `%DOWNSTREAM_TLS_VERSION% %DOWNSTREAM_TLS_CIPHER% ${envoyHas(model, 39) ? '%DOWNSTREAM_TLS_GROUP%' : '-'}`;
+}
+
+/** How often Envoy logs what is still open, where a recording asks for that. */
+export const flushInterval = '3s';
+
+/** Passes the first periodic log of something that stays open, and none after it. */
+export const isYoung = {
+  duration_filter: { comparison: { op: 'LE', value: { default_value: 5900, runtime_key: 'firstflight.young' } } },
+};
+
+export function fileLog(model: ExperimentModel, format: Message, filter?: Message): Message {
   const fields = { path: model.logFile, log_format: format };
   return { ...extension('envoy.access_loggers.file', 'access_loggers.file.v3.FileAccessLog', fields), filter };
 }

@@ -1,7 +1,7 @@
 // What changes while Envoy runs. It is one folder behind a symbolic link, which Envoy reads again when that is swapped.
 import type { Split } from '../../model/split.ts';
 import { runtimeValues } from './assignment.ts';
-import { type EdgeModel, extension, type Message, state, stateValue } from './model.ts';
+import { type ExperimentModel, extension, type Message, state, stateValue } from './model.ts';
 
 /** The link, below the model's `dir`. */
 export const stateLink = 'state/current';
@@ -9,7 +9,7 @@ export const stateLink = 'state/current';
 export const stageRuntimeKey = 'firstflight.stage';
 
 /** Each certificate's place in the stamp. */
-export function stampOrder(model: EdgeModel): string[] {
+export function stampOrder(model: ExperimentModel): string[] {
   return Object.keys(model.certificates).sort();
 }
 
@@ -17,7 +17,7 @@ export function stampOrder(model: EdgeModel): string[] {
  * The stage, then each certificate's key, which a renewal may change. Envoy chooses among certificates by name
  * first, so where their names differ, each key is followed by `=` and its names.
  */
-function stamp(model: EdgeModel, split: Split): string {
+function stamp(model: ExperimentModel, split: Split): string {
   const certificates = stampOrder(model).map((name) => model.certificates[name]!);
   const names = certificates.map(({ names }) => names.toSorted().join(',').replace(/\s/g, '?'));
   const alike = new Set(names).size === 1;
@@ -25,7 +25,7 @@ function stamp(model: EdgeModel, split: Split): string {
 }
 
 /** The files of the folder that `stateLink` points at, by relative path. */
-export function stateFiles(model: EdgeModel, split: Split): Record<string, string> {
+export function stateFiles(model: ExperimentModel, split: Split): Record<string, string> {
   const runtime = { ...runtimeValues(model.config.experiment, split.percents), [stageRuntimeKey]: `"${split.stage}"` };
   return {
     ...Object.fromEntries(Object.entries(runtime).map(([key, value]) => [`runtime/${key}`, value])),
@@ -33,15 +33,15 @@ export function stateFiles(model: EdgeModel, split: Split): Record<string, strin
   };
 }
 
-export function runtimeLayer({ dir }: EdgeModel): Message {
-  return { name: 'split', disk_layer: { symlink_root: `${dir}/${stateLink}`, subdirectory: 'runtime' } };
+export function runtimeLayer({ dir }: ExperimentModel): Message {
+  return { name: 'firstflight', disk_layer: { symlink_root: `${dir}/${stateLink}`, subdirectory: 'runtime' } };
 }
 
 /**
  * Copies the stamp's file into each connection's state. A log format cannot read runtime values, and a stage written
  * into the listener itself would make Envoy drain its connections at every change.
  */
-export function stampValue({ dir }: EdgeModel): Message {
+export function stampValue({ dir }: ExperimentModel): Message {
   const formatter = extension('envoy.formatter.file_content', 'formatter.file_content.v3.FileContent');
   return stateValue(state.stamp, `%FILE_CONTENT(${dir}/${stateLink}/stamp:${dir}/state)%`, [formatter]);
 }

@@ -1,7 +1,9 @@
 // Recording with Envoy's own filters alone.
 import type { EdgeRecord } from '../../model/record.ts';
 import {
-  type EdgeModel,
+  type ExperimentModel,
+  isYoung,
+  setOnConnection,
   extension,
   fileLog,
   fromState,
@@ -36,7 +38,7 @@ const isFirstRequest = {
 };
 
 /** `probeArm` is the arm of a probe port, and undefined on the public one. */
-export function stockRecording(model: EdgeModel, probeArm: string | undefined): Recording {
+export function stockRecording(model: ExperimentModel, probeArm: string | undefined): Recording {
   const log = (fields: Partial<Record<keyof EdgeRecord, string>>, filter?: Message): Message => {
     const json_format: Partial<Record<keyof EdgeRecord, string>> = {
       // %CONNECTION_ID% restarts at 1, and is 0 for a connection that ends early.
@@ -46,6 +48,7 @@ export function stockRecording(model: EdgeModel, probeArm: string | undefined): 
       experiment: model.config.experiment.name,
       source: probeArm === undefined ? 'visitor' : 'probe',
       address: '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%',
+      arm: probeArm ?? fromState(state.arm),
       stage: `%FILTER_STATE(${state.stamp}:PLAIN):17%`,
       ja4: '%TLS_JA4_FINGERPRINT%',
       sni: '%REQUESTED_SERVER_NAME%',
@@ -58,41 +61,30 @@ export function stockRecording(model: EdgeModel, probeArm: string | undefined): 
   };
   // A request is logged when it ends or, if it is still open after 3 s, by Envoy's periodic flush and again at its end.
   // The store drops the copy. Logging at its start would be too early: Lua has not yet marked it as the first.
-  const endedOrYoung = [
-    { log_type_filter: { types: ['DownstreamEnd'] } },
-    { duration_filter: { comparison: { op: 'LE', value: { default_value: 5900, runtime_key: 'firstflight.young' } } } },
-  ];
+  const endedOrYoung = { or_filter: { filters: [{ log_type_filter: { types: ['DownstreamEnd'] } }, isYoung] } };
   return {
     firstListenerFilters: [setOnAccept(stateValue(state.id, '%UNIQUE_ID%'), stateValue(state.acceptedAt, now))],
-    inspectors: [
-      extension('envoy.filters.listener.tls_inspector', 'filters.listener.tls_inspector.v3.TlsInspector', {
-        enable_ja4_fingerprinting: true,
-      }),
-      // Envoy's own handshake durations start at accept, or after the server has signed.
-      setOnAccept(stateValue(state.helloAt, now)),
+    needsInspector: true,
+    // Envoy's own handshake durations start at accept, or after the server has signed.
+    lastListenerFilters: () => [setOnAccept(stateValue(state.helloAt, now))],
+    networkFilters: ({ arm }) => [
+      setOnConnection(stateValue(state.arm, arm)),
+      setAfterHandshake(stateValue(state.doneAt, now), stateValue(state.tls, negotiated(model))),
     ],
-    networkFilters: () => [setAfterHandshake(stateValue(state.doneAt, now), negotiated)],
+    // Under a name of its own, so that a route's settings for another Lua filter do not reach it.
     httpFilters: [
-      extension('envoy.filters.http.lua', 'filters.http.lua.v3.Lua', {
+      extension('firstflight.first_request', 'filters.http.lua.v3.Lua', {
+        stat_prefix: 'firstflight',
         default_source_code: { inline_string: markFirstRequest },
       }),
     ],
-    httpLog: ({ arm }) => ({
-      access_log_options: { access_log_flush_interval: '3s' },
-      access_log: [
-        log(
-          { arm, http: '%PROTOCOL%', user_agent: '%REQ(USER-AGENT):512%' },
-          { and_filter: { filters: [isFirstRequest, { or_filter: { filters: endedOrYoung } }] } },
-        ),
-      ],
-    }),
-    // It cannot tell whether there was a request. Of a connection's two records, the store keeps the request's.
-    listenerLog: [
-      log({
-        arm: probeArm ?? '%FILTER_CHAIN_NAME%',
-        error: '%DOWNSTREAM_TRANSPORT_FAILURE_REASON%',
-        closed: '%DOWNSTREAM_LOCAL_CLOSE_REASON%',
-      }),
-    ],
+    requestMoment: 'DownstreamPeriodic',
+    requestLog: log(
+      { http: '%PROTOCOL%', user_agent: '%REQ(USER-AGENT):512%' },
+      { and_filter: { filters: [isFirstRequest, endedOrYoung] } },
+    ),
+    dataLog: (filter) => log({ http: 'TCP' }, filter),
+    closeLog: (filter) =>
+      log({ error: '%DOWNSTREAM_TRANSPORT_FAILURE_REASON%', closed: '%DOWNSTREAM_LOCAL_CLOSE_REASON%' }, filter),
   };
 }

@@ -12,11 +12,12 @@ import { edgeModule, envoy } from '../../infra/tools/catalog.ts';
 import type { Toolbox } from '../../infra/tools/toolbox.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Split } from '../../model/split.ts';
-import { bootstrap, envoyArguments, envoyEnvironment } from '../config/bootstrap.ts';
+import { bootstrap, envoyArguments } from '../config/bootstrap.ts';
 import type { EdgeModel } from '../config/model.ts';
 import { certificateFiles } from '../config/tls.ts';
 import { Admin } from './admin.ts';
 import { type DeriveKey, ticketPeriod, writeFiles, writeState, writeTickets } from './files.ts';
+import { releaseOf } from './release.ts';
 
 export interface EnvoyOptions {
   readonly toolbox: Toolbox;
@@ -64,8 +65,7 @@ async function withModule({ toolbox, dir }: EnvoyOptions, stock: EdgeModel): Pro
     const model: EdgeModel = { ...stock, recorder: { kind: 'module', file: await toolbox.ensure(edgeModule) } };
     writeConfig(dir, model);
     const args = ['--mode', 'validate', '--log-level', 'error', '--config-path', configFile];
-    const env = { ...toolbox.env, ...envoyEnvironment(model) };
-    const { code, stderr } = await run(binary, args, { cwd: dir, env, mayFail: true });
+    const { code, stderr } = await run(binary, args, { cwd: dir, env: toolbox.env, mayFail: true });
     return code === 0 ? model : `Envoy cannot load it: ${lastLines(stderr, 1).replace(/^.*configuration '.*?': /, '')}`;
   } catch (error) {
     return messageOf(error);
@@ -94,6 +94,7 @@ export async function startEnvoy(options: EnvoyOptions): Promise<RunningEnvoy> {
   let model: EdgeModel = {
     ...options.model,
     dir: '.',
+    envoyMinor: (await releaseOf(await toolbox.ensure(envoy))).minor,
     upstreamCaFile: './upstream-roots.pem',
     recorder: { kind: options.recorder ?? 'stock' },
   };
@@ -117,7 +118,7 @@ export async function startEnvoy(options: EnvoyOptions): Promise<RunningEnvoy> {
     name: 'edge',
     ...wrap(await toolbox.ensure(envoy), ['--config-path', configFile, ...envoyArguments(model)]),
     cwd: dir,
-    env: { ...toolbox.env, ...envoyEnvironment(model) },
+    env: toolbox.env,
     logFile: options.outputFile,
     ready: async () => (await admin.sum('^listener_manager\\.workers_started$')) === 1,
     notify: options.notify,

@@ -35,7 +35,10 @@ const arms = {
   },
 };
 const settings = { upstream, handshake_timeout: '5s', drain_timeout: '1s' };
-const edge = await startEdge({ edge: settings, certificates, experiment: { arms } }, { store });
+const edge = await startEdge(
+  { edge: settings, certificates, experiment: { arms }, rollout: { arm: 'heavy' } },
+  { store },
+);
 // A module that Envoy cannot load.
 writeFileSync(join(dir, 'libfirstflight.so'), 'not a library');
 const env = { FIRSTFLIGHT_MODULE: join(dir, 'libfirstflight.so') };

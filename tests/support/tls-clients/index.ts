@@ -109,7 +109,7 @@ export const clients: Record<string, Client> = {
   },
   GnuTLS: {
     settings: {
-      '1.2': ['default', '-KX-ALL:+ECDHE-RSA', '-KX-ALL:+ECDHE-ECDSA', '-SIGN-ALL:+SIGN-RSA-SHA256!'],
+      '1.2': ['default', '-KX-ALL:+ECDHE-RSA', '-KX-ALL:+ECDHE-ECDSA', '-SIGN-ALL:+SIGN-RSA-SHA256'],
       '1.3': ['default', '-GROUP-ALL:+GROUP-SECP256R1', '-SIGN-ALL:+SIGN-RSA-PSS-RSAE-SHA256:+SIGN-RSA-SHA256'],
     },
     connect: oneByOne(async ({ port, name, version, setting }, caFile) => {
@@ -155,7 +155,7 @@ export const clients: Record<string, Client> = {
     connect: program(async () => [await toolbox.ensure(python), 'client.py']),
   },
   Go: {
-    settings: { '1.2': ['default', `${iana(rsaCipher)}!`, iana(ecdsaCipher)], '1.3': ['default', 'p256'] },
+    settings: { '1.2': ['default', iana(rsaCipher), iana(ecdsaCipher)], '1.3': ['default', 'p256'] },
     connect: program(async () => [await toolbox.ensure(go), 'run', '-trimpath', 'client.go']),
   },
 };
@@ -163,7 +163,7 @@ export const clients: Record<string, Client> = {
 // Nothing else here needs a JDK, so it is not installed for this.
 if (toolbox.which('javac')) {
   clients.Java = {
-    settings: { '1.2': ['default', `${iana(rsaCipher)}!`, iana(ecdsaCipher)], '1.3': ['default'] },
+    settings: { '1.2': ['default', iana(rsaCipher), iana(ecdsaCipher)], '1.3': ['default'] },
     connect: program(async () => [toolbox.which('java'), '-XX:TieredStopAtLevel=1', 'Client.java']),
   };
 }

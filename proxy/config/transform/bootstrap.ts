@@ -1,0 +1,164 @@
+// Adds the experiment to an Envoy config: a team's, or that of firstflight's own edge. The input is never changed.
+import { InputError } from '../../../model/errors.ts';
+import { fieldsAt, fieldsOf, kindOf, listOf, mapMessages } from '../fields.ts';
+import type { ExperimentModel, Message } from '../model.ts';
+import { moduleLoader } from '../module.ts';
+import { runtimeLayer } from '../state.ts';
+import { beaconCluster, takesBeaconRoute } from './beacon.ts';
+import { managerOf } from './filters.ts';
+import type { Host } from './host.ts';
+import { keepingFormats, probedSites, probeListener, splitListener } from './listener.ts';
+import { hiddenRouting, inspectorObstacle, isQuic, type PlacedListener, placed } from './routing.ts';
+import { type Routing, routingOf, tlsContextOf } from './routing.ts';
+import { experimentNames, type Site, sitesOf } from './sites.ts';
+
+export interface EnvoyConfig {
+  readonly bootstrap: Message;
+  /** For messages. */
+  readonly file?: string;
+  /** The file that `lds_config` names, and its content. */
+  readonly lds?: { readonly file: string; readonly response: Message } | undefined;
+}
+
+export interface SplitListener {
+  readonly listener: Message;
+  readonly place: string;
+  readonly addedInspector: boolean;
+  readonly sites: readonly Site[];
+}
+
+export interface Transformed {
+  readonly bootstrap: Message;
+  /** What takes the place of the LDS file's content. */
+  readonly lds: Message | undefined;
+  readonly split: readonly SplitListener[];
+  /** What the experiment will not see, or cannot keep as it is. Each is a sentence. */
+  readonly warnings: readonly string[];
+}
+
+export function listenersOf({ bootstrap, file, lds }: EnvoyConfig): Record<'fixed' | 'discovered', PlacedListener[]> {
+  return {
+    fixed: placed(fieldsAt(bootstrap, 'static_resources').listeners, `${file}: static_resources.listeners`),
+    discovered: placed(fieldsOf(lds?.response).resources, `${lds?.file}: resources`),
+  };
+}
+
+/** Filters that keep a count or a budget. Each copy of a chain has its own. */
+const counting = ['LocalRateLimit', 'ConnectionLimit', 'BandwidthLimit', 'AdaptiveConcurrency', 'AdmissionControl'];
+
+function warningsAbout(model: ExperimentModel, { original: { chain, place } }: Site): string[] {
+  const kinds = new Set<string>();
+  mapMessages(chain.filters, (message) => (kinds.add(kindOf(message)), message));
+  const manager = managerOf(chain);
+  return [
+    ...counting
+      .filter((kind) => kinds.has(kind))
+      .map((kind) => `${place}: each arm has its own ${kind}, so together they let more through than the limit.`),
+    ...(manager
+      ? []
+      : [`${place} is not HTTP: had_request says that the client sent data, and no user agent is known.`]),
+    ...(model.beacon && manager && !takesBeaconRoute(manager)
+      ? [`${place} gets no beacon, since its routes are not a list in route_config.`]
+      : []),
+  ];
+}
+
+/** The listener's sites, or nothing if it has none. Throws if it may have some that cannot be split. */
+function plan(
+  model: ExperimentModel,
+  host: Host,
+  given: PlacedListener,
+  warnings: string[],
+): { routing: Routing; sites: Site[] }[] {
+  if (isQuic(given.listener)) {
+    warnings.push(
+      `${given.place} is a QUIC listener, and is left alone. Visitors who move to HTTP/3 get today's certificates and ` +
+        'are not recorded, so the experiment sees only their first connections, and says nothing about HTTP/3.',
+    );
+    return [];
+  }
+  const routing = keepingFormats(routingOf(given));
+  const hidden = hiddenRouting(routing);
+  if (hidden && (given.listener.fcds_config || routing.chains.some(({ chain }) => tlsContextOf(chain)))) {
+    throw new InputError(
+      `${given.place}: ${hidden}, so it cannot be known which of them serve ${model.config.hostname}`,
+    );
+  }
+  const sites = sitesOf(model, host, routing, (place, reason) =>
+    warnings.push(`${place} is left alone, since ${reason}.`),
+  );
+  if (sites.length === 0) return [];
+  const obstacle = inspectorObstacle(routing);
+  if (obstacle) {
+    throw new InputError(
+      `${given.place}: ${obstacle}`,
+      'Add envoy.filters.listener.tls_inspector in the way that suits it.',
+    );
+  }
+  warnings.push(...sites.flatMap((site) => warningsAbout(model, site)));
+  return [{ routing, sites }];
+}
+
+/** Throws an InputError, with the place and the reason, for what cannot be done. */
+export function withExperiment(config: EnvoyConfig, model: ExperimentModel, host: Host): Transformed {
+  const { fixed, discovered } = listenersOf(config);
+  const warnings: string[] = [];
+  const plans = [...fixed, ...discovered].flatMap((given) => plan(model, host, given, warnings));
+  const served = new Set(plans.flatMap(({ sites }) => sites.flatMap(({ names }) => names)));
+  const unserved = experimentNames(model).find((name) => !served.has(name));
+  if (unserved !== undefined && !host.owned) {
+    throw new InputError(
+      [
+        `${config.file}: no filter chain ends TLS for ${unserved} with one of control's certificates`,
+        ...new Set(warnings),
+      ].join('\n'),
+      'Control must have the certificates that are served today. `firstflight init --envoy` finds them.',
+    );
+  }
+
+  const byPlace = new Map(
+    plans.map(({ routing, sites }) => [routing.place, splitListener(model, host, routing, sites)]),
+  );
+  const changed = (listeners: PlacedListener[]): Message[] =>
+    listeners.map(({ listener, place }) => byPlace.get(place) ?? listener);
+  const probed = probedSites(
+    model,
+    plans.flatMap(({ sites }) => sites),
+  );
+  const like = plans[0]?.routing.listener;
+  const probes = Object.entries(model.probes).map(([arm, at]) => probeListener(model, host, { arm, at, like }, probed));
+  // Their chains may use clusters that Envoy has only after it has built the static listeners.
+  const probesAreDiscovered = discovered.some(({ place }) => byPlace.has(place));
+  const asResource = (listener: Message): Message => ({
+    '@type': 'type.googleapis.com/envoy.config.listener.v3.Listener',
+    ...listener,
+  });
+
+  const loader = model.recorder.kind === 'module' ? [moduleLoader(model.recorder.file)] : [];
+  const bootstrap = fieldsOf(config.bootstrap);
+  const resources = fieldsAt(bootstrap, 'static_resources');
+  const runtime = fieldsAt(bootstrap, 'layered_runtime');
+  return {
+    bootstrap: {
+      ...bootstrap,
+      // First, so that every layer that is there today still has the last word.
+      layered_runtime: { ...runtime, layers: [runtimeLayer(model), ...listOf(runtime.layers)] },
+      static_resources: {
+        ...resources,
+        listeners: [...loader, ...changed(fixed), ...(probesAreDiscovered ? [] : probes)],
+        clusters: [...listOf(resources.clusters), ...(model.beacon ? [beaconCluster(model.beacon)] : [])],
+      },
+    },
+    lds: config.lds && {
+      ...fieldsOf(config.lds.response),
+      resources: [...changed(discovered), ...(probesAreDiscovered ? probes.map(asResource) : [])],
+    },
+    split: plans.map(({ routing: { listener, place, inspector }, sites }) => ({
+      listener,
+      place,
+      sites,
+      addedInspector: !inspector,
+    })),
+    warnings: [...new Set(warnings)],
+  };
+}

@@ -1,0 +1,28 @@
+import type { Message } from '../model.ts';
+
+/** A certificate that a filter chain serves before the experiment is added. */
+export interface PresentCertificate {
+  /** Its name under `certificates`, if control has it. */
+  readonly certificate: string | undefined;
+  readonly names: readonly string[];
+  /** How a TLS context names it as a secret. */
+  readonly secret: Message;
+}
+
+/** Why one filter chain cannot be split. The message completes "it is left alone, since …". */
+export class ChainObstacle extends Error {}
+
+/** What the transformation must be told about the config that it adds the experiment to. */
+export interface Host {
+  /**
+   * firstflight wrote the config, so every connection belongs to the experiment, whatever name it asks for. In a
+   * team's config only `hostname` and `aliases` do, and whatever is added has `firstflight` in its name.
+   */
+  readonly owned: boolean;
+  /** Those of a `common_tls_context`. Throws a ChainObstacle if they cannot be known. */
+  certificatesIn(context: Message): PresentCertificate[];
+  /** The fields of `tls_params` that an arm replaces. */
+  tlsParamsOf(arm: string): Message;
+  /** The fields of the TLS context that an arm replaces. */
+  contextOf(arm: string): Message;
+}

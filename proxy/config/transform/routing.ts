@@ -1,0 +1,104 @@
+// A listener's filter chains, each with a name, and one matcher that leads to them as the listener does today.
+import { InputError } from '../../../model/errors.ts';
+import { fieldsAt, fieldsOf, kindOf, listOf, messagesOf, settingsOf } from '../fields.ts';
+import type { Message } from '../model.ts';
+import { asMatcher, kindsIn, useChain, withFallback } from './matcher.ts';
+import { translateMatches } from './translate.ts';
+
+export interface PlacedListener {
+  readonly listener: Message;
+  /** Where it stands, for messages: the file and the fields that lead to it. */
+  readonly place: string;
+}
+
+export interface NamedChain {
+  /** Its own name, unless it has none or shares it. */
+  readonly name: string;
+  readonly place: string;
+  readonly chain: Message;
+}
+
+export interface Routing extends PlacedListener {
+  readonly chains: readonly NamedChain[];
+  readonly matcher: Message;
+  /** The listener's TLS inspector, if it has one. */
+  readonly inspector: Message | undefined;
+}
+
+export function placed(listeners: unknown, place: string): PlacedListener[] {
+  return messagesOf(listeners).map((listener, index) => ({
+    listener,
+    place: `${place}[${index}]${listener.name === undefined ? '' : ` (${String(listener.name)})`}`,
+  }));
+}
+
+/** The `DownstreamTlsContext` of a chain that ends TLS. */
+export function tlsContextOf(chain: Message): Message | undefined {
+  return kindOf(chain.transport_socket) === 'DownstreamTlsContext' ? settingsOf(chain.transport_socket) : undefined;
+}
+
+export function isQuic(listener: Message): boolean {
+  const chains = messagesOf([...listOf(listener.filter_chains), listener.default_filter_chain]);
+  return chains.some((chain) => kindOf(chain.transport_socket) === 'QuicDownstreamTransport');
+}
+
+export const isInspector = (filter: Message): boolean => kindOf(filter) === 'TlsInspector';
+
+function namedChains({ listener, place }: PlacedListener): NamedChain[] {
+  const all = [
+    ...messagesOf(listener.filter_chains).map((chain, index) => ({ chain, place: `${place}.filter_chains[${index}]` })),
+    ...messagesOf(listener.default_filter_chain).map((chain) => ({ chain, place: `${place}.default_filter_chain` })),
+  ];
+  const taken = new Set(['']);
+  return all.map((one, index) => {
+    const own = String(one.chain.name ?? '');
+    const name = taken.has(own) ? `firstflight_chain_${index}` : own;
+    taken.add(name);
+    return { ...one, name };
+  });
+}
+
+/** A name that no chain has. Envoy closes such a connection and counts it, as when nothing matches. */
+const noChain = 'firstflight_no_chain';
+
+export function routingOf(given: PlacedListener): Routing {
+  const { listener, place } = given;
+  const chains = namedChains(given);
+  const inspector = messagesOf(listener.listener_filters).find(isInspector);
+  const byDefault = listener.default_filter_chain === undefined ? undefined : chains.at(-1);
+  const fallback = useChain(byDefault?.name ?? noChain);
+  if (listener.filter_chain_matcher !== undefined) {
+    const own = fieldsOf(listener.filter_chain_matcher);
+    return { ...given, chains, inspector, matcher: byDefault ? withFallback(own, fallback) : own };
+  }
+  const matched = chains
+    .filter((one) => one !== byDefault)
+    .map(({ name, chain }) => ({ name, match: fieldsAt(chain, 'filter_chain_match') }));
+  try {
+    return { ...given, chains, inspector, matcher: asMatcher(translateMatches(matched, fallback, Boolean(inspector))) };
+  } catch (error) {
+    throw new InputError(`${place}: a filter_chain_match cannot be read: ${(error as Error).message}`);
+  }
+}
+
+/** Why it cannot be known from the config which chains serve a name. */
+export function hiddenRouting({ listener, matcher }: Routing): string | undefined {
+  if (listener.fcds_config) return 'its filter chains come from a control plane (fcds_config)';
+  const computed = [...kindsIn(matcher).actions].find((kind) => kind !== 'StringValue');
+  return computed && `its filter_chain_matcher computes the name of the chain (${computed})`;
+}
+
+/** Why adding a TLS inspector would change what the listener does. */
+export function inspectorObstacle({ listener, matcher, chains, inspector }: Routing): string | undefined {
+  if (inspector) return undefined;
+  const asksForHello = ['ServerNameInput', 'TransportProtocolInput', 'ApplicationProtocolInput'].some((kind) =>
+    kindsIn(matcher).all.has(kind),
+  );
+  const filters = messagesOf(listener.listener_filters).map(kindOf);
+  if (asksForHello) return 'its filter_chain_matcher tests what only a TLS inspector can tell, and it has none';
+  if (filters.includes('HttpInspector')) return 'it has an HTTP inspector and no TLS inspector';
+  const speaksFirst = chains.find(
+    ({ chain }) => !tlsContextOf(chain) && kindOf(listOf(chain.filters).at(-1)) !== 'HttpConnectionManager',
+  );
+  return speaksFirst && `a TLS inspector would hold up the clients of ${speaksFirst.place} that wait for the server`;
+}

@@ -1,0 +1,113 @@
+// Which filter chains serve the experiment's names, and which certificates each arm has for them.
+import { covers } from '../../../certs/path.ts';
+import { controlArm } from '../../../model/record.ts';
+import { fieldsAt, fieldsOf } from '../fields.ts';
+import type { ExperimentModel, Message, Offer } from '../model.ts';
+import { certificateSecret, secretFromFile } from '../tls.ts';
+import { ChainObstacle, type Host, type PresentCertificate } from './host.ts';
+import { chainsReachedBy } from './matcher.ts';
+import { type NamedChain, type Routing, tlsContextOf } from './routing.ts';
+
+/** The names that one filter chain serves with the same certificates. Each arm gets a copy of the chain for them. */
+export interface Site {
+  readonly original: NamedChain;
+  readonly names: readonly string[];
+  /** By arm. */
+  readonly offers: Readonly<Record<string, Offer>>;
+  /** How a TLS context names each of the offers' certificates. */
+  readonly secrets: Readonly<Record<string, Message>>;
+  /** The chain has no certificate of another site, so a client that gives no name is taken for one of this site's. */
+  readonly isAlone: boolean;
+}
+
+export function experimentNames({ config }: Pick<ExperimentModel, 'config'>): string[] {
+  return [...new Set([config.hostname, ...config.aliases])];
+}
+
+const familyOf = (model: ExperimentModel, name: string): string => model.certificates[name]!.keyType.split('-')[0]!;
+
+export function rsaFirst(model: ExperimentModel, certificates: readonly string[]): string[] {
+  const rank = (name: string): number => (familyOf(model, name) === 'RSA' ? 0 : 1);
+  return certificates.toSorted((a, b) => rank(a) - rank(b));
+}
+
+/** Of each kind of key, the one that Envoy would choose for the name: an exact name beats a wildcard. */
+function chosenFor(model: ExperimentModel, name: string, certificates: readonly string[]): string[] {
+  const isExact = (certificate: string): boolean => model.certificates[certificate]!.names.includes(name);
+  const families = Map.groupBy(certificates, (certificate) => familyOf(model, certificate));
+  return rsaFirst(
+    model,
+    [...families.values()].flatMap((family) => (family.some(isExact) ? family.filter(isExact) : family)),
+  );
+}
+
+const otherSources = ['custom_tls_certificate_selector', 'tls_certificate_provider_instance', 'custom_handshaker'];
+
+/** Undefined if the chain has no certificate for the name. */
+function siteFor(model: ExperimentModel, host: Host, original: NamedChain, name: string): Site | undefined {
+  const common = fieldsAt(tlsContextOf(original.chain), 'common_tls_context');
+  const source = otherSources.find((key) => common[key] !== undefined);
+  if (source) throw new ChainObstacle(`it gets its certificates through ${source}`);
+  const present = host.certificatesIn(common);
+  const isForName = ({ names }: Pick<PresentCertificate, 'names'>): boolean =>
+    names.length === 0 || covers(names, name);
+  const serving = present.filter(isForName);
+  if (serving.length === 0) return undefined;
+  if (serving.some(({ certificate }) => certificate === undefined)) {
+    throw new ChainObstacle(`it serves ${name} with a certificate that is not one of control's`);
+  }
+  const { arms } = model.config.experiment;
+  const today = [...new Set(serving.map(({ certificate }) => certificate!))];
+  const has = (certificates: readonly string[], family: string): boolean =>
+    certificates.some((certificate) => familyOf(model, certificate) === family);
+  const offerOf = (arm: string): Offer => {
+    const wanted = arms[arm]!.certificates.filter(
+      (one) => model.certificates[one] && isForName(model.certificates[one]),
+    );
+    const kept = wanted.filter((one) => today.includes(one) || !arms[controlArm]!.certificates.includes(one));
+    // An arm is left without any only while its certificates are broken, and then it has no clients.
+    const certificates = chosenFor(model, name, kept.length > 0 ? kept : today);
+    const hasChoice = has(certificates, 'RSA') && has(certificates, 'ECDSA');
+    return {
+      certificates,
+      tlsParams: { ...fieldsOf(common.tls_params), ...host.tlsParamsOf(arm) },
+      // Where a team serves ECDSA today, control must not change, and the arms must stay alike.
+      steers: model.recorder.kind === 'module' && hasChoice && (host.owned || !has(today, 'ECDSA')),
+    };
+  };
+  const offers = Object.fromEntries(Object.keys(arms).map((arm) => [arm, offerOf(arm)]));
+  const secretOf = (certificate: string): Message =>
+    serving.find((one) => one.certificate === certificate)?.secret ??
+    secretFromFile(model, certificateSecret(certificate));
+  const offered = Object.values(offers).flatMap(({ certificates }) => certificates);
+  const secrets = Object.fromEntries(offered.map((certificate) => [certificate, secretOf(certificate)]));
+  return { original, names: [name], offers, secrets, isAlone: serving.length === present.length };
+}
+
+/** The listener's sites, with those of ordinary visitors first. `passOver` hears of each chain that cannot be split. */
+export function sitesOf(
+  model: ExperimentModel,
+  host: Host,
+  routing: Routing,
+  passOver: (place: string, reason: string) => void,
+): Site[] {
+  const chains = new Map(routing.chains.filter(({ chain }) => tlsContextOf(chain)).map((one) => [one.name, one]));
+  const found = experimentNames(model).flatMap((name) =>
+    chainsReachedBy(routing.matcher, name).flatMap((reached) => {
+      const original = chains.get(reached);
+      try {
+        return (original && siteFor(model, host, original, name)) ?? [];
+      } catch (error) {
+        if (!(error instanceof ChainObstacle)) throw error;
+        passOver(original!.place, error.message);
+        return [];
+      }
+    }),
+  );
+  return mergeAlike(found);
+}
+
+export function mergeAlike(sites: readonly Site[]): Site[] {
+  const alike = Map.groupBy(sites, ({ original, offers }) => JSON.stringify([original.place, offers]));
+  return [...alike.values()].map((group) => ({ ...group[0]!, names: group.flatMap(({ names }) => names) }));
+}

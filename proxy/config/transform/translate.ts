@@ -1,0 +1,138 @@
+// A listener with a `filter_chain_matcher` ignores every `filter_chain_match`, so all of them become one matcher.
+//
+// Envoy narrows the chains down by one criterion after another. At each it keeps the most specific ones that fit, and
+// it never goes back: if none of those fits a later criterion, the default chain gets the connection. Every matcher
+// here therefore has a branch for each case, and Envoy has nothing to go back for.
+import ipaddr from 'ipaddr.js';
+import { listOf, messagesOf } from '../fields.ts';
+import { type Message, typed } from '../model.ts';
+import { byServerName, firstOf, inputOf, lookUp, matchesRegex, type OnMatch, passes, useChain } from './matcher.ts';
+
+export interface MatchedChain {
+  readonly name: string;
+  /** Its `filter_chain_match`. */
+  readonly match: Message;
+}
+
+/** The values that lead to the same chains, and the rest of the way there. */
+type Branch = [values: string[], next: OnMatch];
+
+interface Criterion {
+  /** What a chain asks for. The empty text, like no value at all, accepts anything. */
+  valuesOf(match: Message): string[];
+  choose(branches: Branch[], otherwise: OnMatch): OnMatch;
+  /** For what only the TLS inspector can tell: the value that every connection has without it. */
+  readonly uninspected?: string;
+}
+
+const texts = (value: unknown): string[] => listOf(value).map(String);
+const ports = (value: unknown): string[] => listOf(value).map((port) => String(Number(port) || ''));
+const eachValue = (branches: Branch[]): [string, OnMatch][] =>
+  branches.flatMap(([values, next]) => values.map((value): [string, OnMatch] => [value, next]));
+
+const exactly = (kind: string) => (branches: Branch[], otherwise: OnMatch) =>
+  lookUp(inputOf(kind), { exact_match_map: { map: Object.fromEntries(eachValue(branches)) } }, otherwise);
+
+/** The longest prefix wins. Two spellings of one network are one value. */
+function byNetwork(kind: string, field: string): Criterion {
+  const canonical = ({ address_prefix, prefix_len = 0 }: Message): string => {
+    const family = String(address_prefix).includes(':') ? ipaddr.IPv6 : ipaddr.IPv4;
+    const bits = Math.min(Number(prefix_len), family === ipaddr.IPv4 ? 32 : 128);
+    return `${family.networkAddressFromCIDR(`${String(address_prefix)}/${bits}`).toString()}/${bits}`;
+  };
+  const range = (network: string): Message => {
+    const [address_prefix, bits] = network.split('/');
+    return { address_prefix, prefix_len: Number(bits) };
+  };
+  return {
+    valuesOf: (match) => messagesOf(match[field]).map(canonical),
+    choose(branches, otherwise) {
+      const range_matchers = branches.map(([networks, on_match]) => ({ ranges: networks.map(range), on_match }));
+      const typed_config = typed('xds.type.matcher.v3.IPMatcher', { range_matchers });
+      return lookUp(inputOf(kind), { custom_match: { name: 'networks', typed_config } }, otherwise);
+    },
+  };
+}
+
+/** The first protocol in the client's own order that any chain asks for. The input reads `'h2','http/1.1'`. */
+function byProtocol(branches: Branch[], otherwise: OnMatch): OnMatch {
+  const input = inputOf('ApplicationProtocol');
+  const choices = eachValue(branches);
+  const quoted = (protocol: string): string => `'${protocol.replace(/[^\w/-]/g, '\\$&')}'`;
+  const tests = choices.map(([protocol, next]): [Message, OnMatch] => {
+    const offered = passes(input, { contains: `'${protocol}'` });
+    // The last test may be lax: whatever came before it has had its turn.
+    const rivals = choices.slice(choices.findIndex(([one]) => one === protocol) + 1);
+    const noRivalFirst = rivals.map(([rival]) => ({
+      not_matcher: matchesRegex(input, `\\C*${quoted(rival)}\\C*${quoted(protocol)}\\C*`),
+    }));
+    return [rivals.length > 0 ? { and_matcher: { predicate: [offered, ...noRivalFirst] } } : offered, next];
+  });
+  return firstOf(tests, otherwise);
+}
+
+const sourceTypes = ['ANY', 'SAME_IP_OR_LOOPBACK', 'EXTERNAL'];
+
+function bySourceType(branches: Branch[], otherwise: OnMatch): OnMatch {
+  const { SAME_IP_OR_LOOPBACK: local = otherwise, EXTERNAL = otherwise } = Object.fromEntries(eachValue(branches));
+  return exactly('SourceType')([[['local'], local]], EXTERNAL);
+}
+
+/** In Envoy's order. */
+const criteria: Criterion[] = [
+  { valuesOf: (match) => ports(match.destination_port), choose: exactly('DestinationPort') },
+  byNetwork('DestinationIP', 'prefix_ranges'),
+  {
+    // Envoy keeps `*.example.com` as `.example.com`, so the two are one.
+    valuesOf: (match) => texts(match.server_names).map((name) => name.toLowerCase().replace(/^\./, '*.')),
+    choose: byServerName,
+    uninspected: '',
+  },
+  {
+    valuesOf: (match) => texts(match.transport_protocol),
+    choose: exactly('TransportProtocol'),
+    uninspected: 'raw_buffer',
+  },
+  { valuesOf: (match) => texts(match.application_protocols), choose: byProtocol, uninspected: '' },
+  byNetwork('DirectSourceIP', 'direct_source_prefix_ranges'),
+  {
+    valuesOf: ({ source_type: type }) =>
+      texts(typeof type === 'number' ? sourceTypes[type] : type).filter((name) => name !== 'ANY'),
+    choose: bySourceType,
+  },
+  byNetwork('SourceIP', 'source_prefix_ranges'),
+  { valuesOf: (match) => ports(match.source_ports), choose: exactly('SourcePort') },
+];
+
+/**
+ * Leads each connection to the chain that Envoy's own rules give it, else to `fallback`. If the listener had no TLS
+ * inspector, the chains that depend on one stay out of reach, although one may now be added.
+ */
+export function translateMatches(chains: readonly MatchedChain[], fallback: OnMatch, inspected: boolean): OnMatch {
+  const narrow = (among: readonly MatchedChain[], depth: number): OnMatch => {
+    const criterion = criteria[depth];
+    if (among.length === 0) return fallback;
+    if (!criterion) return useChain(among[0]!.name);
+    const byValue = new Map<string, MatchedChain[]>();
+    for (const chain of among) {
+      const values = criterion.valuesOf(chain.match);
+      for (const value of values.length > 0 ? new Set(values) : ['']) {
+        if (!byValue.has(value)) byValue.set(value, []);
+        byValue.get(value)!.push(chain);
+      }
+    }
+    const unspecific = byValue.get('') ?? [];
+    if (!inspected && criterion.uninspected !== undefined) {
+      return narrow(byValue.get(criterion.uninspected) ?? unspecific, depth + 1);
+    }
+    byValue.delete('');
+    const alike = Map.groupBy(byValue, ([, group]) => JSON.stringify(group.map(({ name }) => name)));
+    const branches = [...alike.values()].map((entries): Branch => [
+      entries.map(([value]) => value),
+      narrow(entries[0]![1], depth + 1),
+    ]);
+    const otherwise = narrow(unspecific, depth + 1);
+    return branches.length > 0 ? criterion.choose(branches, otherwise) : otherwise;
+  };
+  return narrow(chains, 0);
+}
