@@ -51,7 +51,7 @@ export class ComparisonRows {
     if (!this.hasDestination) return;
     this.#outbox.keep(visit, plan);
     this.#visits++;
-    if (visit.pages[0]?.connection_id) this.#connections++;
+    this.#connections += new Set(visit.pages.flatMap((page) => page.connection_id ?? [])).size;
   }
 
   /**

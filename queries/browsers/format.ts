@@ -91,8 +91,21 @@ function formatGroup(cells: readonly BrowserCell[]): string[] {
   ];
 }
 
+/** Whether the first response moved by about a round trip, which a TLS time mostly is, while the handshake did not. */
+function hasRoundTripStep({ tls, first_response: response }: BrowserCell): boolean {
+  if (tls.kind !== 'measured' || response.kind !== 'measured' || response.finding === 'unclear') return false;
+  return Math.abs(response.change_ms.estimate - tls.change_ms.estimate) > Math.max(10, tls.control_ms / 2);
+}
+
+const stepNote =
+  "Where the first response moves by about a round trip, the page's first bytes probably fit TCP's window in one arm\n" +
+  "only: a longer handshake can leave a wider window. That depends on the page's size and the server's TCP.";
+
 export function formatBrowserCells(cells: readonly BrowserCell[]): string {
   const groups = Map.groupBy(cells, (cell) => JSON.stringify([cell.arm, cell.setups, cell.target, cell.verification]));
-  const note = "Times are medians. A change is the median of the pairs' differences; below zero is faster.";
-  return [...[...groups.values()].flatMap(formatGroup), note].join('\n\n');
+  const notes = [
+    "Times are medians. A change is the median of the pairs' differences; below zero is faster.",
+    ...(cells.some(hasRoundTripStep) ? [stepNote] : []),
+  ];
+  return [...[...groups.values()].flatMap(formatGroup), notes.join('\n')].join('\n\n');
 }

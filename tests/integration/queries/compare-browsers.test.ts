@@ -5,9 +5,13 @@ import { after, test } from 'node:test';
 import { readBrowserCells } from '../../../queries/browsers/read.ts';
 import { pairedChange } from '../../../queries/stats/paired.ts';
 import { pageRow } from '../../support/dashboard.ts';
-import { startStore } from '../../support/store.ts';
+import { namedQuery } from '../../../queries/named.ts';
+import { scopeOf } from '../../../queries/scope-options.ts';
+import { parametersOf } from '../../../queries/scope.ts';
+import { firstflight } from '../../support/cli.ts';
+import { connectionRow, startStore } from '../../support/store.ts';
 
-const { admin, reader, stop } = await startStore();
+const { admin, reader, config, stop } = await startStore();
 after(stop);
 
 const hour = Math.floor(Date.now() / 36e5 - 2) * 36e5;
@@ -28,6 +32,9 @@ function pair(fields: object, arms: Record<string, any[]>) {
   return Object.entries(arms).flatMap(([arm, pages]) => visit({ pair_id, arm, ...fields }, pages));
 }
 
+const query = (name: string, filters: object) =>
+  reader.rows<any>(namedQuery(name).sql, parametersOf(scopeOf(config, filters)));
+
 test('the store gives the same changes as TypeScript, at every size', async () => {
   const sizes = [0, 9, 10, 13, 14, 15, 37, 400].map((n) => ({
     network: `n${n}`,
@@ -45,7 +52,14 @@ test('the store gives the same changes as TypeScript, at every size', async () =
   await admin.insert('pages', rows);
   const cells = await readBrowserCells(reader, { region: 'sizes' });
   assert.equal(cells.length, sizes.length - 1);
+  const byRegion = await query('compare-by-region', { region: 'sizes' });
   for (const cell of cells) {
+    const row = byRegion.find(({ network, arm }) => network === cell.network && arm === 'treatment');
+    const { estimate = null, low = null, high = null } = (cell.tls as any).change_ms ?? {};
+    assert.deepEqual(
+      [row.pairs, row.p50_change_ms, row.p50_change_low_ms, row.p50_change_high_ms],
+      [cell.pairs, estimate, low, high],
+    );
     const { pairs } = sizes.find(({ network }) => network === cell.network);
     for (const [measure, factor] of Object.entries({ tls: 1, first_response: 2, load: 10 })) {
       const inMs = pairs.map((us) => ({
@@ -75,6 +89,14 @@ test('failed visits are counted and never timed, and a whole journey dilutes the
   assert.deepEqual([journey, pairs, tls.control_ms, tls.change_percent.estimate], ['shopping-cart', 12, 20, -10]);
   assert.deepEqual([load.control_ms, load.change_ms.estimate], [200, -20]);
   assert.deepEqual(cell.distributions.tls.treatment, Array(20).fill(8));
+  const [control, treatment] = await query('compare-by-region', { region });
+  assert.deepEqual(
+    [control.pairs, treatment.pairs, treatment.p50_change_ms, treatment.p50_finding],
+    [null, 12, -2, 'faster'],
+  );
+  const { stdout } = await firstflight(['--config', config.file, 'query', 'compare-browsers', '--region', region]);
+  assert.match(stdout, /journeys +chromium +real +12 +1 \/ 20 +10.0 +8.0 +−2.0 \(−2.0 to −2.0\) .* faster/);
+  assert.match(stdout, /shopping-cart +12 +200.0 +180.0 +−20.0 \(−20.0 to −20.0\) +−10.0 /);
 });
 
 test('other networks, devices, arms and certificates are cells of their own', async () => {
@@ -103,4 +125,71 @@ test('the visits of an agent that sends no pair_id are paired in order', async (
   await admin.insert('pages', rounds.flat());
   const [{ pairs, tls }] = (await readBrowserCells(reader, { region })) as any[];
   assert.deepEqual([pairs, tls.change_ms], [11, { estimate: -1, low: -1, high: -1 }]);
+});
+
+/** Stores a client's connection and the beacon's reports of its pages, each a load time in ms or fields of its own. */
+function reporter(experiment: string) {
+  const [connections, pages] = [[], []];
+  return {
+    add(client: number, fields: object, loads: any[]) {
+      const time = () => new Date(hour + clock++).toISOString();
+      const address = `::ffff:10.${client >> 16}.${(client >> 8) & 255}.${client & 255}`;
+      const connection = connectionRow({ experiment, address, time: time(), ...fields });
+      connections.push(connection);
+      for (const load of loads) {
+        const own = typeof load === 'number' ? { load_us: Math.round(load * 1000) } : load;
+        const { connection_id } = connection;
+        pages.push(pageRow({ source: 'beacon', arm: null, tls_us: null, time: time(), connection_id, ...own }));
+      }
+    },
+    async loads(filters: object = {}) {
+      if (pages.length > 0) await admin.insert('connections_in', connections.splice(0));
+      if (pages.length > 0) await admin.insert('pages', pages.splice(0));
+      const rows = await query('compare-page-loads', { experiment, ...filters });
+      return rows.find((row) => row.client_family === 'all' && row.measure === 'load');
+    },
+  };
+}
+
+test('page loads are compared within stages, and each client counts once', async () => {
+  const site = reporter('beacon');
+  // Treatment is 20 ms faster in both stages. Pooled, it would look slower: it is mostly in the slow stage.
+  const groups = [
+    [1, 'control', 301, 1000],
+    [1, 'treatment', 31, 980],
+    [2, 'control', 101, 3000],
+    [2, 'treatment', 101, 2980],
+  ] as const;
+  let client = 0;
+  for (const [stage, arm, count, typical] of groups) {
+    for (let n = 0; n < count; n++)
+      site.add(++client, { stage, arm }, [typical + (n - (count - 1) / 2) / 10, typical / 2]);
+  }
+  const before = await site.loads();
+  assert.deepEqual(
+    [before.control_clients, before.treatment_clients, before.change_ms, before.finding],
+    [402, 132, -20, 'faster'],
+  );
+  assert.ok(before.change_low_ms < -20 && before.change_high_ms > -20, JSON.stringify(before));
+  // With the later pages of each connection, a client's median is three quarters of its first page.
+  assert.equal((await site.loads({ handshakes: 'all' })).change_ms, -15);
+
+  for (let n = 0; n < 500; n++) site.add(1, { stage: 2, arm: 'treatment' }, [9000]);
+  site.add(++client, { stage: 2, arm: 'treatment' }, [{ ok: false, load_us: 9e6 }]);
+  for (let n = 0; n < 50; n++) site.add(++client, { stage: 3, arm: 'control' }, [1]);
+  assert.deepEqual(await site.loads(), { ...before, treatment_failed: 1 });
+});
+
+test('page loads give no answer on few clients, and seldom a difference where there is none', async () => {
+  const site = reporter('alike');
+  let seed = 1;
+  const random = () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
+  const findings = [];
+  for (let client = 1; client <= 2000; client++) {
+    const typical = 300 / random() ** 0.7;
+    const loads = times(Math.min(30, Math.floor(1 / random())), () => typical * (0.5 + random()));
+    site.add(client, { arm: random() < 0.5 ? 'control' : 'treatment' }, loads);
+    if (client === 12 || client % 250 === 0) findings.push((await site.loads({ handshakes: 'all' })).finding);
+  }
+  assert.deepEqual(findings, [null, ...Array(8).fill('unclear')]);
 });

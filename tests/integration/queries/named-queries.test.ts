@@ -144,6 +144,9 @@ test('comparisons give counts and exact quantiles, and none where an arm is miss
   assert.deepEqual(await answer('compare-by-region', 'region visits p50_ms p50_low_ms p50_high_ms'), [
     ['eu-west', 11, 10, 6, 14],
   ]);
+  // The probes here visited control alone, and no beacon reported. compare-browsers.test.ts has the rows for these.
+  assert.deepEqual(await answer('compare-browsers', 'pairs'), []);
+  assert.deepEqual(await answer('compare-page-loads', 'measure'), []);
 });
 
 test("the verdict's intervals hold the true change, and small groups are flagged", async () => {

@@ -1,0 +1,145 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { setImmediate as tick } from 'node:timers/promises';
+import { parseConfig } from '../../../model/config/index.ts';
+import { setupOf } from '../../../probes/agent/setup.ts';
+import { CellRun } from '../../../probes/compare/cell.ts';
+import { exitCodeOf, formatCompared } from '../../../probes/compare/report.ts';
+import { fitsBeside, Turns } from '../../../probes/compare/turns.ts';
+import { scratchDir } from '../../support/basics.ts';
+import { writeConfig } from '../../support/config.ts';
+
+/** Runs a cell whose visits take the TLS times, in ms for each page, that `answer` gives. A string is a failure. */
+async function runCell(answer, { arms = ['control', 'treatment'], journeys = ['page'], ...goal }: any = {}) {
+  const plan: any = {
+    settings: { browsers: ['chromium'], region: 'local', verification: 'cold' },
+    target: 'https://shop.example.com/',
+    entrances: arms.map((arm) => ({ arm })),
+    journeys: journeys.map((name) => ({ name })),
+  };
+  const stop = new AbortController();
+  let round = 0;
+  const prober: any = {
+    async *run(_, [journey]) {
+      round++;
+      for (const arm of arms) {
+        const given = answer({ arm, round, journey, stop });
+        if (stop.signal.aborted) return;
+        const error = typeof given === 'string' ? given : undefined;
+        const pages = (error ? [900] : given).map((ms) => ({
+          tls_us: ms * 1e3,
+          first_response_us: ms * 2e3,
+          load_us: ms * 1e4,
+        }));
+        yield { arm, pages, error, durationMs: 1 };
+      }
+    },
+  };
+  const cell = new CellRun(plan, prober, { precisionMs: 1, maxTimeMs: 60_000, ...goal });
+  await cell.run({ turns: new Turns(2), signal: stop.signal, onVisit() {}, warn: assert.fail });
+  return cell.results() as any[];
+}
+
+test('a cell stops at the precision, or at the time limit with no answer', async () => {
+  // One stalled visit spoils the interval until fourteen pairs can spare it.
+  const answer = ({ arm, round }) => [arm === 'control' ? 20 : round === 3 ? 300 : 15];
+  const [cell] = await runCell(answer);
+  assert.deepEqual(
+    [cell.pairs, cell.stopped_by, cell.tls.change_ms.high, exitCodeOf([cell])],
+    [14, 'precision', -5, 0],
+  );
+  const late = await runCell(answer, { maxTimeMs: 0 });
+  assert.deepEqual(
+    [late[0].pairs, late[0].stopped_by, late[0].tls.kind, exitCodeOf(late)],
+    [1, 'max_time', 'no_answer', 3],
+  );
+  assert.match(
+    formatCompared(late, { precisionMs: 1 }),
+    /no answer yet: 1 of the 10 pairs[^]*Time ran out before ±1 ms/,
+  );
+});
+
+test('an interruption keeps the whole pairs', async () => {
+  const [cell] = await runCell(({ arm, round, stop }) => {
+    if (round === 12 && arm === 'treatment') stop.abort();
+    return [arm === 'control' ? 50 : 50 + round];
+  });
+  assert.deepEqual([cell.pairs, cell.stopped_by, cell.tls.finding], [11, 'interrupted', 'slower']);
+});
+
+test('failed visits are counted and never timed, and an arm that always fails holds up no other', async () => {
+  const answer = ({ arm, round }) => (arm === 'broken' || (arm === 'flaky' && round % 2) ? 'refused' : [10]);
+  const cells = await runCell(answer, { arms: ['control', 'flaky', 'broken'] });
+  assert.deepEqual(
+    cells.map((cell) => [cell.arm, cell.pairs, cell.failed_visits.treatment, cell.stopped_by, cell.tls.treatment_ms]),
+    [
+      ['flaky', 10, 10, 'precision', 10],
+      ['broken', 0, 20, 'failures', undefined],
+    ],
+  );
+  assert.equal(exitCodeOf(cells), 1);
+  assert.match(formatCompared(cells, { precisionMs: 1 }), /FAILED 20× chromium real, broken: refused/);
+  const [alone] = await runCell(answer, { arms: ['control', 'broken'] });
+  assert.deepEqual([alone.failed_visits, alone.stopped_by], [{ control: 0, treatment: 5 }, 'failures']);
+});
+
+test('each journey gets its pairs, and resumed pages dilute the gain', async () => {
+  const later = { cart: 2, bank: 7 };
+  const answer = ({ arm, journey }) => [arm === 'control' ? 10 : 8, ...Array(later[journey]).fill(5)];
+  const [cell] = await runCell(answer, { journeys: ['cart', 'bank'] });
+  assert.deepEqual([cell.pairs, cell.tls.change_percent.estimate], [20, -20]);
+  assert.deepEqual(
+    cell.journeys.map(({ journey, pairs, tls, load }) => [
+      journey,
+      pairs,
+      tls.change_percent.estimate,
+      load.control_ms,
+    ]),
+    [
+      ['bank', 10, -4.444, 450],
+      ['cart', 10, -10, 200],
+    ],
+  );
+});
+
+test('only cells that mostly wait run beside another, and none is overtaken', async () => {
+  assert.deepEqual(
+    [
+      fitsBeside([0.25], 0.95, 2),
+      fitsBeside([0.25, 0.25], 0.95, 2),
+      fitsBeside([0.6], 0.6, 64),
+      fitsBeside([0.1], 0.1, 0),
+    ],
+    [true, false, false, false],
+  );
+  const turns = new Turns(2);
+  const started = [];
+  const ends = [0.9, 0.2, 0.9, 0.1].map((share, index) => {
+    const { promise, resolve } = Promise.withResolvers<void>();
+    void turns.take(share, () => (started.push(index), promise));
+    return resolve;
+  });
+  await tick();
+  assert.deepEqual(started, [0, 1]);
+  ends[0]();
+  await tick();
+  assert.deepEqual(started, [0, 1, 2, 3]);
+});
+
+test("an arm's setup names the key that browsers get, and the settings that the config gives it", () => {
+  const pq = { certificates: ['rsa'], percent: 0, tls: { groups: ['X25519MLKEM768'], certificate_compression: true } };
+  const config = parseConfig(writeConfig(scratchDir(), { experiment: { arms: { pq } } }), 'firstflight.yaml');
+  const setup = (arm: string, key_type = 'ECDSA-P256', names = ['shop.example.com']) => {
+    const certificates = [
+      { name: 'rsa', key_type: 'RSA-2048', names: ['shop.example.com'] },
+      { name: 'ecdsa', key_type, names },
+    ];
+    return setupOf(arm, config, { edge: { certificates } } as any);
+  };
+  assert.deepEqual(
+    [setup('control'), setup('treatment'), setup('pq'), setup('treatment', 'ECDSA-P521')],
+    ['RSA-2048', 'ECDSA-P256', 'RSA-2048, X25519MLKEM768, compressed', 'RSA-2048 or ECDSA-P521'],
+  );
+  assert.equal(setup('treatment', 'ECDSA-P256', ['*.example.com']), 'RSA-2048');
+  assert.equal(setupOf('control', config, undefined), undefined);
+});
