@@ -128,6 +128,8 @@ export interface Breakage extends ByArm<Affected> {
   readonly failure_reason: string | null;
   /** False for a suspect: the pattern is there, with too few clients to rule out chance. */
   readonly confirmed: boolean;
+  /** Set where they broke lately: the counts are then from this time on, in ISO 8601. */
+  readonly since?: string;
 }
 
 export interface StageReport {
@@ -148,6 +150,8 @@ export interface EdgeFreshness {
   readonly age_ms: number;
   /** A `retired` edge is no longer waited for. */
   readonly state: 'fresh' | 'stale' | 'retired';
+  /** Null unless its clock is over five minutes ahead. It is then not `fresh`, since its rows count late. */
+  readonly clock_ahead_ms: number | null;
 }
 
 export interface Freshness {

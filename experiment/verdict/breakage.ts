@@ -9,7 +9,9 @@ import { type OutcomesCell, type Symptom, symptoms } from '../../queries/compari
 function isSuspect({ rates }: Judged, symptom: Symptom): boolean {
   if (!rates) return false;
   const { control, treatment } = rates[symptom];
-  return treatment.groupsHit >= 3 && treatment.share >= 0.75 && control.share <= 0.1;
+  // A client that fails in control and finishes in the arm, as a cipher scanner may, is no worse off there.
+  const failsInControl = symptom === 'no_request' ? rates.failed_handshakes.control.share : 0;
+  return treatment.groupsHit >= 3 && treatment.share >= 0.75 && control.share + failsInControl <= 0.1;
 }
 
 const familyOf = ({ cells }: Judged): string => cells.outcomes.find((cell) => cell.family)?.family ?? '';

@@ -94,7 +94,8 @@ function notesOn(comparisons: readonly Comparison[], stages: readonly StageRepor
 export interface Situation {
   readonly standing: Standing;
   readonly recent: Recent;
-  /** Reasons not to advance, and notes, from checks of what the arms serve. */
+  /** From checks of what the arms serve: why the comparison is invalid, why it has to wait, and what to know. */
+  readonly faults: readonly string[];
   readonly holds: readonly string[];
   readonly notes: readonly string[];
 }
@@ -102,6 +103,7 @@ export interface Situation {
 const uneventful: Situation = {
   standing: undecided,
   recent: { clean: true, clients: 0, findings: [] },
+  faults: [],
   holds: [],
   notes: [],
 };
@@ -140,7 +142,10 @@ export function decide(
       .slice(0, mostHarmReasons)
       .map(words.findingSentence);
   const harm = [...active.flatMap(({ comparison }) => harmIn(comparison)).slice(0, mostHarmReasons), ...lately(true)];
-  const mismatches = stages.filter(({ split }) => split === 'mismatch').map(words.mismatchSentence);
+  const faults = [
+    ...stages.filter(({ split }) => split === 'mismatch').map(words.mismatchSentence),
+    ...situation.faults,
+  ];
   const withdrawal = withdrawalOf(standing, evidence.stages);
   const holds = [
     ...(withdrawal ? [words.withdrawalSentence(withdrawal)] : lately(false)),
@@ -169,11 +174,11 @@ export function decide(
   // Going back is safe even on doubtful data, and harm can itself upset the split, so it outranks the checks.
   if (harm.length > 0) {
     const named = breakages.filter(counted).slice(0, mostHarmReasons).map(words.breakageSentence);
-    return verdict('rollback', [...named, ...harm, ...mismatches]);
+    return verdict('rollback', [...named, ...harm, ...faults]);
   }
   // The rows that showed the harm may have expired, or been set aside when the certificate was replaced.
   if (withdrawal?.cause === 'rollback') return verdict('rollback', [...holds, ...withdrawal.reasons]);
-  if (mismatches.length > 0) return verdict('invalid', [...mismatches, ...holds]);
+  if (faults.length > 0) return verdict('invalid', [...faults, ...holds]);
   if (withdrawal) return verdict('wait', holds);
 
   if (!current) return verdict('wait', [...holds, `There is no data for experiment ${evidence.experiment} yet.`]);

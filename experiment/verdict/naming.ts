@@ -4,30 +4,31 @@ import { controlArm } from '../../model/record.ts';
 import type { Store } from '../../model/store.ts';
 import type { Affected, Breakage } from '../../model/verdict.ts';
 import { type Evidence } from '../../queries/comparison/evidence.ts';
+import { clientTypeOf } from '../../store/naming/user-agent.ts';
 
 /** Fingerprints are named some seconds after their rows arrive, and a rollback can come sooner. */
-const recentSeconds = 600;
+const recentMs = 600_000;
+const agentsSql = readSql(import.meta, 'user-agents');
 
-async function familiesOf(
-  store: Store,
-  { stages }: Evidence,
-  { fingerprints, confirmed }: Breakage,
-): Promise<string[]> {
-  let rows = await store.rows<{ family: string }>(
+async function familiesOf(store: Store, { fingerprints, confirmed }: Breakage, newestMs: number): Promise<string[]> {
+  const named = await store.rows<{ family: string }>(
     `SELECT family FROM ja4_evidence WHERE ja4 IN {fingerprints:Array(String)} AND source = 'visitor' AND family != ''
      GROUP BY family ORDER BY uniqCombinedMerge(12)(clients) DESC, family LIMIT 3`,
     { fingerprints },
   );
-  if (rows.length === 0 && confirmed) {
-    rows = await store.rows(
-      `SELECT client_family AS family FROM named_connections
-       WHERE time >= toDateTime({from:UInt32}) AND time <= toDateTime({from:UInt32} + ${recentSeconds + 1})
-         AND ja4 IN {fingerprints:Array(String)} AND source = 'visitor' AND had_request AND family IS NOT NULL
-       GROUP BY family ORDER BY uniq(client_id) DESC, family LIMIT 3`,
-      { fingerprints, from: Math.floor(Math.max(...stages.map(({ toMs }) => toMs)) / 1000) - recentSeconds },
-    );
-  }
-  return rows.map(({ family }) => family);
+  if (named.length > 0 || !confirmed) return named.map(({ family }) => family);
+  const agents = await store.rows<{ user_agent: string }>(agentsSql, { fingerprints, newestMs, recentMs });
+  return [...new Set(agents.flatMap(({ user_agent }) => clientTypeOf(user_agent)?.family ?? []))].slice(0, 3);
+}
+
+/** Says which families have sent requests with these fingerprints. `newestMs` is the time of the newest evidence. */
+export async function withFamilies(store: Store, breakage: Breakage, newestMs: number): Promise<Breakage> {
+  const families = await familiesOf(store, breakage, newestMs);
+  return {
+    ...breakage,
+    client_family: breakage.client_family ?? (families.length === 1 ? families[0]! : null),
+    seen_as: families.length > 0 ? families : breakage.seen_as,
+  };
 }
 
 /** Counts each client once, though it has two fingerprints or came in several stages, and says who shares those. */
@@ -50,11 +51,8 @@ export async function completeBreakage(store: Store, evidence: Evidence, breakag
       affected_clients: Math.min(clients, counts.affected_clients, row?.affected ?? Infinity),
     };
   };
-  const families = await familiesOf(store, evidence, breakage);
   return {
-    ...breakage,
-    client_family: breakage.client_family ?? (families.length === 1 ? families[0]! : null),
-    seen_as: families.length > 0 ? families : breakage.seen_as,
+    ...(await withFamilies(store, breakage, Math.max(...evidence.stages.map(({ toMs }) => toMs)))),
     control: distinct(controlArm, breakage.control),
     treatment: distinct(breakage.arm, breakage.treatment),
   };

@@ -1,5 +1,5 @@
 import type { Config } from '../../model/config/index.ts';
-import { attemptStartOf, byPrecedence, defaultArm, isDecided, type Stage } from '../../model/split.ts';
+import { attemptStartOf, byPrecedence, defaultArm, isDecided, percentIn, type Stage } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { readKnownStages } from '../stages/sync.ts';
 import { isAllControl, type Standing } from './state.ts';
@@ -8,12 +8,14 @@ const liveLeases = `
   SELECT holder FROM controller_leases WHERE experiment = {experiment:String}
   GROUP BY holder HAVING argMax(expires, renewed) > now64(6)`;
 
-/** From the store and this machine together, so that an abort counts before the store has heard of it. */
+/**
+ * From the store and this machine together, so that an abort counts before the store has heard of it. With `arm`, the
+ * rollout is that arm's alone, and is stopped when that arm is set to 0.
+ */
 export async function readStanding(
   store: Store,
   config: Config,
-  experiment: string,
-  signal?: AbortSignal,
+  { experiment, arm, signal }: { experiment: string; arm?: string | undefined; signal?: AbortSignal | undefined },
 ): Promise<Standing> {
   const [stages, controllers] = await Promise.all([
     readKnownStages({ ...config, experiment: { ...config.experiment, name: experiment } }, store, signal),
@@ -23,13 +25,15 @@ export async function readStanding(
   const attemptStartMs = attemptStart === null ? undefined : Date.parse(attemptStart);
   const isInAttempt = (stage: Stage): boolean =>
     attemptStartMs === undefined || (isDecided(stage) && stage.stage / 1000 >= attemptStartMs);
+  const isAtZero = ({ percents }: Stage): boolean => (arm ? percentIn(percents, arm) === 0 : isAllControl(percents));
+  const inForce = stages.filter(isDecided).sort(byPrecedence).at(-1);
   return {
-    inForce: stages.filter(isDecided).sort(byPrecedence).at(-1),
+    inForce,
     attemptStartMs,
-    hasBegun: stages.some((stage) => isInAttempt(stage) && !isAllControl(stage.percents)),
-    arm: defaultArm(config),
+    isZeroed: !!inForce && isAtZero(inForce) && stages.some((stage) => isInAttempt(stage) && !isAtZero(stage)),
+    arm: arm ?? defaultArm(config),
     plan: config.rollout,
-    hasGuard: 'guard' in config.rollout && config.rollout.guard === true && experiment === config.experiment.name,
+    hasGuard: config.rollout.guard && experiment === config.experiment.name,
     hasController: controllers.length > 0,
   };
 }

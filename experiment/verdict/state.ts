@@ -13,8 +13,8 @@ export interface Standing {
   readonly inForce: Stage | undefined;
   /** When the latest `--fresh` was. */
   readonly attemptStartMs: number | undefined;
-  /** Some stage of this attempt gave clients to an arm besides control. */
-  readonly hasBegun: boolean;
+  /** The decision in force took back to 0 what an earlier stage of this attempt had raised. */
+  readonly isZeroed: boolean;
   /** The arm that the plan moves. */
   readonly arm: string;
   readonly plan: RolloutSettings;
@@ -25,7 +25,7 @@ export interface Standing {
 export const undecided: Standing = {
   inForce: undefined,
   attemptStartMs: undefined,
-  hasBegun: false,
+  isZeroed: false,
   arm: 'treatment',
   plan: rolloutSchema.parse({}),
   hasGuard: false,
@@ -41,11 +41,11 @@ export function percentsInForce({ inForce }: Standing, stages: readonly StageEvi
 
 /** The stage in force, if it took a rollout back to 0: an abort, a rollback, or `set 0` once clients had been moved. */
 export function withdrawalOf(standing: Standing, stages: readonly StageEvidence[]): Stage | undefined {
-  const { inForce, hasBegun, attemptStartMs } = standing;
-  if (!inForce || !isAllControl(inForce.percents)) return undefined;
+  const { inForce, isZeroed, attemptStartMs } = standing;
+  if (isZeroed || isRetreat(inForce)) return inForce;
   // An edge may have served the config's percents without entering them in the history.
   const wasServed = attemptStartMs === undefined && stages.some(({ percents }) => percents && !isAllControl(percents));
-  return isRetreat(inForce) || hasBegun || wasServed ? inForce : undefined;
+  return wasServed && isAllControl(inForce?.percents) ? inForce : undefined;
 }
 
 /** What the last stage of the plan still lacks, in words; undefined once it has had its minimums. */
@@ -92,7 +92,7 @@ export function reportRollout(
     return report('harmed', `Visitors are being harmed at ${at}.`, 'rollout abort', 'This puts everyone in control.');
   }
   if (decision === 'invalid') {
-    const why = 'Make the edges agree on the split, and then begin a new attempt with this.';
+    const why = 'Mend what the reasons name, and then begin a new attempt with this.';
     return report('invalid', 'The arms cannot be compared.', 'rollout auto --fresh', why);
   }
   if (isAllControl(percents) || (!percents && evidence.stages.length === 0)) {

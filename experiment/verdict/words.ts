@@ -90,10 +90,12 @@ export function breakageSentence(breakage: Breakage): string {
   const shared = breakage.seen_as.length > 0 ? `, shared by ${breakage.seen_as.join(', ')}` : '';
   const who = family === null ? `An unnamed client (${ja4}${shared})` : `${family} (${ja4})`;
   const symptom = symptomVerbs[breakage.symptom];
+  const lately = breakage.since ? ` since ${moment(breakage.since)}` : '';
+  const against =
+    control.clients > 0 ? `, against ${count(control.affected_clients)} of ${count(control.clients)} in control` : '';
   return (
     `${who} ${breakage.confirmed ? 'breaks' : 'may break'} in ${arm}: ${count(treatment.affected_clients)} of ` +
-    `${count(treatment.clients)} clients ${symptom}${reason ? ` (${reason})` : ''}, against ` +
-    `${count(control.affected_clients)} of ${count(control.clients)} in control.`
+    `${count(treatment.clients)} clients ${symptom}${reason ? ` (${reason})` : ''}${lately}${against}.`
   );
 }
 
@@ -111,7 +113,11 @@ export function mismatchSentence({ percents, clients, from }: StageReport): stri
 export function staleSentences({ edges, rollup_lag_ms: lag }: Freshness, staleAfterMs: number): string[] {
   const sentences = edges
     .filter(({ state }) => state === 'stale')
-    .map(({ edge, age_ms: ms }) => `The data from edge ${edge} is stale: nothing has arrived for ${age(ms)}.`);
+    .map(({ edge, age_ms: ms, clock_ahead_ms: ahead }) =>
+      ahead === null
+        ? `The data from edge ${edge} is stale: nothing has arrived for ${age(ms)}.`
+        : `The clock of edge ${edge} is ${age(ahead)} ahead, so its rows cannot be counted yet. Set that clock.`,
+    );
   if (sentences.length > 0 && edges.some(({ state }) => state === 'fresh')) {
     sentences.push('If an edge is gone for good, list it in verdict.retired_edges.');
   }

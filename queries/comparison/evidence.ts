@@ -65,6 +65,8 @@ export interface EdgeSighting {
   readonly lastSeenMs: number;
   /** It announced a clean stop, and has not been heard from since. */
   readonly stopped: boolean;
+  /** Set if its clock is so far ahead that its rows have to wait for the rollups. `lastSeenMs` allows for it. */
+  readonly clockAheadMs?: number;
 }
 
 export interface Evidence {

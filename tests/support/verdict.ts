@@ -42,8 +42,7 @@ export function measured(change: Change): MeasuredChange {
   return change;
 }
 
-export async function startVerdictStore() {
-  const margins = { failed_handshakes: 3, no_request: 3 };
+export async function startVerdictStore({ margins = { failed_handshakes: 3, no_request: 3 } as object } = {}) {
   const { admin, config, stop } = await startStore({ verdict: { margins, stale_after: '30m' } });
 
   function experimentNamed(name: string) {

@@ -1,0 +1,68 @@
+// Who has broken lately. Over all the stages such clients may be too small a share to be listed.
+import { controlArm } from '../../../model/record.ts';
+import { readSql } from '../../../model/sql.ts';
+import type { QueryOptions, Store } from '../../../model/store.ts';
+import type { Affected, Breakage, RecentFinding } from '../../../model/verdict.ts';
+import { withFamilies } from '../naming.ts';
+import type { Present } from './look.ts';
+
+const sql = readSql(import.meta, 'breakages');
+const nobody: Affected = { clients: 0, affected_clients: 0, connections: 0, affected_connections: 0 };
+
+/** `findings` are about fingerprints of one family, in one arm, with one symptom. */
+async function breakageOf(
+  store: Store,
+  experiment: string,
+  findings: readonly RecentFinding[],
+  present: Present,
+  options: QueryOptions,
+): Promise<Breakage> {
+  const { arm, symptom, since, value } = findings[0]!;
+  const fingerprints = findings.map((finding) => finding.value!);
+  const fromMs = Math.max(present.fromMs, Date.parse(since));
+  const parameters = { experiment, symptom, fingerprints, fromMs, stages: present.stages };
+  const rows = await store.rows<Affected & { arm: string; reason: string }>(sql, parameters, options);
+  const affectedIn = (name: string): Affected => {
+    const row = rows.find((own) => own.arm === name) ?? nobody;
+    const { clients, affected_clients, connections, affected_connections } = row;
+    return { clients, affected_clients, connections, affected_connections };
+  };
+  const family = present.families.get(value!) || null;
+  const breakage: Breakage = {
+    arm,
+    symptom,
+    client_family: family,
+    seen_as: family ? [family] : [],
+    fingerprints,
+    failure_reason: rows.find((own) => own.arm === arm)?.reason || null,
+    confirmed: findings.some(({ kind }) => kind === 'harm'),
+    since: new Date(fromMs).toISOString(),
+    control: affectedIn(controlArm),
+    treatment: affectedIn(arm),
+  };
+  return withFamilies(store, breakage, present.newestMs);
+}
+
+/** Adds to `listed`, which is from all the stages, the fingerprints that only the change detector has found. */
+export async function withRecentBreakages(
+  store: Store,
+  experiment: string,
+  listed: readonly Breakage[],
+  present: Present,
+  options: QueryOptions,
+): Promise<Breakage[]> {
+  const isAbout = (breakage: Breakage, { arm, symptom, value }: RecentFinding): boolean =>
+    breakage.arm === arm && breakage.symptom === symptom && breakage.fingerprints.includes(value!);
+  const news = present.recent.findings.filter(
+    (finding) =>
+      finding.dimension === 'fingerprint' &&
+      !listed.some((one) => isAbout(one, finding) && (one.confirmed || finding.kind !== 'harm')),
+  );
+  const all = listed.filter((one) => one.confirmed || !news.some((finding) => isAbout(one, finding)));
+  const keyOf = ({ arm, symptom, value }: RecentFinding): string =>
+    [arm, symptom, present.families.get(value!) || value].join('\n');
+  for (const findings of Map.groupBy(news, keyOf).values()) {
+    all.push(await breakageOf(store, experiment, findings, present, options));
+  }
+  return all.sort((a, b) => +b.confirmed - +a.confirmed || b.treatment.affected_clients - a.treatment.affected_clients);
+}

@@ -1,0 +1,75 @@
+// One look at the present: chooses the stages and the time to look at, reads them, and runs the change detector.
+import type { Config } from '../../../model/config/index.ts';
+import type { QueryOptions, Store } from '../../../model/store.ts';
+import type { Recent } from '../../../model/verdict.ts';
+import { type Delivery, readDeliveries, readStages } from '../../../queries/comparison/edges.ts';
+import type { Servings } from '../../stages/servings.ts';
+import { isAllControl } from '../state.ts';
+import { detect } from './detect.ts';
+import { type BlockCache, readSample } from './sample.ts';
+
+export interface LookOptions {
+  readonly experiment: string;
+  /** Stages that began earlier are only a past to compare with. */
+  readonly sinceMs: number | undefined;
+  readonly servings: Servings;
+  /** How many of the newest records to read. */
+  readonly most: number;
+  readonly deliveries?: readonly Delivery[];
+  readonly cache?: BlockCache;
+}
+
+export interface Present {
+  readonly recent: Recent;
+  /** The stages that were looked at, and the times of the oldest and the newest connection. */
+  readonly stages: readonly number[];
+  readonly fromMs: number;
+  readonly newestMs: number;
+  /** By fingerprint. */
+  readonly families: ReadonlyMap<string, string>;
+}
+
+/** A stage is still being served if an edge reported it this lately: several heartbeats. */
+const runningWithinMs = 30_000;
+
+export async function lookAtPresent(
+  store: Store,
+  config: Config,
+  { experiment, sinceMs, servings, most, deliveries, cache }: LookOptions,
+  options: QueryOptions,
+): Promise<Present> {
+  const nowMs = Date.now();
+  const all = await readStages(store, { experiment, sinceMs }, nowMs);
+  // While the edges serve different certificates, harm from any of them counts.
+  const isUnsettled = servings.waiting.length > 0;
+  const stages = all.filter(
+    ({ stage, toMs }) => servings.counts(stage) || (isUnsettled && toMs > nowMs - runningWithinMs),
+  );
+  const treated = stages.filter(({ percents }) => !isAllControl(percents));
+  if (treated.length === 0) {
+    return {
+      recent: { clean: true, clients: 0, findings: [] },
+      stages: [],
+      fromMs: nowMs,
+      newestMs: nowMs,
+      families: new Map(),
+    };
+  }
+  // After a rollback, the present is the time up to it.
+  const toMs = Math.min(nowMs, Math.max(...treated.map((stage) => stage.toMs)));
+  const range = {
+    experiment,
+    fromMs: Math.max(0, nowMs - config.store.retention.raw),
+    toMs,
+    most,
+    deliveries: deliveries ?? (await readDeliveries(store, options)),
+  };
+  const sample = await readSample(store, range, options, cache);
+  return {
+    recent: detect(sample, stages, config.verdict),
+    stages: stages.map(({ stage }) => stage),
+    fromMs: sample.recentMs,
+    newestMs: sample.newestMs,
+    families: sample.families,
+  };
+}

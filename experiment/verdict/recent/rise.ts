@@ -1,0 +1,45 @@
+// How strongly two samples say that a rate has risen by more than is tolerated.
+
+export interface Rate {
+  readonly clients: number;
+  readonly share: number;
+}
+
+/** A share may rise to `factor` times itself, or by `margin`, whichever is more. */
+export interface Tolerance {
+  readonly margin: number;
+  readonly factor: number;
+}
+
+/** Evidence below this decides nothing, so it is not worked out. */
+const negligible = 5;
+
+const part = (a: number, b: number): number => (a > 0 ? a * Math.log(a / b) : 0);
+/** How much less likely `truth` makes the sample than its own share does, as a logarithm. */
+const misfit = ({ clients, share }: Rate, truth: number): number =>
+  clients * (part(share, truth) + part(1 - share, 1 - truth));
+
+/**
+ * The log likelihood ratio of the shares as seen, against the best explanation in which the rise from `reference` to
+ * `seen` is tolerable. If the true rise is, then it reaches x with a chance of less than about exp(-x).
+ */
+export function riseEvidence(seen: Rate, reference: Rate, { margin, factor }: Tolerance): number {
+  const excess = (base: number): number => {
+    const tolerated = Math.max(base + margin, base * factor);
+    return tolerated < seen.share ? misfit(seen, tolerated) : 0;
+  };
+  if (reference.clients === 0 || excess(reference.share) < negligible) return 0;
+  const total = (base: number): number => misfit(reference, base) + excess(base);
+  let [low, high] = [reference.share, seen.share];
+  for (let step = 0; step < 25; step++) {
+    const third = (high - low) / 3;
+    if (total(low + third) < total(high - third)) high -= third;
+    else low += third;
+  }
+  return total((low + high) / 2);
+}
+
+/** The log odds that a sample's true share is `low` and not `high`. */
+export function oddsOfLow(sample: Rate, low: number, high: number): number {
+  return misfit(sample, high) - misfit(sample, low);
+}

@@ -1,0 +1,175 @@
+// The change detector through the real SQL: a long healthy past, and then something happens.
+import assert from 'node:assert/strict';
+import { after, test } from 'node:test';
+import { watchForHarm } from '../../../experiment/verdict/watch.ts';
+import { heartbeat } from '../../support/traffic.ts';
+import { bothArms, chrome, crowd, failure, minutesAgo, startVerdictStore } from '../../support/verdict.ts';
+
+const { admin, config, stop, experimentNamed } = await startVerdictStore({ margins: {} });
+after(stop);
+
+const rejected = { ...failure, failure_kind: 'certificate', failure_reason: 'certificate rejected: unknown authority' };
+const timedOut = { ...failure, failure_kind: 'timeout', failure_reason: 'timeout' };
+const hungUp = { ...failure, failure_kind: 'certificate', failure_reason: 'hung up after the certificate' };
+const silent = { had_request: false, user_agent: null };
+const splitOf = (percent: number) => ({ control: 100 - percent, treatment: percent });
+
+/** Healthy clients from three hours to half an hour ago, at 50%. One in a hundred times out, and one hangs up. */
+const history = `
+  INSERT INTO connections (time, connection_id, edge, experiment, stage, arm, source, client_id, outcome, failure_kind,
+    failure_reason, had_request, handshake_us, resumed, ja4, first_rtt_us, user_agent)
+  WITH intHash32(number) % 200 AS luck, luck > 2 AS ok
+  SELECT now64(6) - toIntervalMillisecond(toUInt64(1.8e6 + 9e6 * number / {clients:UInt32})), generateUUIDv4(), 'edge-1',
+    {experiment:String}, 1, if(number % 2, 'treatment', 'control'), 'visitor', intHash64(number), if(ok, 'ok', 'failed'),
+    multiIf(ok, NULL, luck = 0, 'certificate', 'timeout'), multiIf(ok, NULL, luck = 0, 'hung up after the certificate', 'timeout'),
+    ok, if(ok, 20000 + intHash32(number + 1) % 10000, NULL), if(ok, false, NULL), 't13d1516h2_8daaf6152771_02713d6af862',
+    18000, if(ok, {chrome:String}, NULL)
+  FROM numbers({clients:UInt32})`;
+
+/** A site with a healthy past, now in a second stage at `percent`. */
+async function siteAt(name: string, percent: number, clients = 40_000) {
+  const site = experimentNamed(name);
+  await admin.run(history, { experiment: name, clients, chrome });
+  await heartbeat(admin, 1, splitOf(50), { name, time: new Date(minutesAgo(30)) });
+  await site.announce(2, splitOf(percent));
+  let arrivals = 0;
+  /** `count` new clients, evenly over some minutes that end `ago`. `fate` gives the fields of each. */
+  const arrive = (count: number, minutes: number, ago: number, fate: (isTreated: boolean, index: number) => object) =>
+    site.insert(
+      crowd(`${name} ${arrivals++}`, count, { stage: 2 }, (index) => {
+        const isTreated = (index * 37) % 100 < percent;
+        const time = minutesAgo(ago + minutes * (1 - (index + 1) / count));
+        return { time, arm: isTreated ? 'treatment' : 'control', ...fate(isTreated, index) };
+      }),
+    );
+  const watch = watchForHarm(admin, { ...config, experiment: { ...config.experiment, name } });
+  return { ...site, arrive, watch };
+}
+
+for (const percent of [50, 95, 100]) {
+  test(`at ${percent}%, a total break is rolled back within 30 clients, whatever came before`, async () => {
+    const { arrive, verdict, watch } = await siteAt(`total-${percent}`, percent, percent === 95 ? 200_000 : 40_000);
+    await arrive(1000, 20, 5, () => ({}));
+    const before = await verdict();
+    assert.deepEqual([before.decision, before.recent.findings, await watch.look()], ['advance', [], []]);
+
+    await arrive(Math.round(400 / percent), 0.2, 4, (isTreated) => (isTreated ? rejected : {}));
+    const wary = await verdict();
+    assert.deepEqual([wary.decision, wary.recent.findings[0].kind], ['wait', 'suspected']);
+
+    await arrive(Math.round(2000 / percent), 1, 3, (isTreated) => (isTreated ? rejected : {}));
+    const { decision, reasons, who_breaks, rollout, comparisons } = await verdict();
+    assert.deepEqual(
+      [decision, rollout.state, rollout.next.command],
+      ['rollback', 'harmed', 'firstflight rollout abort'],
+    );
+    assert.notEqual(comparisons[0].overall.guardrails.failed_handshakes.kind, 'harm');
+    assert.match(
+      reasons[0],
+      /^Chrome .* breaks in treatment: 2\d of \d+ clients fail the handshake \(certificate rejected/,
+    );
+    assert.equal(who_breaks.length, 1);
+    assert.deepEqual((await watch.look())[0], reasons[0]);
+  });
+
+  test(`at ${percent}%, a break of 3% of the clients with one JA4 is rolled back within 100`, async () => {
+    const { arrive, verdict } = await siteAt(`some-${percent}`, percent);
+    let treated = 0;
+    await arrive(Math.round(200_000 / percent), 20, 0, (isTreated) =>
+      isTreated && treated++ % 33 === 0 ? rejected : {},
+    );
+    const { decision, recent } = await verdict();
+    assert.equal(decision, 'rollback');
+    assert.equal(recent.findings[0].affected_clients, Math.ceil(treated / 33));
+  });
+
+  test(`at ${percent}%, an outage holds the rollout while it lasts, and rolls nothing back`, async () => {
+    const { arrive, verdict } = await siteAt(`outage-${percent}`, percent);
+    await arrive(600, 3, 25, (_, index) => [timedOut, hungUp, {}][index % 3]);
+    const during = await verdict();
+    assert.deepEqual([during.decision, during.recent.findings.map(({ kind }) => kind)], ['wait', ['outage']]);
+    await arrive(2000, 24, 0, () => ({}));
+    const { holds, recent } = await verdict();
+    assert.deepEqual([holds, recent.clean], [[], true]);
+  });
+}
+
+test('certificates that expire in both arms roll nothing back', async () => {
+  const { arrive, verdict } = await siteAt('both', 95);
+  await arrive(200, 2, 0, () => rejected);
+  assert.equal((await verdict()).decision, 'wait');
+});
+
+test('at 100%, clients that hang up or say nothing are found, and a break that has lasted stays one', async () => {
+  for (const [name, fate] of Object.entries({ hungUp, silent })) {
+    const { arrive, verdict } = await siteAt(name, 100);
+    await arrive(29, 1, 25, () => fate);
+    assert.equal((await verdict()).decision, 'rollback');
+    if (fate === silent) continue;
+    await admin.run(
+      `INSERT INTO connections SELECT * REPLACE (now64(6) - toIntervalMillisecond(7 * number) AS time,
+         generateUUIDv4() AS connection_id, number AS client_id) EXCEPT number
+       FROM (SELECT * FROM connections WHERE experiment = {name:String} AND stage = 2 LIMIT 1) AS one, numbers(200000) AS n`,
+      { name },
+    );
+    assert.equal((await verdict({ refresh: false })).recent.findings[0].kind, 'harm');
+  }
+});
+
+test('scanners, addresses that always fail, and clients that get in at their second try are no harm', async () => {
+  const { arrive, insert, verdict } = await siteAt('junk', 100);
+  await arrive(1500, 25, 0, () => ({}));
+  const inStage = { stage: 2, arm: 'treatment' };
+  const hammers = (ago: number, stage: number) =>
+    crowd('hammers', 30, { ...inStage, ...rejected, stage, time: minutesAgo(ago) });
+  await insert([
+    ...[179, 120, 60].flatMap((ago) => hammers(ago, 1)),
+    ...[20, 10, 0].flatMap((ago) => hammers(ago, 2)),
+    ...crowd('old TLS', 300, { ...inStage, ...failure, failure_kind: 'negotiation', ja4: 't10i_scanner' }),
+    ...crowd('grabbers', 300, { ...inStage, ...hungUp }, (index) => ({ ja4: `made-up-${index}` })),
+    ...crowd('retries', 100, { ...inStage, ...hungUp, time: minutesAgo(0.6) }),
+    ...crowd('retries', 100, { ...inStage, time: minutesAgo(0.5) }),
+  ]);
+  assert.deepEqual((await verdict()).recent.findings, []);
+});
+
+test('a cipher scanner that fails in control and finishes in treatment is no harm', async () => {
+  const { arrive, verdict } = await siteAt('ciphers', 50);
+  const refused = { ...failure, failure_kind: 'negotiation', failure_reason: 'no shared cipher' };
+  await arrive(80, 1, 0, (isTreated) => ({ ja4: 't12i_ecdsa_only', ...(isTreated ? silent : refused) }));
+  const { decision, who_breaks, recent } = await verdict();
+  assert.deepEqual([decision, who_breaks, recent.findings], ['advance', [], []]);
+});
+
+test('a busy partner that breaks late in a stage is found', async () => {
+  const { insert, arrive, verdict } = await siteAt('partner', 100);
+  await arrive(1000, 25, 0, () => ({}));
+  const partner = (ago: number, fate: object) =>
+    crowd('partner', 12, { stage: 2, arm: 'treatment', ja4: 't12d_partner', time: minutesAgo(ago), ...fate });
+  await insert([170, 140, 110, 80, 50].flatMap((ago) => partner(ago, { stage: 1, user_agent: 'Partner/1.0' })));
+  await insert(
+    Array.from({ length: 200 }, (_, index) => partner(25 - index / 10, { user_agent: 'Partner/1.0' })).flat(),
+  );
+  assert.equal((await verdict()).decision, 'advance');
+  await insert(Array.from({ length: 40 }, (_, index) => partner(4 - index / 10, rejected)).flat());
+  const { decision, who_breaks } = await verdict();
+  assert.deepEqual(
+    [decision, who_breaks[0].client_family, who_breaks[0].treatment.affected_clients],
+    ['rollback', 'Partner', 12],
+  );
+});
+
+test('an edge whose clock is an hour ahead from its start holds the rollout, and its failures count', async () => {
+  const { insert, verdict } = await siteAt('ahead', 50);
+  const ahead = { edge: 'edge-ahead', stage: 2, time: minutesAgo(-60) };
+  await heartbeat(admin, 2, splitOf(50), { name: 'ahead', edge: ahead.edge, time: new Date(ahead.time) });
+  assert.match((await verdict()).reasons[0], /The clock of edge edge-ahead is 60 min ahead/);
+  await insert(bothArms(100, ahead, 'healthy'));
+  const held = await verdict();
+  assert.deepEqual([held.decision, held.freshness.edges[1].state], ['wait', 'stale']);
+  await insert([
+    ...crowd('a', 200, { ...ahead, arm: 'control' }),
+    ...crowd('b', 200, { ...ahead, ...rejected, arm: 'treatment' }),
+  ]);
+  assert.equal((await verdict()).decision, 'rollback');
+});
