@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { grantsFor } from '../schema/grants.ts';
-import { pendingMigrations } from '../schema/migrate.ts';
+import { firstAnswerMs, pendingMigrations } from '../schema/migrate.ts';
 import { type EmbeddedSettings, serverConfig, usersConfig } from './config.ts';
 import { clickhouseXml } from './xml.ts';
 import { writeAtomically } from '../../infra/files.ts';
@@ -120,10 +120,13 @@ export async function borrowEmbedded(config: PartialConfig, surroundings: Surrou
 
 async function isMigrated(config: PartialConfig, { env }: Surroundings): Promise<boolean> {
   const store = connectStore(config, env, 'admin');
+  const signal = AbortSignal.timeout(firstAnswerMs);
   try {
-    await store.rows('SELECT 1 FROM schema_migrations LIMIT 1');
-  } catch {
+    await store.rows('SELECT 1 FROM schema_migrations LIMIT 1', {}, { signal });
+  } catch (error) {
     await store.close();
+    // One that is starting refuses at once. This one is frozen.
+    if (signal.aborted) throw error;
     return false;
   }
   return (await pendingMigrations(store).finally(store.close)).length === 0;

@@ -8,11 +8,13 @@ import type { Environment } from '../../model/secret.ts';
 import type { Store } from '../../model/store.ts';
 import { readUserFile } from '../../model/text.ts';
 import { loginOf } from '../login.ts';
-import { networkFiles, readNetworks } from './network-files.ts';
+import { networkFiles, readNetworks, requireSizes } from './network-files.ts';
 import { ipv4Space } from './prefix.ts';
 
 export const networkKinds: readonly NetworkKind[] = ['labels', 'asn', 'country'];
 
+/** Raise this when the same files come to give other values, so that they are loaded again. */
+const readingEdition = 2;
 const batchSize = 50_000;
 const quote = (text: string): string => `'${text.replace(/['\\]/g, '\\$&')}'`;
 
@@ -22,6 +24,15 @@ export function stampOf(config: PartialConfig, kind: NetworkKind): string {
   return stats.map((stat) => `${stat?.ino} ${stat?.size} ${stat?.mtimeMs}`).join();
 }
 
+/** A set of rows in `network_prefixes`. The version is a hash of the files, and empty for no files. */
+interface Loaded {
+  readonly version: string;
+  /** Unknown for what the first release loaded. */
+  readonly count?: number;
+}
+
+const nothing: Loaded = { version: '' };
+
 /** Rows that arrive from now on get the files' values. If a file is bad, the networks loaded before stay. */
 export async function loadNetworks(
   store: Store,
@@ -30,27 +41,39 @@ export async function loadNetworks(
   kind: NetworkKind,
 ): Promise<void> {
   const files = networkFiles(kind, config.networks[kind]);
-  const hash = createHash('sha256');
+  const version = versionOf(kind, files);
+  const before = await loadedIn(store, kind);
+  if (version === '' && before.version === '') return;
+  const isNew = version !== before.version;
+  let wanted = isNew ? nothing : before;
+  if (isNew && version !== '') wanted = await insertNetworks(store, kind, version, await readNetworks(kind, files));
+
+  // The dictionary holds the owner's password, which may have changed though the files have not.
+  await pointDictionary(store, config, env, kind, wanted);
+  try {
+    await store.rows(`SELECT dictGet(network_${kind}, 'value', toIPv6('::'))`);
+  } catch (error) {
+    // A dictionary that cannot load would fail every delivery. The next round inserts the rows again.
+    await pointDictionary(store, config, env, kind, isNew ? before : nothing);
+    throw new CheckError(`the store cannot load networks.${kind}: ${messageOf(error)}`);
+  }
+  if (isNew && before.version !== '') await deleteVersion(store, kind, before.version);
+}
+
+function versionOf(kind: NetworkKind, files: readonly string[]): string {
+  requireSizes(files);
+  const hash = createHash('sha256').update(`reading ${readingEdition}\0`);
   for (const file of files) hash.update(readUserFile(file, `networks.${kind}`)).update('\0');
-  const version = files.length > 0 ? hash.digest('hex').slice(0, 32) : '';
+  return files.length > 0 ? hash.digest('hex').slice(0, 32) : '';
+}
+
+async function loadedIn(store: Store, kind: NetworkKind): Promise<Loaded> {
   const [dictionary] = await store.rows<{ comment: string }>(
     'SELECT comment FROM system.tables WHERE database = currentDatabase() AND name = {name:String}',
     { name: `network_${kind}` },
   );
-  const loaded = dictionary?.comment ?? '';
-  if (version === '' && loaded === '') return;
-  if (version !== '' && version !== loaded) await insertNetworks(store, kind, version, await readNetworks(kind, files));
-
-  // The dictionary holds the owner's password, which may have changed though the files have not.
-  await pointDictionary(store, config, env, kind, version);
-  try {
-    await store.rows(`SELECT dictGet(network_${kind}, 'value', toIPv6('::'))`);
-  } catch (error) {
-    // A dictionary that cannot load would fail every delivery.
-    await pointDictionary(store, config, env, kind, '');
-    throw new CheckError(`the store cannot load networks.${kind}: ${messageOf(error)}`);
-  }
-  if (loaded !== '' && loaded !== version) await deleteVersion(store, kind, loaded);
+  const [version = '', count] = dictionary?.comment.split(' ') ?? [];
+  return { version, count: count ? Number(count) : undefined };
 }
 
 async function insertNetworks(
@@ -58,7 +81,7 @@ async function insertNetworks(
   kind: NetworkKind,
   version: string,
   networks: Map<string, string>,
-): Promise<void> {
+): Promise<Loaded> {
   // Keeps a wide IPv6 network, such as ::/0, from taking in the IPv4 addresses that are mapped into it.
   if (!networks.has(ipv4Space)) networks.set(ipv4Space, '');
   let rows: object[] = [];
@@ -68,24 +91,28 @@ async function insertNetworks(
     rows = [];
   }
   if (rows.length > 0) await store.insert('network_prefixes', rows);
+  return { version, count: networks.size };
 }
 
-/** Makes the dictionary read this version's rows. Its comment names the version, so that a later start can skip the files. */
+/** Makes the dictionary read these rows. Its comment names them, so that a later start can skip the files. */
 async function pointDictionary(
   store: Store,
   config: PartialConfig,
   env: Environment,
   kind: NetworkKind,
-  version: string,
+  { version, count }: Loaded,
 ): Promise<void> {
   const { user, password } = loginOf(config, env, 'admin');
-  const rows = `SELECT DISTINCT prefix, value FROM ${config.store.database}.network_prefixes WHERE version = '${version}' AND kind = '${kind}'`;
+  const rows = `${config.store.database}.network_prefixes FINAL WHERE version = ${quote(version)} AND kind = '${kind}'`;
+  // Each node loads once, from its own replica. One that is behind must fail, and so have its deliveries tried again.
+  const whole = `(SELECT throwIf(count() < ${count ?? 0}, 'some of the networks have not arrived') FROM ${rows}) = 0`;
+  const query = `SELECT prefix, value FROM ${rows} AND ${whole}`;
   const source = version
-    ? `CLICKHOUSE(USER ${quote(user)} PASSWORD ${quote(password.reveal())} QUERY ${quote(rows)})`
+    ? `CLICKHOUSE(USER ${quote(user)} PASSWORD ${quote(password.reveal())} QUERY ${quote(query)})`
     : 'NULL()';
-  const statement = `CREATE OR REPLACE DICTIONARY network_${kind} (prefix String, value String)
-    PRIMARY KEY prefix SOURCE(${source}) LAYOUT(IP_TRIE()) LIFETIME(0) COMMENT '${version}'`;
-  await store.run(statement);
+  const comment = quote(count === undefined ? version : `${version} ${count}`);
+  await store.run(`CREATE OR REPLACE DICTIONARY network_${kind} (prefix String, value String)
+    PRIMARY KEY prefix SOURCE(${source}) LAYOUT(IP_TRIE()) LIFETIME(0) COMMENT ${comment}`);
 }
 
 async function deleteVersion(store: Store, kind: NetworkKind, version: string): Promise<void> {

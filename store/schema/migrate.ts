@@ -10,6 +10,8 @@ export interface Migration {
   readonly statements: readonly string[];
 }
 
+export const firstAnswerMs = 15_000;
+
 const folder = join(import.meta.dirname, '../migrations');
 
 /** Makes a materialized view run as its owner. Otherwise it runs as the collector's user, who may touch nothing but otel_logs. */
@@ -43,8 +45,11 @@ ORDER BY version`;
 
 /** The migrations that the store has yet to get. Refuses a store that a later release has migrated. */
 export async function pendingMigrations(store: Store): Promise<Migration[]> {
-  const [table] = await store.rows<{ result: number }>('EXISTS TABLE schema_migrations');
-  const rows = table?.result ? await store.rows<{ version: number }>('SELECT version FROM schema_migrations') : [];
+  // This is a command's first contact with the store, which may be frozen or cut off.
+  const options = { signal: AbortSignal.timeout(firstAnswerMs) };
+  const [table] = await store.rows<{ result: number }>('EXISTS TABLE schema_migrations', {}, options);
+  const sql = 'SELECT version FROM schema_migrations';
+  const rows = table?.result ? await store.rows<{ version: number }>(sql, {}, options) : [];
   const applied = rows.map((row) => row.version);
   const known = readMigrations();
   const [theirs, ours] = [Math.max(0, ...applied), known.at(-1)!.version];
