@@ -14,6 +14,9 @@ import { loginOf } from '../store/login.ts';
 export const collectorPart: Part = {
   name: 'collector',
   role: 'collector',
+  // A store that refuses to start, such as one of a later release, must get no records meanwhile.
+  after: 'store',
+  uses: ({ collector, store }) => [collector, store],
   async start(context) {
     const { config, layout, env } = context;
     const { forward, tls, queue_limit } = config.collector;

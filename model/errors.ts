@@ -35,3 +35,12 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
+
+const longestCause = 600;
+
+/** The cause and the next step, on one line. A child's output may be part of the cause, so a long one is cut. */
+export function describeFailure(error: unknown): string {
+  const cause = messageOf(error).trim().replace(/\s+/g, ' ');
+  const shown = cause.length > longestCause ? `${cause.slice(0, longestCause)}…` : cause;
+  return error instanceof UserError && error.hint ? `${shown.replace(/\.$/, '')}. ${error.hint}` : shown;
+}

@@ -59,7 +59,7 @@ export interface CollectorCounts {
   readonly forward_dropped_records: number;
 }
 
-/** Envoy's own counters, since it started. */
+/** Envoy's own counters, since it started or was last reloaded. */
 export interface EdgeCounts {
   readonly connections_accepted: number;
   readonly open_connections: number;
@@ -67,6 +67,9 @@ export interface EdgeCounts {
   readonly resumed: number;
   readonly refused_connections: number;
   readonly upstream_connect_failures: number;
+  /** The site's answers, and those of them that were 5xx. The edge's own 503 for a site that is down is one. */
+  readonly upstream_responses: number;
+  readonly upstream_errors: number;
   readonly rejected_secrets: number;
   readonly log_write_failures: number;
 }
@@ -77,10 +80,22 @@ export interface EdgeCertificateStatus extends CertificateSummary {
   readonly renewal_error: string | null;
 }
 
+/** Made by this edge alone, derived from `secret_env`, or read from `edge.ticket_keys`. */
+export type TicketKeySource = 'random' | 'derived' | 'supplied';
+
 export interface EdgeStatus {
   readonly name: string;
   /** The split that Envoy has loaded. */
   readonly split: Split;
+  /** The arms that get no clients since their certificates are bad, each with the reason. */
+  readonly withheld?: Readonly<Record<string, string>>;
+  readonly ticket_keys?: TicketKeySource;
+  /** Envoys from before a reload, which are finishing their connections. */
+  readonly retired_pids?: readonly number[];
+  /** Nearly all of the site's latest answers were 5xx. */
+  readonly upstream_failing?: boolean;
+  /** How many files Envoy may have open, and how many `edge.max_connections` takes. */
+  readonly descriptors?: { readonly limit: number | null; readonly needed: number };
   readonly module: { readonly loaded: boolean; readonly reason: string | null };
   /** Null while Envoy does not answer. */
   readonly counts: EdgeCounts | null;
@@ -124,6 +139,9 @@ export interface StackStatus extends StatusDetails {
   readonly healthy: boolean;
   /** Why it is not healthy. */
   readonly problems: readonly string[];
+  readonly phase: 'starting' | 'running' | 'stopping';
+  /** A hash of the code that runs. */
+  readonly release: string | null;
   readonly pid: number;
   readonly roles: readonly RoleName[];
   readonly processes: readonly ProcessStatus[];

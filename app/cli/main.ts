@@ -25,11 +25,13 @@ const cli = new Cli(program);
 const commands: Record<string, () => Promise<{ default: RegisterCommand }>> = {
   bench: () => import('./commands/bench.ts'),
   certs: () => import('./commands/certs.ts'),
+  compare: () => import('./commands/compare.ts'),
   demo: () => import('./commands/demo.ts'),
   doctor: () => import('./commands/doctor.ts'),
   init: () => import('./commands/init.ts'),
   probe: () => import('./commands/probe.ts'),
   query: () => import('./commands/query.ts'),
+  reload: () => import('./commands/reload.ts'),
   render: () => import('./commands/render.ts'),
   report: () => import('./commands/report.ts'),
   rollout: () => import('./commands/rollout.ts'),

@@ -1,5 +1,4 @@
 // The product's own edge with one worker, recording as it does in service, in front of the test site.
-import { randomBytes } from 'node:crypto';
 import { dirname, join } from 'node:path';
 import { freePort } from '../../infra/process/ports.ts';
 import { run } from '../../infra/process/child.ts';
@@ -41,7 +40,6 @@ export const startEdge: StartServer = async (lab, { keyType, serverName, chainFi
     dir,
     outputFile: join(dir, 'envoy.log'),
     split: configuredSplit(config.experiment),
-    deriveKey: (_, length) => randomBytes(length),
     wrap: (command, args) => ({ command: pin, args: [...pinArgs, command, ...args] }),
     notify: (message) => lab.warn(message),
     model: {

@@ -20,12 +20,13 @@ const lowDiskBytes = 16e6;
 export const spoolPart: Part = {
   name: 'spool',
   role: 'edge',
+  uses: ({ collector, store, edge }) => [collector.log_limit, store, edge.name],
   async start({ config, layout, env, edgeName, roles }) {
     makePrivateDir(layout.spool);
     const store = connectStore(config, env, 'reader');
     const limitBytes = config.collector.log_limit;
     const lossFile = join(layout.root, 'dropped-records');
-    let dropped = Number(readIfPresent(lossFile) ?? 0);
+    let dropped = Number(readIfPresent(lossFile)) || 0;
     let rotatedAt = Date.now();
 
     const isLive = (file: SpoolFile): boolean => file.rotatedMs === undefined && file.bytes > 0;

@@ -25,6 +25,8 @@ export interface PartContext extends Surroundings {
    * be free, else a loopback port that is kept over restarts while it stays free.
    */
   listenOn(name: string, configured?: Address): Promise<Address>;
+  /** Shows and records a listener whose address the part chose itself, or with undefined, that it is gone. */
+  announce(name: string, address: Address | undefined): void;
   /** Where a role has listened so far. */
   readonly endpoints: Readonly<Record<string, Address>>;
   /** A folder for Unix sockets, whose paths may not be longer than 107 bytes. */
@@ -44,6 +46,15 @@ export interface PartReport {
   readonly summary?: readonly string[];
   /** What an operator should look into, each a sentence. */
   readonly warnings: readonly string[];
+  /** What is broken, with how to mend it. Any makes `status` unhealthy. */
+  readonly problems?: readonly string[];
+}
+
+/** A new config that a part has checked. Exactly one of the two is called. */
+export interface PreparedReload {
+  /** If this rejects, the part goes on as it was. */
+  apply(): Promise<void>;
+  discard(): Promise<void>;
 }
 
 export interface RunningPart {
@@ -51,6 +62,10 @@ export interface RunningPart {
   process?(): ProcessStatus | undefined;
   /** A rejection makes `status` unhealthy. */
   report?(): PartReport | Promise<PartReport>;
+  /** For a part that takes a new config without a stop. It changes nothing yet, and rejects a bad config. */
+  prepareReload?(context: PartContext): Promise<PreparedReload>;
+  /** Called in place of `stop` before an upgrade: leaves the part's process serving, for the next release. */
+  handOver?(): Promise<void>;
   /** Flushes, then stops. */
   stop(): Promise<void>;
 }
@@ -60,6 +75,10 @@ export interface Part {
   readonly name: string;
   /** The part runs wherever this role does. */
   readonly role: RoleName;
+  /** The name of a part that must have started first, where both run on one machine. */
+  readonly after?: string;
+  /** What it reads of the config. A reload restarts it when that changes. Left out: the whole config. */
+  readonly uses?: (config: Config) => unknown;
   /** Resolves once the part works, or to undefined if the config has no use for it. A failure leaves nothing running. */
   start(context: PartContext): Promise<RunningPart | undefined>;
 }

@@ -6,13 +6,15 @@ import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
 import type { ProcessStatus } from '../../model/status.ts';
 import { makePrivateDir } from '../files.ts';
-import { until } from './until.ts';
+import { until, whenAborted } from './until.ts';
 import { lastLines, spawnKept, stopChild } from '../process/child.ts';
 
 export interface ProcessSpec {
   readonly name: string;
   readonly command: string;
   readonly args: readonly string[];
+  /** For the starts after the first, if they differ. */
+  readonly restartArgs?: readonly string[];
   readonly env?: Environment;
   readonly cwd?: string;
   readonly logFile: string;
@@ -31,6 +33,11 @@ export interface Supervised {
   stop(): Promise<void>;
 }
 
+export interface Supervisor extends Supervised {
+  /** Ends the supervision, and leaves the process to the caller. Gives its pid, if it runs. */
+  release(): Promise<number | undefined>;
+}
+
 const firstBackoffMs = 100;
 const longestBackoffMs = 10_000;
 /** A process that ran this long was not in a crash loop. */
@@ -38,7 +45,7 @@ const steadyMs = 30_000;
 const logLimitBytes = 8 << 20;
 
 /** Starts a process and resolves once it is ready. From then on it is restarted, with back-off, whenever it exits. */
-export async function supervise(spec: ProcessSpec): Promise<Supervised> {
+export async function supervise(spec: ProcessSpec): Promise<Supervisor> {
   const stopping = new AbortController();
   let current = launch(spec);
   let state: ProcessStatus['state'] = 'starting';
@@ -58,9 +65,10 @@ export async function supervise(spec: ProcessSpec): Promise<Supervised> {
   }
   state = 'running';
 
+  const stopped = whenAborted(stopping.signal);
   async function watch(): Promise<void> {
     for (let backoffMs = firstBackoffMs; ; backoffMs = Math.min(backoffMs * 2, longestBackoffMs)) {
-      const how = await current.exited;
+      const how = await Promise.race([current.exited, stopped]);
       if (stopping.signal.aborted) return;
       if (Date.now() - current.startedAt.getTime() > steadyMs) backoffMs = firstBackoffMs;
       state = 'restarting';
@@ -68,7 +76,7 @@ export async function supervise(spec: ProcessSpec): Promise<Supervised> {
       await sleep(backoffMs, undefined, { signal: stopping.signal }).catch(() => {});
       if (stopping.signal.aborted) return;
       restarts++;
-      current = launch(spec);
+      current = launch({ ...spec, args: spec.restartArgs ?? spec.args });
       if (await untilReady(spec, current, stopping.signal)) {
         await end();
       } else {
@@ -93,6 +101,11 @@ export async function supervise(spec: ProcessSpec): Promise<Supervised> {
       await end();
       await watching;
       state = 'stopped';
+    },
+    async release() {
+      stopping.abort();
+      await watching;
+      return current.exit() === undefined ? current.child.pid : undefined;
     },
   };
 }

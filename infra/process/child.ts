@@ -22,6 +22,13 @@ send() { left=1; for pid in $pids; do kill "-$1" "-$pid" && left=0; done; return
 send TERM; for _ in $(seq 50); do send 0 || exit; sleep 0.1; done; send KILL`;
 const markVariable = 'FIRSTFLIGHT_KEEPER';
 
+const keepers = new Set<ChildProcess>();
+
+/** Lets the present children outlast an exec(2) of this process, which closes the keepers' pipes. */
+export function dismissKeepers(): void {
+  for (const keeper of keepers) keeper.kill('SIGKILL');
+}
+
 function startKeeper(mark: string): ChildProcess {
   const keeper = spawn('/bin/sh', ['-c', keeperScript, 'firstflight-keeper', `${markVariable}=${mark}`], {
     detached: true,
@@ -29,7 +36,8 @@ function startKeeper(mark: string): ChildProcess {
   });
   keeper.on('error', () => {}).unref();
   keeper.stdin?.on('error', () => {});
-  return keeper;
+  keepers.add(keeper);
+  return keeper.once('close', () => keepers.delete(keeper));
 }
 
 export function signalGroup(pid: number, signal: NodeJS.Signals): void {

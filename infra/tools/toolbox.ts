@@ -19,6 +19,9 @@ export interface Tool {
 
 export const installTimeoutMs = 30 * 60_000;
 
+/** A failed install is not repeated for everyone who asks, but a long-running `up` does try again. */
+const failureKeptMs = 60_000;
+
 /** Finds tools: from a setting, else on PATH, else by a pinned install into the user's cache folder. */
 export class Toolbox {
   readonly env: Environment;
@@ -58,8 +61,11 @@ export class Toolbox {
 
   /** The tool's path, after installing it if need be. Calls for different tools run in parallel. */
   ensure(tool: Tool): Promise<string> {
-    const path = this.#ensured.get(tool.name) ?? this.#ensure(tool);
+    const known = this.#ensured.get(tool.name);
+    if (known) return known;
+    const path = this.#ensure(tool);
     this.#ensured.set(tool.name, path);
+    path.catch(() => setTimeout(() => this.#ensured.delete(tool.name), failureKeptMs).unref());
     return path;
   }
 

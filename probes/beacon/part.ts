@@ -12,6 +12,7 @@ import { localCollector } from '../delivery/destination.ts';
 export const beaconPart: Part = {
   name: 'beacon',
   role: 'edge',
+  uses: ({ beacon, collector }) => [beacon, collector],
   async start(context) {
     const { config, env } = context;
     if (!config.beacon.enabled) return undefined;

@@ -1,4 +1,6 @@
+import { usualConnections } from '../../model/config/edge.ts';
 import { clusters } from './clusters.ts';
+import { healthListeners } from './health.ts';
 import { ownHost, publicListener } from './listeners.ts';
 import { armTls, type EdgeModel, extension, type Message } from './model.ts';
 import { compressionFlag } from './tls.ts';
@@ -17,7 +19,7 @@ function overloadManager({ config: { edge } }: EdgeModel): Message {
       extension(
         'envoy.resource_monitors.global_downstream_max_connections',
         'resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig',
-        { max_active_downstream_connections: edge.max_connections },
+        { max_active_downstream_connections: edge.max_connections ?? usualConnections },
       ),
     ],
     actions: [
@@ -43,7 +45,7 @@ export function plainBootstrap(model: EdgeModel): Message {
       ],
     },
     overload_manager: overloadManager(model),
-    static_resources: { listeners: [publicListener(model)], clusters: clusters(model) },
+    static_resources: { listeners: [publicListener(model), ...healthListeners(model)], clusters: clusters(model) },
   };
 }
 
@@ -54,9 +56,9 @@ export function bootstrap(model: EdgeModel): Message {
 }
 
 /** Envoy's arguments, after `--config-path`. */
-export function envoyArguments({ config: { edge } }: EdgeModel): string[] {
+export function envoyArguments({ config: { edge } }: EdgeModel, hotRestart = ['--disable-hot-restart']): string[] {
   return [
-    ['--disable-hot-restart'],
+    hotRestart,
     ['--log-level', 'warn'],
     // The most that a SIGKILL can lose; the default is 10 s.
     ['--file-flush-interval-msec', '250'],

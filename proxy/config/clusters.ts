@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import type { Address } from '../../model/address.ts';
+import { usualConnections } from '../../model/config/edge.ts';
 import { type EdgeModel, extension, type Message, seconds, typed } from './model.ts';
 
 export const bufferLimitBytes = 32 << 10;
@@ -7,7 +8,7 @@ export const bufferLimitBytes = 32 << 10;
 function cluster({ config: { edge } }: EdgeModel, name: string, { host, port }: Address): Message {
   const endpoint = { address: { socket_address: { address: host, port_value: port } } };
   // Envoy's default of 1,024 would turn a busy site's visitors away.
-  const limit = Math.max(edge.max_connections, 1024);
+  const limit = Math.max(edge.max_connections ?? usualConnections, 1024);
   const options = 'envoy.extensions.upstreams.http.v3.HttpProtocolOptions';
   return {
     name,

@@ -1,18 +1,19 @@
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
+import type { Address } from '../../model/address.ts';
 
-/** Envoy's admin interface, on its Unix socket. */
+/** Envoy's admin interface, on a Unix socket or a TCP port. */
 export class Admin {
-  readonly #socketPath: string;
+  readonly #at: { socketPath: string } | Address;
 
-  constructor(socketPath: string) {
-    this.#socketPath = socketPath;
+  constructor(at: string | Address) {
+    this.#at = typeof at === 'string' ? { socketPath: at } : at;
   }
 
   /** Rejects unless the answer is 200. */
   call(method: 'GET' | 'POST', path: string): Promise<string> {
     return new Promise((resolve, reject) => {
-      const options = { socketPath: this.#socketPath, method, path, agent: false, signal: AbortSignal.timeout(5000) };
+      const options = { ...this.#at, method, path, agent: false, signal: AbortSignal.timeout(5000) };
       request(options, (response) => {
         const failed = (body: string): void => reject(new Error(`Envoy answered ${path} with ${body.trim()}`));
         text(response).then(response.statusCode === 200 ? resolve : failed, reject);

@@ -2,20 +2,24 @@
 import { randomBytes } from 'node:crypto';
 import { readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { checkArms, expectationOf, inspect, inspectPlan, namesInUse } from '../../certs/check-config.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { checkArms, expectationOf, inspect, namesInUse } from '../../certs/check-config.ts';
 import { checkBundle, formatTime } from '../../certs/check.ts';
 import { type KeyAlgorithm, servedAlgorithm } from '../../certs/key-types.ts';
 import { describeProblem, type Problem } from '../../certs/problem.ts';
 import { type Bundle, chainBytesOf, fingerprintOf, normalised } from '../../certs/read.ts';
 import { summarise } from '../../certs/summary.ts';
-import { writeAtomically } from '../../infra/files.ts';
+import { makePrivateDir, writeAtomically } from '../../infra/files.ts';
+import type { CertificateSource } from '../../model/config/certificates.ts';
 import type { Config } from '../../model/config/index.ts';
-import { InputError, messageOf } from '../../model/errors.ts';
+import { messageOf } from '../../model/errors.ts';
 import type { Layout } from '../../model/layout.ts';
+import { controlArm } from '../../model/record.ts';
 import type { Environment } from '../../model/secret.ts';
 import { printable } from '../../model/text.ts';
 import { repeat } from '../../infra/host/repeat.ts';
 import type { EdgeReport } from './health.ts';
+import type { Withheld } from './withhold.ts';
 
 export interface ServedCertificate {
   readonly name: string;
@@ -34,8 +38,12 @@ export interface ServedCertificate {
 }
 
 export interface EdgeCertificates {
-  /** By the config's name, for those that an arm uses. */
+  /** By the config's name, for those that an arm uses and that have been sound. */
   served(): Record<string, ServedCertificate>;
+  /** The arms that must get no clients now. */
+  withheld(): Withheld;
+  /** What is served from these files, whatever they hold by now. */
+  bundleOf(source: CertificateSource): Bundle | undefined;
   report(): EdgeReport<'certificates'>;
   stop(): Promise<void>;
 }
@@ -50,7 +58,8 @@ interface Context {
 interface Watched {
   readonly name: string;
   readonly dir: string;
-  bundle: Bundle;
+  /** Undefined until the files have been sound. */
+  bundle: Bundle | undefined;
   /** Fingerprints of the user's files: at the last poll, and when they were last read and checked. */
   seen: string;
   judged: string;
@@ -59,51 +68,99 @@ interface Watched {
   refusal: string | undefined;
 }
 
+type Loaded = Watched & { bundle: Bundle };
+const isLoaded = (entry: Watched): entry is Loaded => entry.bundle !== undefined;
+const isFatal = ({ severity }: Problem): boolean => severity === 'fatal';
+
+export interface CertificateOptions {
+  /** The folder for the copies. */
+  readonly root?: string;
+  /** Before a reload. Its certificates stay in service where their files are unfit, as after a refused renewal. */
+  readonly from?: EdgeCertificates | undefined;
+  readonly onRenewal?: (name: string) => void;
+}
+
 /** Polled, since inotify misses swapped parent links and network file systems. */
 const pollMs = 1000;
 /** A refusal can end without a change to the files: a certificate becomes valid, or the disk has room again. */
 const retryMs = 15_000;
 
-/** Throws an InputError that names every file and cause which keeps the edge from serving. */
-export async function startCertificates(
-  context: Context,
-  onRenewal?: (name: string) => void,
-): Promise<EdgeCertificates> {
-  const { config, layout, env } = context;
-  const names = namesInUse(config);
-  // Taken before reading, so that a renewal in between is noticed.
-  const fingerprints = names.map((name) => fingerprintOf(config.certificates[name]!));
-  const { bundles, problems } = inspectPlan(config, names, env, new Date());
-  const fatal = problems.filter(({ severity }) => severity === 'fatal');
-  if (fatal.length > 0) throw new InputError(fatal.map(describeProblem).join('\n'));
+/** A certificate that cannot be served is no error here: the arms that use it are withheld until it can. */
+export async function startCertificates(context: Context, options: CertificateOptions = {}): Promise<EdgeCertificates> {
+  const { config, layout } = context;
+  const { root = join(layout.edge, 'certificates'), from, onRenewal } = options;
   const say = (message: string): void => context.progress?.(printable(message));
-  for (const problem of problems) say(`Warning: ${describeProblem(problem)}`);
-
-  const root = join(layout.edge, 'certificates');
-  const watched = names.map((name, index): Watched => {
-    const [dir, bundle, seen] = [join(root, name), bundles.get(name)!, fingerprints[index]!];
-    publish(dir, bundle);
-    return { name, dir, bundle, seen, judged: seen, judgedAt: 0, renewedAt: undefined, refusal: undefined };
-  });
-  removeAllBut(root, names);
+  const watched = namesInUse(config).map((name) => load(name, join(root, name), context, from));
+  makePrivateDir(root);
+  removeAllBut(
+    root,
+    watched.filter(isLoaded).map(({ name }) => name),
+  );
+  let withheld = withheldOf(watched, config);
+  let checkedAt = Date.now();
 
   const watching = repeat(pollMs, () => {
+    let hasChanged = false;
     for (const entry of watched) {
       if (!isDue(entry, fingerprintOf(config.certificates[entry.name]!))) continue;
       const { bundle, refusal } = entry;
       renew(entry, context);
-      if (entry.refusal && entry.refusal !== refusal) say(`Warning: ${describeRefusal(entry)}`);
-      if (entry.bundle.sent === bundle.sent) continue;
+      hasChanged = true;
+      if (bundle && entry.refusal && entry.refusal !== refusal) say(`Warning: ${describeRefusal(entry)}`);
+      if (!entry.bundle || entry.bundle.sent === bundle?.sent) continue;
       say(`Renewed certificate ${entry.name}: ${describe(entry.bundle)}`);
       onRenewal?.(entry.name);
     }
+    const now = Date.now();
+    const ends = watched.flatMap(({ bundle }) => bundle?.sent.map(({ validTo }) => Date.parse(validTo)) ?? []);
+    // A certificate is valid through the whole of its last second.
+    if (!hasChanged && !ends.some((end) => end + 1000 >= checkedAt && end <= now)) return;
+    const before = withheld;
+    [withheld, checkedAt] = [withheldOf(watched, config), now];
+    for (const [arm, why] of Object.entries(withheld)) if (!before[arm]) say(`Problem: arm ${arm}: ${why}`);
   });
 
   return {
-    served: () => Object.fromEntries(watched.map((entry) => [entry.name, servedOf(entry)])),
-    report: () => reportOf(watched, config, watching.failure()),
+    served: () => Object.fromEntries(watched.filter(isLoaded).map((entry) => [entry.name, servedOf(entry)])),
+    withheld: () => withheld,
+    bundleOf: (source) => watched.find(({ name }) => isDeepStrictEqual(config.certificates[name], source))?.bundle,
+    report: () => reportOf(watched.filter(isLoaded), config, watching.failure()),
     stop: () => watching.stop(),
   };
+}
+
+function load(name: string, dir: string, { config, env }: Context, from: EdgeCertificates | undefined): Watched {
+  const source = config.certificates[name]!;
+  // Taken before reading, so that a renewal in between is noticed.
+  const seen = fingerprintOf(source);
+  const expectation = expectationOf(config, new Date());
+  const found = inspect(source, env, expectation);
+  const refusal = found.problems.filter(isFatal).map(describeProblem).join(' ') || undefined;
+  const kept = from?.bundleOf(source);
+  const isKeptFit = kept !== undefined && !checkBundle(kept, expectation).some(isFatal);
+  const bundle = refusal === undefined ? found.bundle : isKeptFit ? kept : undefined;
+  if (bundle) publish(dir, bundle);
+  return { name, dir, bundle, seen, judged: seen, judgedAt: Date.now(), renewedAt: undefined, refusal };
+}
+
+function withheldOf(watched: readonly Watched[], config: Config): Withheld {
+  const { arms } = config.experiment;
+  const describeAll = (problems: Problem[]): string => problems.filter(isFatal).map(describeProblem).join(' ');
+  const faultOf = ({ bundle, refusal }: Watched): string =>
+    bundle ? describeAll(checkBundle(bundle, expectationOf(config, new Date()))) : refusal!;
+  const faults = new Map(watched.map((entry) => [entry.name, faultOf(entry)]));
+  const sound = watched.filter(isLoaded).filter(({ name }) => !faults.get(name));
+  const bundles = new Map(sound.map(({ name, bundle }) => [name, bundle]));
+  const reasons: Record<string, string> = {};
+  for (const name of new Set([controlArm, ...Object.keys(arms)])) {
+    const arm = arms[name]!;
+    // An arm is also unfit if it lacks a name that control has, or has two keys of one type.
+    const pair = { ...(!reasons[controlArm] && { [controlArm]: arms[controlArm]! }), [name]: arm };
+    const reason =
+      arm.certificates.flatMap((each) => faults.get(each) || []).join(' ') || describeAll(checkArms(pair, bundles));
+    if (reason) reasons[name] = reason;
+  }
+  return reasons;
 }
 
 /** Tools write the key and the chain one after the other, so files are judged once they have stood still for a poll. */
@@ -119,19 +176,21 @@ function renew(entry: Watched, { config, env }: Context): void {
   entry.judgedAt = Date.now();
   const expectation = expectationOf(config, new Date());
   const { bundle, problems } = inspect(config.certificates[entry.name]!, env, expectation);
-  const tolerated = checkBundle(entry.bundle, expectation).map(({ code }) => code);
+  const old = entry.bundle;
+  // With nothing to keep serving, the files need only be as good as at a start.
+  const tolerated = (old ? checkBundle(old, expectation) : problems).map(({ code }) => code);
   const isNewError = ({ severity, code }: Problem): boolean => severity === 'error' && !tolerated.includes(code);
   const reasons = problems.filter((problem) => problem.severity === 'fatal' || isNewError(problem));
   entry.refusal = reasons.map(describeProblem).join(' ') || undefined;
   if (!bundle || entry.refusal) return;
-  if (servedAlgorithm(bundle.keyType) !== servedAlgorithm(entry.bundle.keyType)) {
+  if (old && servedAlgorithm(bundle.keyType) !== servedAlgorithm(old.keyType)) {
     // certbot's default changed from RSA to ECDSA, which would quietly turn control into a second treatment.
-    const change = `the key changed from ${entry.bundle.keyType} to ${bundle.keyType}`;
-    entry.refusal = `${bundle.chainFile}: ${change}, which would change the experiment. Restart the edge if that is meant.`;
+    const change = `the key changed from ${old.keyType} to ${bundle.keyType}`;
+    entry.refusal = `${bundle.chainFile}: ${change}, which would change the experiment. Run firstflight reload if that is meant.`;
     return;
   }
-  if (normalised(bundle).fullchainPem === normalised(entry.bundle).fullchainPem) {
-    entry.bundle = { ...bundle, sent: entry.bundle.sent, leaf: entry.bundle.leaf };
+  if (old && normalised(bundle).fullchainPem === normalised(old).fullchainPem) {
+    entry.bundle = { ...bundle, sent: old.sent, leaf: old.leaf };
     return;
   }
   try {
@@ -166,7 +225,7 @@ function removeAllBut(dir: string, keep: readonly string[]): void {
   }
 }
 
-function servedOf({ name, dir, bundle }: Watched): ServedCertificate {
+function servedOf({ name, dir, bundle }: Loaded): ServedCertificate {
   return {
     name,
     keyType: bundle.keyType,
@@ -181,11 +240,7 @@ function servedOf({ name, dir, bundle }: Watched): ServedCertificate {
   };
 }
 
-function reportOf(
-  watched: readonly Watched[],
-  config: Config,
-  failure: string | undefined,
-): EdgeReport<'certificates'> {
+function reportOf(watched: readonly Loaded[], config: Config, failure: string | undefined): EdgeReport<'certificates'> {
   const problems = [
     ...watched.flatMap(({ bundle }) => checkBundle(bundle, expectationOf(config, new Date()))),
     ...checkArms(config.experiment.arms, new Map(watched.map(({ name, bundle }) => [name, bundle]))),

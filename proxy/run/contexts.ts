@@ -3,7 +3,8 @@ import { until } from '../../infra/host/until.ts';
 import { armTls, type EdgeModel } from '../config/model.ts';
 import { compressionFlag, ticketSecret } from '../config/tls.ts';
 import type { RunningEnvoy } from './envoy.ts';
-import { type DeriveKey, ticketPeriod, writeTickets } from './files.ts';
+import { writeTickets } from './files.ts';
+import type { TicketKeys } from './tickets.ts';
 
 const rebuildTimeoutMs = 5000;
 
@@ -15,17 +16,17 @@ const rebuildTimeoutMs = 5000;
 export class TlsContexts {
   readonly #envoy: RunningEnvoy;
   readonly #dir: string;
-  readonly #deriveKey: DeriveKey;
+  readonly #tickets: TicketKeys;
   readonly #compressing: string[];
   readonly #plain: string[];
-  #period: number | undefined;
+  #keysVersion: string | undefined;
   /** What the contexts were last built for. */
   #builtFor: string | undefined;
 
-  constructor(envoy: RunningEnvoy, dir: string, deriveKey: DeriveKey) {
+  constructor(envoy: RunningEnvoy, dir: string, tickets: TicketKeys) {
     this.#envoy = envoy;
     this.#dir = dir;
-    this.#deriveKey = deriveKey;
+    this.#tickets = tickets;
     const { config } = envoy.model;
     const arms = Object.keys(config.experiment.arms);
     this.#compressing = arms.filter((arm) => armTls(config, arm).certificate_compression);
@@ -33,33 +34,34 @@ export class TlsContexts {
   }
 
   async update(certificates: EdgeModel['certificates']): Promise<void> {
-    const period = ticketPeriod(this.#envoy.model);
+    this.#tickets.update();
+    const { version } = this.#tickets;
     if (this.#compressing.length === 0 || this.#plain.length === 0) {
-      if (period !== this.#period) [...this.#compressing, ...this.#plain].forEach((arm) => this.#write(arm, period));
-      this.#period = period;
+      if (version !== this.#keysVersion) [...this.#compressing, ...this.#plain].forEach((arm) => this.#write(arm));
+      this.#keysVersion = version;
       return;
     }
-    const builtFor = JSON.stringify([period, this.#envoy.status().pid, certificates]);
+    const builtFor = JSON.stringify([version, this.#envoy.status().pid, certificates]);
     if (builtFor === this.#builtFor) return;
     try {
-      await this.#rebuild(this.#compressing, true, period);
+      await this.#rebuild(this.#compressing, true);
     } finally {
-      await this.#rebuild(this.#plain, false, period);
+      await this.#rebuild(this.#plain, false);
     }
     this.#builtFor = builtFor;
   }
 
-  #write(arm: string, period: number): void {
-    writeTickets(this.#dir, this.#envoy.model, arm, this.#deriveKey, period);
+  #write(arm: string): void {
+    writeTickets(this.#dir, arm, this.#tickets.keysOf(arm));
   }
 
-  async #rebuild(arms: string[], compress: boolean, period: number): Promise<void> {
+  async #rebuild(arms: string[], compress: boolean): Promise<void> {
     const { admin } = this.#envoy;
     await admin.call('POST', `/runtime_modify?${compressionFlag}=${compress}`);
     for (const arm of arms) {
       const updates = (): Promise<number> => admin.sum(`^sds\\.${ticketSecret(arm)}\\.update_success$`);
       const before = await updates();
-      this.#write(arm, period);
+      this.#write(arm);
       const loaded = await until(async () => (await updates()) !== before, { withinMs: rebuildTimeoutMs, everyMs: 10 });
       if (!loaded) throw new Error(`Envoy has not loaded the ticket keys of ${arm}`);
     }

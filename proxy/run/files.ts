@@ -35,18 +35,7 @@ export function writeState(dir: string, model: EdgeModel, split: Split): void {
   }
 }
 
-export type DeriveKey = (purpose: string, bytes: number) => Buffer;
-
-export function ticketPeriod(model: EdgeModel, nowMs = Date.now()): number {
-  return Math.floor(nowMs / model.config.edge.ticket_rotation);
-}
-
-/**
- * Every edge derives the same keys from the clock. The next period's key is accepted too, for an edge whose clock is
- * ahead. The last, random key opens no ticket: it makes Envoy see a change, and build the arm's TLS context anew.
- */
-export function writeTickets(dir: string, model: EdgeModel, arm: string, deriveKey: DeriveKey, period: number): void {
-  const purpose = `tickets ${model.config.experiment.name} ${arm}`;
-  const keys = [0, 1, -1, -2].map((offset) => deriveKey(`${purpose} ${period + offset}`, ticketKeyBytes));
+/** The last, random key opens no ticket: it makes Envoy see a change, and build the arm's TLS context anew. */
+export function writeTickets(dir: string, arm: string, keys: readonly Buffer[]): void {
   writeFiles(dir, { [secretFile(ticketSecret(arm))]: ticketFile(arm, [...keys, randomBytes(ticketKeyBytes)]) });
 }

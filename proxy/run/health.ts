@@ -1,8 +1,11 @@
 // What Envoy's own counters say about the edge and about its records.
 import { availableParallelism } from 'node:os';
+import { descriptorLimit } from '../../infra/process/proc.ts';
+import { usualConnections } from '../../model/config/edge.ts';
 import type { EdgeCounts, EdgeStatus, ResumptionCheck } from '../../model/status.ts';
 import { sumOf } from './admin.ts';
 import type { RunningEnvoy } from './envoy.ts';
+import { descriptorFindings, UpstreamWatch } from './limits.ts';
 
 type Stats = Record<string, number>;
 
@@ -14,6 +17,7 @@ export interface EdgeReport<Key extends keyof EdgeStatus> {
 }
 
 const listener = '^listener\\.(public|probe_.+)\\.';
+const site = '^cluster\\.site(_\\w+)?\\.';
 
 /** Since Envoy started. Each is the sum of the statistics that match. */
 const counted: Record<keyof EdgeCounts, string> = {
@@ -22,7 +26,9 @@ const counted: Record<keyof EdgeCounts, string> = {
   handshakes: `${listener}ssl\\.handshake$`,
   resumed: `${listener}ssl\\.session_reused$`,
   refused_connections: `${listener}downstream_global_cx_overflow$`,
-  upstream_connect_failures: '^cluster\\.site\\.upstream_cx_connect_fail$',
+  upstream_connect_failures: `${site}upstream_cx_connect_fail$`,
+  upstream_responses: `${site}upstream_rq_completed$`,
+  upstream_errors: `${site}upstream_rq_5xx$`,
   rejected_secrets: '^sds\\..*\\.(key_rotation_failed|update_rejected)$',
   log_write_failures: '^filesystem\\.write_failed$',
 };
@@ -72,8 +78,13 @@ const troubles: { count: keyof EdgeCounts; shownForMs: number; text: (count: num
   },
 ];
 
+type HealthReport = EdgeReport<'module' | 'counts' | 'resumption_check' | 'upstream_failing' | 'descriptors'> & {
+  readonly problems: readonly string[];
+};
+
 export class EdgeHealth {
   readonly #envoy: RunningEnvoy;
+  readonly #upstream = new UpstreamWatch();
   readonly #changed = new Map<keyof EdgeCounts, { value: number; atMs: number }>();
 
   constructor(envoy: RunningEnvoy) {
@@ -86,6 +97,7 @@ export class EdgeHealth {
     const stats = await this.#envoy.admin.stats(pattern).catch(() => undefined);
     if (!stats) return undefined;
     const counts = countsOf(stats);
+    this.#upstream.note(counts);
     for (const { count } of troubles) {
       if (this.#changed.get(count)?.value === counts[count]) continue;
       this.#changed.set(count, { value: counts[count], atMs: Date.now() });
@@ -93,7 +105,7 @@ export class EdgeHealth {
     return stats;
   }
 
-  async report(): Promise<EdgeReport<'module' | 'counts' | 'resumption_check'>> {
+  async report(): Promise<HealthReport> {
     const { model, moduleProblem } = this.#envoy;
     const loaded = model.recorder.kind === 'module';
     const module = { loaded, reason: loaded ? null : (moduleProblem ?? 'edge.module is false') };
@@ -105,10 +117,13 @@ export class EdgeHealth {
     const after = during && (await this.sample());
     if (!before || !during || !after) {
       const details = { module, counts: null, resumption_check: null };
-      return { details, summary, warnings: [...warnings, 'Envoy does not answer.'] };
+      return { details, summary, warnings: [...warnings, 'Envoy does not answer.'], problems: [] };
     }
     const counts = countsOf(after);
-    summary.push(`${counts.handshakes} handshakes, ${counts.resumed} resumed, ${counts.open_connections} open`);
+    const most = model.config.edge.max_connections ?? usualConnections;
+    summary.push(
+      `${counts.handshakes} handshakes, ${counts.resumed} resumed, ${counts.open_connections} open of at most ${most}`,
+    );
     for (const { count, shownForMs, text } of troubles) {
       if (counts[count] > 0 && Date.now() - this.#changed.get(count)!.atMs < shownForMs)
         warnings.push(text(counts[count]));
@@ -123,6 +138,22 @@ export class EdgeHealth {
       );
     }
     if (check?.unknown) warnings.push(`The module could not tell whether ${check.unknown} handshakes were resumed.`);
-    return { details: { module, counts, resumption_check: check }, summary, warnings };
+
+    const { pid } = this.#envoy.status();
+    const limit = (pid === null ? undefined : descriptorLimit(pid)) ?? null;
+    const descriptors = descriptorFindings(limit, most, counts.open_connections);
+    const failing = this.#upstream.problem(model.upstream);
+    return {
+      details: {
+        module,
+        counts,
+        resumption_check: check,
+        upstream_failing: failing.length > 0,
+        descriptors: descriptors.details,
+      },
+      summary,
+      warnings: [...warnings, ...descriptors.warnings],
+      problems: [...failing, ...descriptors.problems],
+    };
   }
 }

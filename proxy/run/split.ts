@@ -41,7 +41,7 @@ export class LiveSplit {
 
   async #apply(model: EdgeModel, split: Split): Promise<void> {
     const files = JSON.stringify(stateFiles(model, split));
-    if (files === this.#files) return;
+    if (files === this.#files) return void (this.#loaded = split);
     this.#files = undefined;
     writeState(this.#dir, model, split);
     const isLoaded = async (): Promise<boolean | undefined> =>

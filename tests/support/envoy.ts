@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { startEnvoy } from '../../proxy/run/envoy.ts';
@@ -24,7 +23,6 @@ export async function startLabEnvoy(upstream: string, overrides: object = {}, re
     dir: join(dir, 'edge'),
     outputFile: join(dir, 'envoy.log'),
     split: configuredSplit(config.experiment),
-    deriveKey: (_, bytes) => randomBytes(bytes),
     model: {
       config,
       upstream,

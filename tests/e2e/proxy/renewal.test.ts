@@ -91,10 +91,13 @@ test('a bad renewal keeps the old certificate and shows in status, until a good 
   assert.equal(await warnings(), '');
 });
 
-test('up names the file and the cause of a certificate that it cannot serve', async () => {
+test('up names the file and the cause of a certificate that every arm needs, and that it cannot serve', async () => {
   const other = await labFolder();
-  writeChain(join(other.dir, 'ecdsa'), await renewed({ notBefore: new Date(Date.now() - 100 * 86_400_000) }));
+  writeChain(
+    join(other.dir, 'rsa'),
+    await renewed({ leaf: 'RSA-2048', notBefore: new Date(Date.now() - 100 * 86_400_000) }),
+  );
   const { code, stderr } = await firstflight(['up', '--only', 'edge'], { cwd: other.dir });
   assert.equal(code, 2);
-  assert.match(stderr, /ecdsa\/fullchain\.pem: the certificate expired on/);
+  assert.match(stderr, /rsa\/fullchain\.pem: the certificate expired on/);
 });

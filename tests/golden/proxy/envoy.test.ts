@@ -7,7 +7,7 @@ import { run } from '../../../infra/process/child.ts';
 import { edgeModule, envoy } from '../../../infra/tools/catalog.ts';
 import { parseConfig } from '../../../model/config/index.ts';
 import { configuredSplit } from '../../../model/split.ts';
-import { bootstrap, envoyEnvironment } from '../../../proxy/config/bootstrap.ts';
+import { bootstrap } from '../../../proxy/config/bootstrap.ts';
 import type { EdgeModel } from '../../../proxy/config/model.ts';
 import { stateFiles } from '../../../proxy/config/state.ts';
 import { certificateFiles } from '../../../proxy/config/tls.ts';
@@ -48,8 +48,8 @@ for (const file of globSync(join(import.meta.dirname, 'envoy/*.yaml'))) {
     await labCertificates(dir);
     writeFiles(dir, { ...output.secrets, 'envoy.json': JSON.stringify(output.bootstrap) });
     writeState(dir, model, split);
-    for (const arm of Object.keys(config.experiment.arms)) writeTickets(dir, model, arm, (_, n) => Buffer.alloc(n), 0);
+    for (const arm of Object.keys(config.experiment.arms)) writeTickets(dir, arm, []);
     const args = ['--mode', 'validate', '--config-path', 'envoy.json'];
-    await run(await toolbox.ensure(envoy), args, { cwd: dir, env: envoyEnvironment(model) });
+    await run(await toolbox.ensure(envoy), args, { cwd: dir });
   });
 }
