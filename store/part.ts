@@ -8,6 +8,7 @@ import type { Store } from '../model/store.ts';
 import { StoreAwayError } from './client.ts';
 import { connectStore } from './connect.ts';
 import { startEmbedded } from './embedded/start.ts';
+import { balancerWarning, edgesBehindBalancers } from './naming/balancers.ts';
 import { prepareStore } from './schema/prepare.ts';
 
 const unconfinedWarning =
@@ -61,11 +62,16 @@ async function reportOn(store: Store, embedded: boolean): Promise<PartReport> {
   const signal = AbortSignal.timeout(8000);
   const [row] = await store.rows<Omit<StoreStatus, 'embedded'>>(readSql(import.meta, 'contents'), {}, { signal });
   const { schema_version, bytes, rejected_records: rejected, heartbeat_age_s: ageS } = row!;
+  const balanced = await edgesBehindBalancers(store, { signal });
   const heard =
     ageS === null ? 'no edge heard from in the last day' : `an edge last heard from ${Math.round(ageS)} s ago`;
+  const warnings = [
+    ...(rejected > 0 ? [`${rejected} records could not be parsed in the last day, and were set aside.`] : []),
+    ...(balanced.length > 0 ? [balancerWarning(balanced)] : []),
+  ];
   return {
     details: { store: { embedded, ...row! } },
     summary: [`${(bytes / 1e6).toFixed(1)} MB, schema version ${schema_version}, ${heard}`],
-    warnings: rejected > 0 ? [`${rejected} records could not be parsed in the last day, and were set aside.`] : [],
+    warnings,
   };
 }

@@ -5,7 +5,7 @@ import { percentIn, type Percents } from '../../model/split.ts';
 import { type ByArm, type GuardrailName, guardrailNames } from '../../model/verdict.ts';
 import { type Judged, type JudgedArm, judgeSegment, tailKindOf } from '../../queries/comparison/compare.ts';
 import { type ArmCell, type Evidence, pairsOf } from '../../queries/comparison/evidence.ts';
-import { guardrails } from '../../queries/comparison/guardrails.ts';
+import { guardrails, type Question } from '../../queries/comparison/guardrails.ts';
 import { overallLevels } from '../../queries/comparison/levels.ts';
 import { lastWhere } from '../../queries/stats/bounds.ts';
 import { stageWeights } from '../../queries/stats/clusters.ts';
@@ -46,17 +46,22 @@ function withStage(sizes: Sizes, percents: ByArm<number>, clients: number): Size
   return pairedSize(stage.control, stage.treatment) > 0 ? [...sizes, stage] : sizes;
 }
 
+function questionAt({ levels }: Judged, tolerance: number, settings: VerdictSettings): Question {
+  const { upper } = overallLevels(settings, 1, tolerance).guardrails;
+  return { level: { ...levels.guardrails, upper }, margins: settings.margins, tolerance };
+}
+
 /** Whether a guardrail is expected to be decided once the stages have `sizes`, if their clients are like `basis`'s. */
 type Forecast = (name: GuardrailName, sizes: Sizes, tolerance: number) => boolean;
 
-function forecastFrom({ cells, readings, levels }: Judged, arm: string, { margins }: VerdictSettings): Forecast {
-  const seen = sizesIn(cells.outcomes, arm);
+function forecastFrom(judged: Judged, arm: string, settings: VerdictSettings): Forecast {
+  const seen = sizesIn(judged.cells.outcomes, arm);
   const now = worth(seen);
   return (name, sizes, tolerance) => {
     if (seen.length === 0 || sizes.length === 0) return false;
     const then = worth(sizes);
     const growth = { control: then.control / now.control, treatment: then.treatment / now.treatment };
-    const { kind } = guardrails[name].judge(readings, { level: levels.guardrails, margins, tolerance, growth });
+    const { kind } = guardrails[name].judge(judged.readings, { ...questionAt(judged, tolerance, settings), growth });
     return kind === 'within' || kind === 'harm';
   };
 }
@@ -83,7 +88,7 @@ export function clientsNeeded(
   settings: VerdictSettings,
   tolerance = 1,
 ): Map<GuardrailName, number | null> {
-  const question = { level: overall.levels.guardrails, margins: settings.margins, tolerance };
+  const question = questionAt(overall, tolerance, settings);
   const open = guardrailNames.filter(
     (name) =>
       overall.segment.guardrails[name].kind !== 'within' &&

@@ -34,12 +34,14 @@ const alphaOf = ({ confidence }: VerdictSettings): number => 1 - confidence / 10
 export const recentAlpha = (settings: VerdictSettings): number => alphaOf(settings) * recentShare;
 
 /**
- * `arms` leaves out control. The upper ends of the guardrails share nothing: every one of them must be within its
+ * `arms` leaves out control. `tolerance` widens the margins, which fewer clients can then be shown to meet.
+ * The upper ends of the guardrails share nothing: every one of them must be within its
  * margin, so harm passes only if the one guardrail that it falls under errs.
  */
-export function overallLevels(settings: VerdictSettings, arms: number): Levels {
+export function overallLevels(settings: VerdictSettings, arms: number, tolerance = 1): Levels {
   const levels = levelsOf(alphaOf(settings) / arms, 500);
-  return { ...levels, guardrails: { ...levels.guardrails, upperAlpha: alphaOf(settings) } };
+  const tunedFor = Math.min(2000, Math.max(20, 1000 / (tolerance * settings.margins.failed_handshakes)));
+  return { ...levels, guardrails: { ...levels.guardrails, upper: { alpha: alphaOf(settings), tunedFor } } };
 }
 
 /** A segment's guardrails are tuned for a few clients, to stop a family that breaks outright while few are hurt. */

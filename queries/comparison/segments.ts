@@ -45,13 +45,13 @@ async function readCells(
 ): Promise<TimingsCell[]> {
   const { source = 'visitor', signal } = query;
   const seconds = (date: Date): number => Math.min(2 ** 32 - 1, Math.max(0, date.getTime() / 1000));
-  const [from, to] = [Math.floor(seconds(query.from ?? new Date(0))), Math.ceil(seconds(query.to ?? new Date(5e12)))];
+  const [from, to] = [seconds(query.from ?? new Date(0)), seconds(query.to ?? new Date(5e12))];
   const dimension = columns.join() || 'overall';
   const raw = (ranges: string): string =>
     timingsSql(
       { [dimension]: columns },
       `experiment = {experiment:String} AND source = {source:String} AND (${ranges})
-       AND ${timeWithin('{from:UInt32}', '{to:UInt32}')}`,
+       AND ${timeWithin('{from:Decimal64(3)}', '{to:Decimal64(3)}')}`,
     );
 
   let [whole, parts]: [Span[], string[]] = [[], [raw('true')]];
@@ -59,8 +59,8 @@ async function readCells(
     const touched = (await readSpans(store, experiment)).filter(
       (s) => s.last_minute + 60 > from && s.first_minute < to,
     );
-    // A range that ends now ends within the newest span's last minute, with no rows after it.
-    const end = to >= Date.now() / 1000 - 60 ? Infinity : to;
+    // A range that has not ended yet leaves out no row, though it may end within the newest span's last minute.
+    const end = to >= Date.now() / 1000 ? Infinity : to;
     whole = touched.filter((span) => span.first_minute >= from && span.last_minute + 60 <= end);
     const cut = touched
       .filter((span) => !whole.includes(span))

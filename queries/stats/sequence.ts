@@ -6,8 +6,8 @@ export interface Level {
   readonly alpha: number;
   /** It is narrowest near this size, and widens fast below it but only slowly above. It must not follow the data. */
   readonly tunedFor: number;
-  /** Stands for `alpha` at the upper end of a change, which shows safety where the lower end shows harm. */
-  readonly upperAlpha?: number;
+  /** The level of a change's upper end, if it has its own: that end shows safety, and the lower one harm. */
+  readonly upper?: Level;
 }
 
 /** The size of one sample that is as precise as the difference of two. */
@@ -28,6 +28,6 @@ export type Reach = readonly [below: number, above: number];
 /** Each arm's reach, for an interval of treatment minus control. */
 export function reachOf(sizes: ByArm<{ size: number }>, level: Level): ByArm<Reach> {
   const size = pairedSize(sizes.control.size, sizes.treatment.size);
-  const [below, above] = [boundary(size, level), boundary(size, { ...level, alpha: level.upperAlpha ?? level.alpha })];
+  const [below, above] = [boundary(size, level), boundary(size, level.upper ?? level)];
   return { treatment: [below, above], control: [above, below] };
 }

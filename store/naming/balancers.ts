@@ -47,3 +47,11 @@ export async function edgesBehindBalancers(store: Store, options: QueryOptions):
   );
   return rows.map(({ edge }) => edge);
 }
+
+export function balancerWarning(edges: readonly string[]): string {
+  const which = edges.length === 1 ? `Edge ${edges[0]} seems` : `Edge ${edges[0]} and ${edges.length - 1} more seem`;
+  return (
+    `${which} to be behind a balancer that ends TCP: the round trip is the hop to it, so visitors' networks are unknown. ` +
+    "Speed is adjusted by clients' resumed handshakes and by the files under networks, and takes more clients."
+  );
+}

@@ -64,9 +64,9 @@ class Histograms {
   #lowest = binCount;
   #highest = 0;
 
-  constructor(...kinds: TimingsCell['handshakes'][]) {
+  constructor(segmentCount: number, ...kinds: TimingsCell['handshakes'][]) {
     this.#kinds = kinds;
-    this.#timings = segments.flatMap(() => kinds.map(() => new Timings()));
+    this.#timings = Array.from({ length: segmentCount * kinds.length }, () => new Timings());
   }
 
   /** `newTo` has the segments in which this is the client's first. */
@@ -143,7 +143,11 @@ function withHopeless(own: ReturnType<typeof newOutcomes>, byGroup: Float64Array
   const plain = { ...own, viable: own.totals, viable_no_request: own.no_request };
   if (!byGroup) return plain;
   const count = byGroup.reduce((sum, clients) => sum + clients, 0);
-  const plus = (values: Float64Array) => values.map((value, group) => value + byGroup[group]);
+  const plus = (values: Float64Array) => {
+    const sums = byGroup.slice();
+    for (let group = 0; group < groupCount; group++) sums[group] += values[group];
+    return sums;
+  };
   return {
     ...plain,
     clients: own.clients + count,
@@ -166,14 +170,22 @@ export class Ledger {
   readonly #samples = new Map<number, { codes: number[]; nets: number[]; draws: number[] }>();
   /** A NAT alone has different counts in different segments. */
   readonly #natCounts = new Int32Array(3 * nats * firstNetwork);
-  readonly #times = new Histograms('all', 'full');
-  readonly #nets = new Histograms('net');
-  readonly #outcomes = segments.map(newOutcomes);
+  readonly #times: Histograms;
+  readonly #nets: Histograms;
+  readonly #outcomes: ReturnType<typeof newOutcomes>[];
   /** By segment and group. */
   readonly #hopeless: Float64Array[] = [];
   hopelessClients = 0;
 
-  constructor(mostClients: number) {
+  readonly #withSegments: boolean;
+
+  /** The segments are most of the cost, and have no bearing on the overall intervals. */
+  constructor(mostClients: number, withSegments = true) {
+    this.#withSegments = withSegments;
+    const count = withSegments ? segments.length : 1;
+    this.#times = new Histograms(count, 'all', 'full');
+    this.#nets = new Histograms(count, 'net');
+    this.#outcomes = Array.from({ length: count }, newOutcomes);
     this.#accounts = new Int32Array(accountSize * mostClients);
     this.#firstCodes = new Int32Array(3 * mostClients);
   }
@@ -184,16 +196,17 @@ export class Ledger {
     const at = accountSize * client.index;
     const inFamily = firstFamily + family;
     const inDevice = firstDevice + deviceOf[family];
-    const whole = 1 | (1 << (firstNetwork + client.network)) | (1 << (firstEdge + client.edge));
+    const kept = this.#withSegments ? -1 : 1;
+    const whole = kept & (1 | (1 << (firstNetwork + client.network)) | (1 << (firstEdge + client.edge)));
     if (row.hopeless) {
       this.hopelessClients++;
       for (const segment of [0, firstNetwork + client.network, firstEdge + client.edge])
         (this.#hopeless[segment] ??= new Float64Array(groupCount))[client.hash % groupCount]++;
       return;
     }
-    const mask = whole | (1 << inFamily) | (1 << inDevice);
+    const mask = kept & (whole | (1 << inFamily) | (1 << inDevice));
     this.#count(row, accounts, at, client.family < 0 ? whole : mask);
-    if (client.family < 0) {
+    if (client.family < 0 && this.#withSegments) {
       this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inFamily), 1 << inFamily);
       this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inDevice), 1 << inDevice);
     }
@@ -287,7 +300,7 @@ export class Ledger {
         { ...cell, dimension: 'fingerprint', value: families[index - firstFamily].ja4, family: cell.value },
       ];
     });
-    if (this.hopelessClients > 0) {
+    if (this.hopelessClients > 0 && this.#withSegments) {
       const unnamed = [
         ['client_family', ''],
         ['device', ''],

@@ -60,7 +60,7 @@ export function* modelSite(site: ModelSite, seed: number, record: (connection: C
       row.failed = failed;
       row.silent = !failed && ((treated && client.frailty > 1 - extraSilence) || random() < 0.05);
       row.resumed = resumed;
-      row.us = Math.round(treated && !resumed ? us * factor + effectUs(rttUs) : us);
+      row.us = Math.max(1, Math.round(treated && !resumed ? us * factor + effectUs(rttUs) : us));
       row.networkUs = isMeasured ? Math.round(roundTrip()) : usualUs;
       row.draw = Math.ceil(random() * 2 ** 30);
       record(row, stage);

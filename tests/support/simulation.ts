@@ -37,6 +37,7 @@ export function* looks<S extends Scenario>(
   scenario: S,
   seed: number,
   source: Source<S> = visitors,
+  withSegments = true,
 ): Generator<{ evidence: Evidence; hurt: number }> {
   const mostClients = Math.ceil(
     scenario.steps.reduce((sum, step) => sum + 1.4 * step.minutes * (step.visitsPerMinute + 1), 100),
@@ -44,7 +45,7 @@ export function* looks<S extends Scenario>(
   const ledgers: Ledger[] = [];
   const hurt = new Set<number>();
   const record = (row: Connection, stage: number) => {
-    while (ledgers.length < 2 * stage) ledgers.push(new Ledger(mostClients));
+    while (ledgers.length < 2 * stage) ledgers.push(new Ledger(mostClients, withSegments));
     ledgers[2 * stage - 2 + +row.treated].record(row);
     if (row.treated && row.family === rareFamily) hurt.add(row.client.index);
   };

@@ -42,6 +42,19 @@ export function measured(change: Change): MeasuredChange {
   return change;
 }
 
+/** Deep equality, with numbers to four digits. */
+export function assertAlike(actual: any, expected: any, path: string) {
+  if (typeof expected === 'number') {
+    assert.ok(
+      Math.abs(actual - expected) <= 1e-4 * Math.max(1, Math.abs(expected)),
+      `${path}: ${actual}, not ${expected}`,
+    );
+  } else if (typeof expected === 'object' && expected !== null) {
+    assert.deepEqual(Object.keys(actual).sort(), Object.keys(expected).sort(), path);
+    for (const key of Object.keys(expected)) assertAlike(actual[key], expected[key], `${path}.${key}`);
+  } else assert.equal(actual, expected, path);
+}
+
 export async function startVerdictStore({ margins = { failed_handshakes: 3, no_request: 3 } as object } = {}) {
   const { admin, config, stop } = await startStore({ verdict: { margins, stale_after: '30m' } });
 

@@ -7,6 +7,7 @@ import type { Verdict } from '../../../model/verdict.ts';
 import { claimsDifference, coversLatency, looks, namesRareFamily, verdictOn } from '../../support/simulation.ts';
 import { startStore } from '../../support/store.ts';
 import { heartbeat } from '../../support/traffic.ts';
+import { assertAlike } from '../../support/verdict.ts';
 import { type Connection, edgeNames, families, type Scenario, visitors } from '../../support/visitors.ts';
 
 const { admin, config, stop } = await startStore();
@@ -18,18 +19,6 @@ const agents = [
   'Mozilla/5.0 (X11; Linux x86_64; rv:153.0) Gecko/20100101 Firefox/153.0',
   'Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0.0.0 Mobile Safari/537.36 OPR/80.0.0.0',
 ];
-
-function assertAlike(actual: any, expected: any, path: string) {
-  if (typeof expected === 'number') {
-    assert.ok(
-      Math.abs(actual - expected) <= 1e-4 * Math.max(1, Math.abs(expected)),
-      `${path}: ${actual}, not ${expected}`,
-    );
-  } else if (typeof expected === 'object' && expected !== null) {
-    assert.deepEqual(Object.keys(actual).sort(), Object.keys(expected).sort(), path);
-    for (const key of Object.keys(expected)) assertAlike(actual[key], expected[key], `${path}.${key}`);
-  } else assert.equal(actual, expected, path);
-}
 
 /** Without the counts of distinct clients, which only the store can make. */
 const findings = ({ decision, more_clients_needed, comparisons: [{ overall, segments }] }: Verdict) => ({

@@ -127,6 +127,18 @@ test('segments for any filter and range come from raw rows where the rollups can
   assert.deepEqual(await sizes({ to: new Date(minutesAgo(20)) }), ['10-40ms 300']);
 });
 
+test('a range that ended a moment ago leaves out the rows after it, to the millisecond', async () => {
+  const { insert, verdict } = experimentNamed('recent');
+  const second = Math.floor(Date.now() / 1000 - 5) * 1000;
+  const at = (ms: number) => ({ time: new Date(second + ms).toISOString() });
+  await insert([...bothArms(3, at(100), 'a'), ...bothArms(5, at(500), 'b'), ...bothArms(7, at(2000), 'c')]);
+  await verdict();
+  const size = async (range: object) =>
+    (await compareSegments(admin, config, { experiment: 'recent', by: [], ...range }))[0].clients.treatment;
+  const middle = new Date(second + 500);
+  assert.deepEqual([await size({ to: middle }), await size({ from: middle }), await size({})], [3, 12, 15]);
+});
+
 test('rollups by period follow late and duplicate deliveries', async () => {
   await admin.run('CREATE TABLE counted (period DateTime, build UInt64, connections UInt64) ENGINE = Memory');
   const sql = `INSERT INTO counted SELECT {from:UInt32}, {build:UInt64}, count() FROM connections FINAL
