@@ -23,6 +23,7 @@ const program = new Command('firstflight')
 const cli = new Cli(program);
 
 const commands: Record<string, () => Promise<{ default: RegisterCommand }>> = {
+  attach: () => import('./commands/attach.ts'),
   bench: () => import('./commands/bench.ts'),
   certs: () => import('./commands/certs.ts'),
   compare: () => import('./commands/compare.ts'),

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { until } from '../../infra/host/until.ts';
+import { ownEdgeOf } from '../../model/config/edge.ts';
 import { CheckError } from '../../model/errors.ts';
 import type { Store } from '../../model/store.ts';
 import type { Cli } from '../context.ts';
@@ -73,7 +74,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
   signal.throwIfAborted();
   if (browsed && !browsed.stored) throw new CheckError(browsed.warnings.join('\n'));
   const roots = { rsa: chains.rsa.chain.rootPem, ecdsa: chains.ecdsa.chain.rootPem };
-  const played = await scenario.play({ ...scene, edge: config.edge.listen, roots });
+  const played = await scenario.play({ ...scene, edge: ownEdgeOf(config.edge).listen, roots });
   await untilClassified(admin, signal);
 
   const handshakes = await readComparison(admin);

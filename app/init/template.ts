@@ -1,3 +1,5 @@
+import { type EnvoyPlan, pathFrom } from './envoy.ts';
+
 export interface TemplateValues {
   readonly hostname: string;
   readonly upstream: string;
@@ -6,6 +8,27 @@ export interface TemplateValues {
 }
 
 const scalar = (text: string): string => (/^\w[\w.:/-]*\w$/.test(text) ? text : JSON.stringify(text));
+
+function commonSections(web: string): string {
+  return `rollout:
+  # The steps of rollout auto. The last keeps 5% on RSA, so that there is still something to compare with.
+  stages: [1, 5, 25, 50, 95]
+  # A small stage only has to rule out harm that matters at its size. Going past 50% takes the full margins.
+  pace: risk
+  # up takes the split back to 0 when treatment hurts visitors, whoever set it.
+  guard: true
+
+# The dashboard. On any address but loopback it needs token_env.
+web:
+  listen: ${web}
+
+# Left out, ClickHouse runs embedded.
+# store:
+#   url: https://clickhouse.example.com:8443
+#   user: firstflight
+#   password_env: FIRSTFLIGHT_STORE_PASSWORD
+`;
+}
 
 /** The config that `init` writes. */
 export function configTemplate({ hostname, upstream, edge, web }: TemplateValues): string {
@@ -36,22 +59,49 @@ experiment:
     control: { certificates: [rsa] }
     treatment: { certificates: [rsa, ecdsa], percent: 5 }
 
-rollout:
-  # The steps of rollout auto. The last keeps 5% on RSA, so that there is still something to compare with.
-  stages: [1, 5, 25, 50, 95]
-  # A small stage only has to rule out harm that matters at its size. Going past 50% takes the full margins.
-  pace: risk
-  # up takes the split back to 0 when treatment hurts visitors, whoever set it.
-  guard: true
+${commonSections(web)}`;
+}
 
-# The dashboard. On any address but loopback it needs token_env.
-web:
-  listen: ${web}
+/** The config that `init --envoy` writes into `home`. */
+export function attachedTemplate({ file, workdir, sites, certificates }: EnvoyPlan, home: string, web: string): string {
+  // YAML would read a name such as 1.5 or null as something else.
+  const text = (value: string): string => (/^([\d.]+|true|false|null)$/i.test(value) ? `"${value}"` : scalar(value));
+  const list = (values: readonly string[]): string => `[${[...new Set(values)].map(text).join(', ')}]`;
+  const names = sites.flatMap((site) => site.names);
+  const hostname = names.find((name) => !name.startsWith('*')) ?? names[0]!;
+  const aliases = names.filter((name) => name !== hostname);
+  const entries = Object.entries(certificates).map(([name, source]) => {
+    const fields = Object.entries(source).flatMap(([key, value]) =>
+      value === undefined ? [] : `${key}: ${text(key.endsWith('_env') ? value : pathFrom(home, value))}`,
+    );
+    const isLab = sites.some((site) => site.isLab && site.added === name);
+    const comment = '  # A lab certificate, which no visitor trusts. Name your own before you raise the split.\n';
+    return `${isLab ? comment : ''}  ${name}: { ${fields.join(', ')} }`;
+  });
+  const present = sites.flatMap((site) => site.present);
+  return `# firstflight's config. Paths are relative to this file; docs/configuration.md lists every key.
 
-# Left out, ClickHouse runs embedded.
-# store:
-#   url: https://clickhouse.example.com:8443
-#   user: firstflight
-#   password_env: FIRSTFLIGHT_STORE_PASSWORD
-`;
+# The names that are split into arms and recorded. Envoy serves all others as it does today.
+hostname: ${text(hostname)}
+${aliases.length > 0 ? `aliases: ${list(aliases)}\n` : ''}
+# The store, the logs and generated secrets. Keep it out of version control.
+data_dir: .firstflight
+
+edge:
+  # Your own Envoy's config, which firstflight never changes. After an edit, run attach again.
+  envoy_config: ${text(pathFrom(home, file))}
+  # Where Envoy runs. Relative paths in its config start here.
+  envoy_workdir: ${text(pathFrom(home, workdir))}
+
+certificates:
+${entries.join('\n')}
+
+experiment:
+  name: ecdsa-rollout
+  # Control has the certificates that are served today. In treatment, a client that cannot use ECDSA still gets RSA.
+  arms:
+    control: { certificates: ${list(present)} }
+    treatment: { certificates: ${list([...present, ...sites.flatMap(({ added }) => added ?? [])])}, percent: 0 }
+
+${commonSections(web)}`;
 }

@@ -6,6 +6,7 @@ import type { Bundle } from '../../certs/read.ts';
 import { collectorConfig } from '../../collector/config.ts';
 import { type Files, ports, yamlText } from '../../infra/deploy/plan.ts';
 import { shellWord } from '../../infra/shell.ts';
+import { ownEdgeOf } from '../../model/config/edge.ts';
 import type { Config } from '../../model/config/index.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { Split } from '../../model/split.ts';
@@ -29,6 +30,7 @@ export function ownEdgeModel(
   hasModule: boolean,
 ): EdgeModel {
   const { edge, experiment } = config;
+  const { listen, upstream } = ownEdgeOf(edge);
   const certificates = [...bundles].map(
     ([name, { keyType, names, chainFile, keyFile }]) =>
       [name, { keyType, names, chainFile, keyFile, watchedDirectory: dirname(chainFile) }] as const,
@@ -39,9 +41,9 @@ export function ownEdgeModel(
   return {
     config,
     edgeName: edge.name ?? hostname(),
-    listen: edge.listen,
+    listen,
     probes: Object.fromEntries(probes),
-    upstream: edge.upstream === 'demo' ? demoStandIn : edge.upstream,
+    upstream: upstream === 'demo' ? demoStandIn : upstream,
     upstreamCaFile: edge.upstream_ca ?? systemRoots.find(existsSync) ?? systemRoots[0]!,
     certificates: Object.fromEntries(certificates),
     recorder: hasModule ? { kind: 'module', file: join(dir, modulePath) } : { kind: 'stock' },

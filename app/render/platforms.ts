@@ -6,6 +6,7 @@ import { composeFiles } from '../../infra/deploy/compose.ts';
 import { controllerFiles, webServiceHost } from '../../infra/deploy/controllers.ts';
 import { kubernetesFiles, mountRoots } from '../../infra/deploy/kubernetes.ts';
 import { type Files, hosts, type ContainerPlan, ports, type ContainerWorkload } from '../../infra/deploy/plan.ts';
+import { ownEdgeOf } from '../../model/config/edge.ts';
 import { dnsLabel, planFor, type Request, webTokenVariable } from './workloads.ts';
 
 export interface Deployment {
@@ -26,7 +27,7 @@ export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle
   const plan = planFor(request, {
     hostFor: () => 'host.docker.internal',
     armsHost: hosts.edge,
-    hasIpv6: isIPv6(config.edge.listen.host),
+    hasIpv6: isIPv6(ownEdgeOf(config.edge).listen.host),
     collectorTls: { chain: tls('fullchain.pem'), key: tls('privkey.pem'), root: tls('root.pem') },
     place: (_, path) => path,
   });
@@ -47,7 +48,10 @@ export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle
   };
   const { uid, gid } = statSync([...bundles.values()][0]!.keyFile);
   const web = config.web.listen ?? { host: '127.0.0.1', port: ports.web };
-  return { plan, files: composeFiles(plan, { edge: config.edge.listen, web, user: `${uid}:${gid}`, mountsOf }) };
+  return {
+    plan,
+    files: composeFiles(plan, { edge: ownEdgeOf(config.edge).listen, web, user: `${uid}:${gid}`, mountsOf }),
+  };
 }
 
 /** Certificates are Secrets in cert-manager's layout. */

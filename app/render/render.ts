@@ -23,6 +23,7 @@ import { systemdFiles } from '../../infra/deploy/systemd.ts';
 import { packagePath, readIfPresent, writeAtomically } from '../../infra/files.ts';
 import { edgeModule } from '../../infra/tools/catalog.ts';
 import { isLoopback } from '../../model/address.ts';
+import { ownEdgeOf } from '../../model/config/edge.ts';
 import type { Config } from '../../model/config/index.ts';
 import { InputError, messageOf } from '../../model/errors.ts';
 import { layoutOf } from '../../model/layout.ts';
@@ -189,7 +190,7 @@ function notesOf({ config, upstream }: Request, bundles: ReadonlyMap<string, Bun
     isLoopbackUrl(config.collector.forward?.url) && moved('collector.forward.url', 'otlp'),
     config.edge.proxy_protocol &&
       "edge.proxy_protocol is on. The Kubernetes Service asks AWS's balancer for the header; another cloud needs its own annotation.",
-    isLoopback(config.edge.listen.host) &&
+    isLoopback(ownEdgeOf(config.edge).listen.host) &&
       "edge.listen is a loopback address. Compose publishes the edge there through Docker's proxy, so all clients have one address and one arm.",
     ...[...bundles].map(
       ([name, bundle]) =>

@@ -12,6 +12,7 @@ import {
 } from '../../infra/deploy/plan.ts';
 import { isLoopback } from '../../model/address.ts';
 import { filePath, withBaseDir } from '../../model/config/fields.ts';
+import { ownEdgeOf } from '../../model/config/edge.ts';
 import { type Config, parseConfig, parsePartialConfig } from '../../model/config/index.ts';
 import { InputError } from '../../model/errors.ts';
 import { merged } from '../../model/merge.ts';
@@ -120,7 +121,7 @@ function commonConfig({ config, written, upstream }: Request, platform: Platform
     data_dir: `${inContainer.volume}/data`,
     edge: {
       listen: `${platform.hasIpv6 ? '[::]' : '0.0.0.0'}:${ports.edge}`,
-      upstream: upstream ?? reachable(config.edge.upstream, platform.hostFor('site')),
+      upstream: upstream ?? reachable(ownEdgeOf(config.edge).upstream, platform.hostFor('site')),
     },
     ...(platform.certificates && { certificates: platform.certificates }),
     experiment: { arms: Object.fromEntries(arms) },

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import type { Address } from '../address.ts';
+import { InputError } from '../errors.ts';
 import { address, duration, filePath, hostname, name, scalar, size } from './fields.ts';
 import { tlsSchema } from './tls.ts';
 
@@ -15,8 +17,14 @@ const timeout = duration.refine((ms) => ms > 0, 'must be above 0');
 export const edgeSchema = z
   .strictObject({
     name: name.optional(),
-    listen: address,
-    upstream,
+    /** The config of an Envoy that the team runs itself, in place of `listen` and `upstream`. */
+    envoy_config: filePath.optional(),
+    /** That Envoy's working directory. Left out: the folder of this config. */
+    envoy_workdir: filePath.optional(),
+    /** For the files that it shares with firstflight. Left out: firstflight-envoy, beside this config. */
+    shared_dir: filePath.optional(),
+    listen: address.optional(),
+    upstream: upstream.optional(),
     /** The roots that an HTTPS upstream is verified against. Left out: the system's. */
     upstream_ca: filePath.optional(),
     /** The name that an HTTPS upstream must prove. Left out: the URL's host. */
@@ -48,8 +56,27 @@ export const edgeSchema = z
     max_memory: size.refine((bytes) => bytes >= 64e6, 'must be at least 64MB').prefault('2GiB'),
   })
   .superRefine((edge, context) => {
-    for (const key of ['upstream_ca', 'upstream_server_name'] as const) {
-      if (edge[key] === undefined || edge.upstream.startsWith('https:')) continue;
-      context.addIssue({ code: 'custom', path: [key], message: 'needs an https:// upstream' });
+    const refuse = (keys: readonly (keyof typeof edge)[], message: string): void =>
+      keys
+        .filter((key) => edge[key] !== undefined)
+        .forEach((key) => context.addIssue({ code: 'custom', path: [key], message }));
+    if (edge.envoy_config !== undefined) {
+      return refuse(['listen', 'upstream', 'tls'], "cannot be set with envoy_config, since Envoy's own config decides");
     }
+    refuse(['envoy_workdir', 'shared_dir'], 'needs envoy_config');
+    for (const [key, example] of [
+      ['listen', 'an IP address and a port, such as 127.0.0.1:8443'],
+      ['upstream', 'demo, or a URL such as http://127.0.0.1:3000'],
+    ] as const) {
+      const message = `is missing; it must be ${example}. For your own Envoy, set envoy_config instead`;
+      if (edge[key] === undefined) context.addIssue({ code: 'custom', path: [key], message });
+    }
+    if (!edge.upstream?.startsWith('https:'))
+      refuse(['upstream_ca', 'upstream_server_name'], 'needs an https:// upstream');
   });
+
+/** For what only firstflight's own edge can do. */
+export function ownEdgeOf({ listen, upstream }: z.output<typeof edgeSchema>): { listen: Address; upstream: string } {
+  if (listen && upstream) return { listen, upstream };
+  throw new InputError('this needs edge.listen and edge.upstream, and the config has edge.envoy_config');
+}

@@ -52,9 +52,11 @@ function isOwnEdge(
   if (!edge || !status?.roles.includes('edge')) return false;
   const url = new URL(target);
   const port = Number(url.port || 443);
-  if (isLoopback(url.hostname.replace(/^\[|\]$/g, ''))) return port === edge.listen.port;
+  const listeners = Object.entries(status.endpoints).filter(([name]) => /^edge(\.\d+)?$/.test(name));
+  const ports = [edge.listen?.port, ...listeners.map(([, address]) => parseAddress(address)?.port)];
+  if (isLoopback(url.hostname.replace(/^\[|\]$/g, '')) && edge.listen) return ports.includes(port);
   const matches = (name = ''): boolean => name === url.hostname || name === url.hostname.replace(/^[^.]+/, '*');
-  return [443, edge.listen.port].includes(port) && [hostname, ...aliases].some(matches);
+  return [443, ...ports].includes(port) && [hostname, ...aliases].some(matches);
 }
 
 function entrancesOf(config: PartialConfig, status: StackStatus | undefined): Entrance[] {

@@ -1,15 +1,21 @@
 // What changes while Envoy runs. It is one folder behind a symbolic link, which Envoy reads again when that is swapped.
-import type { Split } from '../../model/split.ts';
+import { derivedId, type ExperimentArms, percentsOf, type Split } from '../../model/split.ts';
 import { runtimeValues } from './assignment.ts';
-import { type ExperimentModel, extension, type Message, state, stateValue } from './model.ts';
+import { type EdgeCertificate, type ExperimentModel, extension, type Message, state, stateValue } from './model.ts';
 
 /** The link, below the model's `dir`. */
 export const stateLink = 'state/current';
 /** Tells which state Envoy has loaded. */
 export const stageRuntimeKey = 'firstflight.stage';
 
+/** All that the state's files depend on, besides the split. */
+export interface StateModel {
+  readonly config: { readonly experiment: ExperimentArms };
+  readonly certificates: Readonly<Record<string, Pick<EdgeCertificate, 'keyType' | 'names'>>>;
+}
+
 /** Each certificate's place in the stamp. */
-export function stampOrder(model: ExperimentModel): string[] {
+export function stampOrder(model: StateModel): string[] {
   return Object.keys(model.certificates).sort();
 }
 
@@ -17,7 +23,7 @@ export function stampOrder(model: ExperimentModel): string[] {
  * The stage, then each certificate's key, which a renewal may change. Envoy chooses among certificates by name
  * first, so where their names differ, each key is followed by `=` and its names.
  */
-function stamp(model: ExperimentModel, split: Split): string {
+function stamp(model: StateModel, split: Split): string {
   const certificates = stampOrder(model).map((name) => model.certificates[name]!);
   const names = certificates.map(({ names }) => names.toSorted().join(',').replace(/\s/g, '?'));
   const alike = new Set(names).size === 1;
@@ -25,12 +31,18 @@ function stamp(model: ExperimentModel, split: Split): string {
 }
 
 /** The files of the folder that `stateLink` points at, by relative path. */
-export function stateFiles(model: ExperimentModel, split: Split): Record<string, string> {
+export function stateFiles(model: StateModel, split: Split): Record<string, string> {
   const runtime = { ...runtimeValues(model.config.experiment, split.percents), [stageRuntimeKey]: `"${split.stage}"` };
   return {
     ...Object.fromEntries(Object.entries(runtime).map(([key, value]) => [`runtime/${key}`, value])),
     stamp: stamp(model, split),
   };
+}
+
+/** Everyone in control, whatever the rollout says: for an Envoy that nothing watches over yet. */
+export function restingSplit(experiment: ExperimentArms): Split {
+  const percents = percentsOf(experiment, () => 0);
+  return { experiment: experiment.name, stage: derivedId(experiment.name, 0, percents), percents };
 }
 
 export function runtimeLayer({ dir }: ExperimentModel): Message {

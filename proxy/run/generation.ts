@@ -8,6 +8,7 @@ import { chooseEndpoint } from '../../infra/host/endpoints.ts';
 import type { PartContext } from '../../infra/host/part.ts';
 import { descriptorLimit } from '../../infra/process/proc.ts';
 import { type Address, formatAddress } from '../../model/address.ts';
+import { ownEdgeOf } from '../../model/config/edge.ts';
 import { CheckError, describeFailure, InputError, messageOf } from '../../model/errors.ts';
 import type { Layout } from '../../model/layout.ts';
 import { controlArm } from '../../model/record.ts';
@@ -55,7 +56,7 @@ export function cautiousSplit({ config }: PartContext): Split {
 }
 
 function upstreamOf({ config, endpoints }: PartContext): string {
-  if (config.edge.upstream !== 'demo') return config.edge.upstream;
+  if (config.edge.upstream !== 'demo') return ownEdgeOf(config.edge).upstream;
   if (!endpoints.site) throw new CheckError('edge.upstream is demo, but the test site is not running');
   return `http://${formatAddress(endpoints.site)}`;
 }

@@ -156,7 +156,7 @@ function follow(onMatch: Message, name: string): { chains: string[]; ends: boole
 }
 
 /** The host names that a matcher mentions, with a label in place of each wildcard. */
-function namesIn(matcher: Message): string[] {
+export function namesIn(matcher: Message): string[] {
   const texts = JSON.stringify(matcher).match(/"[\w*.-]+"/g) ?? [];
   return texts.map((text) => text.slice(1, -1).replace(/^\*?\./, '_any.'));
 }

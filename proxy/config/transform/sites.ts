@@ -43,11 +43,20 @@ function chosenFor(model: ExperimentModel, name: string, certificates: readonly 
 
 const otherSources = ['custom_tls_certificate_selector', 'tls_certificate_provider_instance', 'custom_handshaker'];
 
+/** Why a chain with this `DownstreamTlsContext` cannot be given other certificates. */
+export function contextObstacle(context: Message): string | undefined {
+  const common = fieldsAt(context, 'common_tls_context');
+  const source = otherSources.find((key) => common[key] !== undefined);
+  if (source) return `it gets its certificates through ${source}`;
+  const mustStaple = ['MUST_STAPLE', 2].includes(context.ocsp_staple_policy as string);
+  return mustStaple ? 'it demands an OCSP response for each certificate, which firstflight cannot supply' : undefined;
+}
+
 /** Undefined if the chain has no certificate for the name. */
 function siteFor(model: ExperimentModel, host: Host, original: NamedChain, name: string): Site | undefined {
   const common = fieldsAt(tlsContextOf(original.chain), 'common_tls_context');
-  const source = otherSources.find((key) => common[key] !== undefined);
-  if (source) throw new ChainObstacle(`it gets its certificates through ${source}`);
+  const obstacle = contextObstacle(tlsContextOf(original.chain)!);
+  if (obstacle) throw new ChainObstacle(obstacle);
   const present = host.certificatesIn(common);
   const isForName = ({ names }: Pick<PresentCertificate, 'names'>): boolean =>
     names.length === 0 || covers(names, name);

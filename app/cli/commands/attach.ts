@@ -1,0 +1,86 @@
+import { relative } from 'node:path';
+import { shellWord } from '../../../infra/shell.ts';
+import { formatAddress } from '../../../model/address.ts';
+import { InputError } from '../../../model/errors.ts';
+import { printable } from '../../../model/text.ts';
+import type { AttachResult } from '../../../proxy/run/attached/install.ts';
+import type { Cli, RegisterCommand } from '../../context.ts';
+
+/** What `--json` prints. */
+function summarise({ attachment, attached, changed, envoy, access, warnings }: AttachResult, shared_dir: string) {
+  const { out, module, probes } = attachment;
+  const chains = attached.split.flatMap(({ sites }) =>
+    sites.map(({ original, names, offers }) => ({
+      place: original.place,
+      names,
+      arms: Object.fromEntries(Object.entries(offers).map(([arm, { certificates }]) => [arm, certificates])),
+    })),
+  );
+  const inspectors = attached.split.filter(({ addedInspector }) => addedInspector);
+  const additions = [
+    ...inspectors.map(({ place }) => `Added a TLS inspector to ${place}.`),
+    ...Object.entries(probes).map(
+      ([arm, at]) => `Added a listener on ${formatAddress(at)}, where probes reach ${arm}.`,
+    ),
+    ...(attachment.beacon ? ['Added the route /.well-known/firstflight/ and a cluster for the beacon.'] : []),
+    'file' in module
+      ? "Added firstflight's module, and a listener that loads it and binds no port."
+      : `No module, so resumed, cert_key and the round trip will be NULL: ${module.reason}.`,
+    ...attached.additions,
+  ];
+  return { out, changed, envoy, shared_dir, module: 'file' in module, chains, additions, access, warnings };
+}
+
+const mostChainsShown = 20;
+
+function describe(cli: Cli, summary: ReturnType<typeof summarise>, workdir: string): string {
+  const { out, changed, envoy, chains, additions, access, warnings } = summary;
+  const shown = chains.slice(0, mostChainsShown).flatMap(({ place, names, arms }) => {
+    const offers = Object.entries(arms).map(([arm, certificates]) => `${arm} (${certificates.join(', ')})`);
+    return [`  Split ${names.join(', ')} into ${offers.join(' and ')}:`, `    ${place}`];
+  });
+  const enter = workdir === process.cwd() ? '' : `cd ${shellWord(workdir)} && `;
+  return [
+    `${changed ? `Wrote ${out}` : `${out} is up to date`}. Envoy ${envoy.version} (${envoy.binary}) accepts it.`,
+    ...shown,
+    ...(chains.length > mostChainsShown ? [`  Split ${chains.length - mostChainsShown} more; --json lists them.`] : []),
+    ...additions.map((addition) => `  ${addition}`),
+    '',
+    access,
+    ...warnings.map((warning) => `Warning: ${warning}`),
+    '',
+    'Next, under your own service manager:',
+    `  ${enter}envoy -c ${shellWord(enter ? out : relative('.', out))}`,
+    `  ${cli.suggest('up')}`,
+  ]
+    .map(printable)
+    .join('\n');
+}
+
+export default ((program, cli) => {
+  program
+    .command('attach')
+    .summary("add the experiment to your own Envoy's config")
+    .description(
+      'Writes the config that edge.envoy_config names, with the experiment added, and has Envoy check it. The input is never changed.',
+    )
+    .requiredOption('--out <file>', 'the config to write, as YAML or JSON by its name')
+    .option('--force', 'replace a file that attach did not write')
+    .option('--json', 'print the result as JSON')
+    .action(async (options: { out: string; force?: boolean; json?: boolean }) => {
+      const [{ attachedPathsOf }, { attachTo }] = await Promise.all([
+        import('../../../proxy/run/attached/folder.ts'),
+        import('../../../proxy/run/attached/install.ts'),
+      ]);
+      const config = cli.config();
+      const paths = attachedPathsOf(config);
+      if (!paths) {
+        throw new InputError(
+          `${config.file} has no edge.envoy_config, so there is nothing to attach to`,
+          `Set it in place of edge.listen and edge.upstream, or run: ${cli.invocation} init --envoy FILE`,
+        );
+      }
+      const summary = summarise(await attachTo(config, paths, cli, options), paths.dir);
+      cli.result(options, summary, () => describe(cli, summary, paths.workdir));
+    });
+}) satisfies RegisterCommand;

@@ -1,0 +1,83 @@
+// Envoy's config files as text. Its YAML has rules of its own for what is a number or a truth value, kept here.
+import { isAlias, isMap, isScalar, isSeq, LineCounter, parseDocument, type Scalar, stringify } from 'yaml';
+import { InputError } from '../../model/errors.ts';
+import { printable } from '../../model/text.ts';
+import { isMessage, listOf } from './fields.ts';
+import type { Message } from './model.ts';
+
+/** Of values, with every alias written out. A config of 10,000 filter chains has about a million. */
+const mostValues = 5_000_000;
+
+export const isJsonFile = (file: string): boolean => /\.json$/i.test(file);
+
+const truths = /^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/;
+const falsehoods = /^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/;
+
+/** In YAML, `0600` is octal, and a fraction or a number beyond 32 bits stays text for its field to read. */
+function scalarOf({ value, type }: Scalar, isJson: boolean): unknown {
+  const text = String(value ?? '');
+  if (type !== 'PLAIN') return text;
+  if (/^(|~|null|Null|NULL)$/.test(text)) return null;
+  if (truths.test(text) || falsehoods.test(text)) return truths.test(text);
+  const [, sign, digits] = /^([-+]?)(0[xX][\da-fA-F]+|0[0-7]*|[1-9]\d*)$/.exec(text) ?? [];
+  if (digits === undefined) return isJson && Number.isFinite(Number(text)) ? Number(text) : text;
+  const whole = BigInt(digits.replace(/^0(?=\d)/, '0o')) * (sign === '-' ? -1n : 1n);
+  return BigInt.asIntN(isJson ? 53 : 32, whole) === whole ? Number(whole) : String(whole);
+}
+
+export function parseEnvoyText(file: string, text: string): Message {
+  const lineCounter = new LineCounter();
+  const options = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter } as const;
+  const document = parseDocument(text, options);
+  const refuse = (offset: number, reason: string): InputError =>
+    new InputError(printable(`${file}:${Math.max(1, lineCounter.linePos(offset).line)}: ${reason}`));
+  // Envoy reads the first document and ignores the rest.
+  const syntax = document.errors.find(({ code }) => code !== 'MULTIPLE_DOCS');
+  if (syntax) throw refuse(syntax.pos[0], syntax.message);
+
+  const anchors = new Map<string, { value: unknown; size: number }>();
+  let size = 0;
+  const valueOf = (node: unknown): unknown => {
+    if (isAlias(node)) {
+      const anchored = anchors.get(node.source);
+      if (!anchored) throw refuse(node.range![0], `there is no anchor &${node.source} before this alias`);
+      size += anchored.size;
+      if (size > mostValues) throw refuse(node.range![0], `with its aliases it has over ${mostValues} values`);
+      return anchored.value;
+    }
+    if (!isScalar(node) && !isSeq(node) && !isMap(node)) return null;
+    const before = size++;
+    const value = isScalar(node)
+      ? scalarOf(node, isJsonFile(file))
+      : isSeq(node)
+        ? node.items.map(valueOf)
+        : messageOf(node.items);
+    if (node.anchor) anchors.set(node.anchor, { value, size: size - before });
+    return value;
+  };
+  /** A key tagged `!ignore` only holds anchors. Of two equal keys the first counts. */
+  const messageOf = (pairs: readonly { key: unknown; value: unknown }[]): Message => {
+    const entries = pairs.map(({ key, value }) => ({
+      key: isScalar(key) ? (key.tag === '!ignore' ? undefined : String(key.value)) : String(valueOf(key)),
+      value: valueOf(value),
+    }));
+    const merged = entries.filter(({ key }) => key === '<<').flatMap(({ value }) => listOf(value).filter(isMessage));
+    const own = entries.flatMap(({ key, value }) => (key === undefined || key === '<<' ? [] : [[key, value] as const]));
+    const fields = new Map<string, unknown>();
+    for (const [key, value] of [...own, ...merged.flatMap(Object.entries)])
+      if (!fields.has(key)) fields.set(key, value);
+    return Object.fromEntries(fields);
+  };
+  const message = valueOf(document.contents);
+  if (!isMessage(message)) throw refuse(0, 'it holds no Envoy config');
+  return message;
+}
+
+/** As JSON or YAML, by the file's name. Only YAML can hold the comment. */
+export function envoyText(file: string, message: Message, comment = ''): string {
+  const json = JSON.stringify(message, null, 2);
+  if (isJsonFile(file)) return `${json}\n`;
+  // YAML 1.1 has Envoy's truth values and octal numbers, so text that looks like one is quoted.
+  const yaml = stringify(JSON.parse(json), { aliasDuplicateObjects: false, lineWidth: 0, compat: 'yaml-1.1' });
+  return `${comment.replace(/^(?=.)/gm, '# ')}${yaml}`;
+}

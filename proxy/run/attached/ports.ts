@@ -1,0 +1,40 @@
+// The loopback ports that `attach` adds: the same for the same folder, and none that the team's config mentions.
+import { createHash } from 'node:crypto';
+import { isFree } from '../../../infra/process/ports.ts';
+import type { Address } from '../../../model/address.ts';
+import type { Config } from '../../../model/config/index.ts';
+import type { EnvoyConfig } from '../../config/transform/bootstrap.ts';
+import type { Attachment } from './folder.ts';
+
+type Ports = Pick<Attachment, 'probes' | 'beacon'>;
+
+const host = '127.0.0.1';
+/** Below those of `freePort`, and of outgoing connections. */
+const range = { first: 10_300, size: 1600 };
+
+/** Ports from `before` are kept, although Envoy may be holding them. */
+export async function choosePorts(
+  { experiment, beacon }: Config,
+  { bootstrap, lds }: EnvoyConfig,
+  dir: string,
+  before: Ports | undefined,
+): Promise<Ports> {
+  const configured = Object.values(experiment.arms).map(({ probe_listen }) => probe_listen?.port);
+  const taken = new Set([...configured, ...(JSON.stringify([bootstrap, lds]).match(/\b\d{5}\b/g) ?? []).map(Number)]);
+  const held = [...Object.values(before?.probes ?? {}), before?.beacon].map((address) => address?.port);
+  async function choose(purpose: string, earlier: Address | undefined): Promise<Address> {
+    let port = earlier?.host === host && !taken.has(earlier.port) ? earlier.port : undefined;
+    const drawn =
+      range.first + (createHash('sha256').update(`${dir} ${purpose}`).digest().readUInt32BE(0) % range.size);
+    for (let next = drawn; port === undefined; next++) {
+      if (!taken.has(next) && !held.includes(next) && (await isFree({ host, port: next }))) port = next;
+    }
+    taken.add(port);
+    return { host, port };
+  }
+  const probes: Record<string, Address> = {};
+  for (const [arm, { probe_listen }] of Object.entries(experiment.arms)) {
+    probes[arm] = probe_listen ?? (await choose(`probe ${arm}`, before?.probes[arm]));
+  }
+  return { probes, beacon: beacon.enabled ? await choose('beacon', before?.beacon) : undefined };
+}

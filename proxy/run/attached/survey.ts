@@ -1,0 +1,81 @@
+// Which names a team's Envoy config serves, and with which certificates.
+import { isIP } from 'node:net';
+import { covers } from '../../../certs/path.ts';
+import { hostname } from '../../../model/config/fields.ts';
+import { fieldsAt } from '../../config/fields.ts';
+import { listenersOf } from '../../config/transform/bootstrap.ts';
+import { ChainObstacle } from '../../config/transform/host.ts';
+import { chainsReachedBy, namesIn } from '../../config/transform/matcher.ts';
+import { hiddenRouting, isQuic, type NamedChain, routingOf, tlsContextOf } from '../../config/transform/routing.ts';
+import { contextObstacle } from '../../config/transform/sites.ts';
+import type { ServedToday, TeamConfig } from './input.ts';
+
+/** Names that have the same certificates. */
+export interface FoundSite {
+  readonly names: string[];
+  readonly certificates: readonly ServedToday[];
+  /** The first filter chain that serves one of them. */
+  readonly place: string;
+}
+
+interface Serving {
+  readonly name: string;
+  readonly certificates: readonly ServedToday[];
+  readonly place: string;
+}
+
+function presentIn(team: TeamConfig, { chain, place }: NamedChain, notes: string[]): ServedToday[] {
+  const context = tlsContextOf(chain);
+  try {
+    const obstacle = context && contextObstacle(context);
+    if (obstacle) throw new ChainObstacle(obstacle);
+    return context ? team.certificatesIn(fieldsAt(context, 'common_tls_context')) : [];
+  } catch (error) {
+    if (!(error instanceof ChainObstacle)) throw error;
+    notes.push(`${place} is left out, since ${error.message}.`);
+    return [];
+  }
+}
+
+/** As in Envoy, a certificate with the exact name hides the wildcards of its kind of key. */
+function servingName(present: readonly ServedToday[], name: string): ServedToday[] {
+  const kindOf = ({ leaf }: ServedToday): unknown => leaf.publicKey.asymmetricKeyType;
+  const kinds = Map.groupBy(
+    present.filter(({ names }) => covers(names, name)),
+    kindOf,
+  );
+  return [...kinds.values()].map((alike) => alike.find(({ names }) => names.includes(name)) ?? alike[0]!);
+}
+
+/** In the config's order. `wanted` is the only name to look for. `notes` say what was passed over, each a sentence. */
+export function surveySites(team: TeamConfig, wanted?: string): { sites: FoundSite[]; notes: string[] } {
+  const notes: string[] = [];
+  const { fixed, discovered } = listenersOf(team);
+  const servings = [...fixed, ...discovered].flatMap((given): Serving[] => {
+    if (isQuic(given.listener)) return [];
+    const routing = routingOf(given);
+    const hidden = hiddenRouting(routing);
+    if (hidden) return (notes.push(`${given.place} is left out, since ${hidden}.`), []);
+    const mentioned = new Set(namesIn(routing.matcher).map((name) => name.replace(/^_any\./, '*.')));
+    return routing.chains.flatMap((chain) => {
+      const present = presentIn(team, chain, notes);
+      const certified = present.flatMap(({ names }) => names);
+      const wildcards = certified.filter((name) => name.startsWith('*.'));
+      const below = wildcards.length > 0 ? [...mentioned].filter((name) => covers(wildcards, name)) : [];
+      // A wildcard is this chain's only if the names that nothing else claims lead here.
+      const leadsHere = (name: string): boolean =>
+        chainsReachedBy(routing.matcher, name.replace('*', '_any')).includes(chain.name);
+      const names = [...new Set(wanted === undefined ? [...certified, ...below] : [wanted])].filter(
+        (name) => !isIP(name) && hostname.safeParse(name).data === name && covers(certified, name) && leadsHere(name),
+      );
+      if (names.length === 0 && present.length > 0 && wanted === undefined) {
+        notes.push(`${chain.place} is left out, since no subject alternative name of its certificates leads to it.`);
+      }
+      return names.map((name) => ({ name, certificates: servingName(present, name), place: chain.place }));
+    });
+  });
+  const firsts = [...Map.groupBy(servings, ({ name }) => name).values()].map(([first]) => first!);
+  const alike = Map.groupBy(firsts, ({ certificates }) => certificates.map(({ leaf }) => leaf.fingerprint256).join());
+  const sites = [...alike.values()].map((group) => ({ ...group[0]!, names: group.map(({ name }) => name) }));
+  return { sites, notes };
+}
