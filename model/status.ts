@@ -125,6 +125,8 @@ export interface StatusDetails {
   readonly collector?: CollectorCounts & { readonly queue_limit_bytes: number };
   readonly edge?: EdgeStatus;
   readonly rollout?: RolloutStatus;
+  /** `harm` has the reasons to roll back, while nothing has done so. */
+  readonly guard?: { readonly enabled: boolean; readonly harm: readonly string[] };
   readonly spool?: SpoolStatus;
   readonly beacon?: {
     readonly reports: Readonly<Record<string, number>>;

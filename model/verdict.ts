@@ -1,4 +1,5 @@
 // The result of `verdict`, as its JSON. Every interval is clustered by client and holds however often one looks.
+import type { Pace } from './pace.ts';
 
 export type Decision = 'advance' | 'wait' | 'rollback' | 'invalid';
 
@@ -230,6 +231,10 @@ export interface Verdict {
   readonly since: string | null;
   /** Roughly how many more clients, in all arms together at the current split, end a `wait`; null if unknown. */
   readonly more_clients_needed: number | null;
+  /** The time that those clients take to come, at the site's own traffic. */
+  readonly more_time_needed_ms?: number | null;
+  /** What `rollout auto` does next, and when. */
+  readonly pace?: Pace;
   readonly comparisons: readonly Comparison[];
   readonly who_breaks: readonly Breakage[];
   /** Oldest first. */

@@ -8,7 +8,6 @@ import { describePercents } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { printable } from '../../model/text.ts';
 import { type RolloutOutcome, runController } from '../../experiment/rollout/controller.ts';
-import { readStanding } from '../../experiment/rollout/standing.ts';
 import { until } from '../../infra/host/until.ts';
 import { eventLines } from '../../experiment/rollout/webhook.ts';
 import { connectStore } from '../../store/connect.ts';
@@ -55,7 +54,7 @@ const shared = {
 const ramp = {
   ...shared,
   experiment: { arms: { treatment: { percent: 0 } } },
-  rollout: { stages: [10, 25, 50, 95, 100], min_time: '4s', min_clients: 100, interval: '2s' },
+  rollout: { stages: [10, 25, 50, 95, 100], pace: 'strict', min_time: '4s', min_clients: 100, interval: '2s' },
 };
 
 type Tallies = Record<string, KindTally>;
@@ -109,7 +108,6 @@ async function rampUnder(
     env,
     store,
     signal,
-    evidence: (split, arm) => readStanding(config, store, { split, arm, signal }),
     onEvent(event) {
       lastWord = Date.now();
       scene.progress(eventLines(event).slice(0, 3).join('\n'));

@@ -2,13 +2,14 @@
 import type { Config } from '../../model/config/index.ts';
 import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
-import { describePercents, percentIn, type Split, type Stage } from '../../model/split.ts';
+import { describePercents, percentIn, samePercents, type Split, type Stage } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { lead, type Leadership, type LeadershipOptions, pause } from './leadership.ts';
-import { type Standing, nextMove } from './policy.ts';
+import { type Guidance, nextMove } from './policy.ts';
+import { computeVerdict } from '../verdict/compute.ts';
+import { comparePaces } from '../verdict/pace.ts';
 import { currentSplit, decidedStage } from '../stages/split-file.ts';
 import {
-  actor,
   allControl,
   decideStage,
   type StageDecision,
@@ -19,7 +20,7 @@ import {
   percentsWith,
 } from '../stages/stages.ts';
 import { syncStages } from '../stages/sync.ts';
-import { deliverEvents, eventOf, queueEvent, type RolloutEvent, webhookUrl } from './webhook.ts';
+import { deliverEvents, eventNow, eventOf, queueEvent, type RolloutEvent, webhookUrl } from './webhook.ts';
 
 export interface ControllerOptions extends LeadershipOptions {
   readonly config: Config;
@@ -28,7 +29,8 @@ export interface ControllerOptions extends LeadershipOptions {
   readonly arm?: string | undefined;
   /** Begins a new attempt, which sets the connections so far aside. */
   readonly fresh?: boolean | undefined;
-  evidence(split: Split, arm: string): Promise<Standing>;
+  /** Stands in for the verdict on `arm`. */
+  readonly guidance?: (arm: string) => Promise<Guidance>;
   onEvent(event: RolloutEvent): void;
 }
 
@@ -43,12 +45,30 @@ type Ending = Pick<RolloutOutcome, 'outcome' | 'reasons'>;
 /** How long the store may take to exchange stages. No visitor waits for the controller, so it is generous. */
 const syncDeadlineMs = 20_000;
 
+/** A store that hangs must end in a hold that someone hears of. */
+const verdictDeadlineMs = 300_000;
+
+function verdictOn(arm: string, { config, store, signal }: ControllerOptions): Promise<Guidance> {
+  const bounded = AbortSignal.any([signal, AbortSignal.timeout(verdictDeadlineMs)]);
+  return computeVerdict(store, config, { arm, signal: bounded });
+}
+
+/** A service manager restarts whatever exits, and that must not undo a rollback, an abort or `set 0`. */
+class WithdrawnError extends CheckError {
+  constructor(how: string) {
+    super(how, 'Once the cause is dealt with, rollout auto --fresh begins a new attempt.');
+  }
+}
+
 class Controller {
   readonly #options: ControllerOptions;
   readonly #arm: string;
   readonly #leadership: Leadership;
   readonly #firstStage: number;
   #isHolding = false;
+  /** Since when every verdict has had holds. */
+  #heldSinceMs: number | undefined;
+  #hasComparedPaces = false;
 
   constructor(options: ControllerOptions, arm: string, leadership: Leadership, firstStage: number) {
     this.#options = options;
@@ -61,6 +81,7 @@ class Controller {
     const { config, env, signal, say } = this.#options;
     while (!signal.aborted) {
       const ending = await this.#round().catch((error: unknown) => {
+        if (error instanceof WithdrawnError) throw error;
         if (signal.aborted) return undefined;
         // The store may be away, and an abort that was made on this machine must still end the run.
         return this.#overruled() ?? this.#hold([`No verdict can be had: ${messageOf(error)}`], null);
@@ -81,35 +102,60 @@ class Controller {
 
     const basis = decidedStage(config) ?? history(config).at(-1)!;
     const split = currentSplit(config);
-    const evidence = await this.#options.evidence(split, this.#arm);
-    const position = { percent: percentIn(split.percents, this.#arm), elapsedMs: Date.now() - Date.parse(basis.time) };
-    const move = nextMove(config.rollout, position, evidence);
-    const { decision: verdict, reasons } = evidence;
+    const guidance = await (this.#options.guidance?.(this.#arm) ?? verdictOn(this.#arm, this.#options));
+    this.#comparePaces(guidance);
+    const nowMs = performance.now();
+    this.#heldSinceMs = guidance.holds.length > 0 ? (this.#heldSinceMs ?? nowMs) : undefined;
+    const move = nextMove(guidance, nowMs - (this.#heldSinceMs ?? nowMs));
+    const { decision: verdict, reasons } = guidance;
     if (move.kind === 'hold') return this.#hold(move.reasons, verdict);
-    this.#isHolding = false;
 
     switch (move.kind) {
       case 'wait':
+        this.#isHolding = false;
         return void say(`At ${describePercents(split.percents)}. ${move.reasons.slice(0, 2).join(' ')}`);
       case 'complete':
-        this.#tell('complete', verdict, []);
-        return { outcome: 'complete', reasons: [] };
+        this.#announce(eventNow(config, 'complete', verdict, move.reasons));
+        return { outcome: 'complete', reasons: move.reasons };
+      case 'withdrawn':
+        await this.#sync();
+        if (currentSplit(config).stage !== split.stage) return this.#overruled();
+        throw new WithdrawnError(move.reasons.join(' ').replace(/\.$/, ''));
       case 'rollback':
-        // Going back is safe whoever holds the lease.
+        // The guard may have been quicker. Otherwise, going back is safe whoever holds the lease.
+        await this.#sync().catch(() => {});
+        if (this.#overruled()) return this.#overruled();
         await this.#commit({ cause: 'rollback', percents: allControl(config), verdict, reasons });
         return { outcome: 'rolled_back', reasons };
       case 'advance': {
+        // An edge may withhold an arm, or still run on another config.
+        const served = guidance.rollout.percents ?? {};
+        if (!samePercents(served, split.percents)) {
+          return this.#hold(
+            [`The edges report ${describePercents(served)}, which is not the split in force.`],
+            verdict,
+          );
+        }
         const rival = await this.#leadership.confirm();
         if (rival) return void say(`Standing by: the controller ${rival.actor} has taken over the lease.`);
         // The verdict took time, in which a person may have moved the split.
         await this.#sync();
         if (currentSplit(config).stage !== split.stage) return this.#overruled();
+        this.#isHolding = false;
         const percents = percentsWith(config, this.#arm, move.percent);
-        const why = position.percent === 0 ? ['The first stage needs no evidence, only fresh data.'] : reasons;
+        const why = whyAdvance(guidance, percentIn(split.percents, this.#arm));
         await this.#commit({ cause: 'advance', percents, verdict, reasons: why, basis });
         return undefined;
       }
     }
+  }
+
+  /** A config from before there were paces is told, once, what the choice is worth. */
+  #comparePaces({ pace }: Guidance): void {
+    const comparison = pace && !this.#options.config.rollout.pace && !this.#hasComparedPaces && comparePaces(pace);
+    if (!comparison) return;
+    this.#options.say(comparison);
+    this.#hasComparedPaces = true;
   }
 
   #overruled(): Ending | undefined {
@@ -138,13 +184,8 @@ class Controller {
   }
 
   #hold(reasons: readonly string[], verdict: string | null): undefined {
-    if (!this.#isHolding) this.#tell('hold', verdict, reasons);
+    if (!this.#isHolding) this.#announce(eventNow(this.#options.config, 'hold', verdict, reasons));
     this.#isHolding = true;
-  }
-
-  #tell(event: 'hold' | 'complete', verdict: string | null, reasons: readonly string[]): void {
-    const time = new Date().toISOString();
-    this.#announce({ event, ...currentSplit(this.#options.config), time, actor: actor(), verdict, reasons });
   }
 
   #announce(event: RolloutEvent): void {
@@ -162,13 +203,16 @@ class Controller {
   }
 }
 
-/** A service manager restarts whatever exits, and that must not undo a rollback. */
+function whyAdvance({ decision, reasons }: Guidance, fromPercent: number): readonly string[] {
+  if (fromPercent === 0) return ['The first stage needs no evidence, only fresh data.'];
+  return decision === 'advance' ? reasons : [`Harm that would matter at ${fromPercent}% is ruled out.`];
+}
+
+/** From this machine's stages alone, so that it needs neither the store nor the lease. */
 function refuseAfterRetreat(stage: Stage | undefined): void {
   if (!stage || !isRetreat(stage)) return;
-  throw new CheckError(
-    `the rollout was ${stage.cause === 'abort' ? 'aborted' : 'rolled back'} by ${stage.actor} at ${stage.time}`,
-    'Once the cause is dealt with, rollout auto --fresh begins a new attempt.',
-  );
+  const how = stage.cause === 'abort' ? 'aborted' : 'rolled back';
+  throw new WithdrawnError(`the rollout was ${how} by ${stage.actor} at ${stage.time}`);
 }
 
 export async function runController(given: ControllerOptions): Promise<RolloutOutcome> {
@@ -188,6 +232,11 @@ export async function runController(given: ControllerOptions): Promise<RolloutOu
   if (!leadership) return { outcome: 'interrupted', reasons: [], ...currentSplit(config) };
   try {
     noteConfiguredStage(config);
+    if (!config.rollout.pace) {
+      say(
+        'The config sets no rollout.pace, so it is strict: each stage must show the full margins. risk is far quicker.',
+      );
+    }
     if (fresh) {
       await syncStages(config, store, syncDeadlineMs);
       const { percents } = currentSplit(config);

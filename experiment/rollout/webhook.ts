@@ -11,6 +11,8 @@ import { layoutOf } from '../../model/layout.ts';
 import { type Environment, Secret, secretFromEnvironment } from '../../model/secret.ts';
 import { describePercents, type Split, type Stage, type StageCause } from '../../model/split.ts';
 import { printable } from '../../model/text.ts';
+import { currentSplit, type RolloutHome } from '../stages/split-file.ts';
+import { actor } from '../stages/stages.ts';
 
 type WebhookHome = Pick<Config, 'data_dir' | 'hostname' | 'rollout'>;
 
@@ -38,6 +40,16 @@ const mostReasons = 6;
 
 export function eventOf({ cause, experiment, stage, percents, time, actor, verdict, reasons }: Stage): RolloutEvent {
   return { event: cause, experiment, stage, percents, time, actor, verdict, reasons };
+}
+
+/** An event that leaves the split as it is. */
+export function eventNow(
+  config: RolloutHome,
+  event: 'hold' | 'complete',
+  verdict: string | null,
+  reasons: readonly string[],
+): RolloutEvent {
+  return { event, ...currentSplit(config), time: new Date().toISOString(), actor: actor(), verdict, reasons };
 }
 
 export function eventLines({ event, percents, reasons }: RolloutEvent): string[] {

@@ -9,6 +9,7 @@ import { completeBreakage } from './naming.ts';
 import { readEvidence } from '../../queries/comparison/read.ts';
 import { readServings } from '../stages/servings.ts';
 import { checkOwnCertificates } from './own-certificate.ts';
+import { withPace } from './pace.ts';
 import { withRecentBreakages } from './recent/breakages.ts';
 import { lookAtPresent } from './recent/look.ts';
 import { readStanding } from './standing.ts';
@@ -81,5 +82,6 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
     checkOwnCertificates(store, evidence, active, servings, present.fromMs, { signal }),
   ]);
   const situation = { standing, recent: present.recent, faults, holds: servings.waiting, notes: servings.notes };
-  return decide(evidence, arms, everyone, config.verdict, situation);
+  const verdict = decide(evidence, arms, everyone, config.verdict, situation);
+  return withPace(verdict, { evidence, arms, standing, settings: config.verdict });
 }

@@ -21,7 +21,7 @@ export const rolloutSchema = z
     guard: z.boolean().default(false),
     stages: z.array(stepSchema).min(1, 'must list at least one percent').prefault([1, 5, 25, 50, 95, 100]),
     min_time: duration.prefault('1h'),
-    min_clients: clients.prefault(100),
+    min_clients: clients.optional(),
     interval: duration.refine((ms) => ms >= 1000 && ms <= 3_600_000, 'must be between 1s and 1h').prefault('1m'),
     webhook: z.strictObject({ url: httpUrl.optional(), url_env: variableName.optional() }).optional(),
   })
@@ -35,6 +35,8 @@ export const rolloutSchema = z
     if (webhook && (webhook.url === undefined) === (webhook.url_env === undefined)) {
       context.addIssue({ code: 'custom', path: ['webhook'], message: 'needs exactly one of url and url_env' });
     }
-  });
+  })
+  // A hundred clients in a 1% stage take 10,000 visitors, several times what its evidence does under `risk`.
+  .transform((plan) => ({ ...plan, min_clients: plan.min_clients ?? (plan.pace === 'risk' ? 20 : 100) }));
 
 export type RolloutSettings = z.output<typeof rolloutSchema>;

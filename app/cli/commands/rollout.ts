@@ -3,6 +3,7 @@ import { parsePercent } from '../../../model/config/fields.ts';
 import type { Config } from '../../../model/config/index.ts';
 import { CheckError, messageOf } from '../../../model/errors.ts';
 import { describePercents } from '../../../model/split.ts';
+import { parseTime, timeForms } from '../../../model/time.ts';
 import { printable } from '../../../model/text.ts';
 import type { SplitChange, Operator } from '../../../experiment/rollout/manual.ts';
 import { type Cli, parsedAs, type RegisterCommand } from '../../context.ts';
@@ -14,6 +15,7 @@ interface Options {
   readonly reason?: string;
   readonly fresh?: boolean;
   readonly standby?: boolean;
+  readonly from?: Date;
 }
 
 const percentArgument = parsedAs('from 0 to 100, in steps of 0.01', parsePercent);
@@ -54,9 +56,8 @@ function showChange(cli: Cli, config: Config, options: Options, change: SplitCha
 
 async function auto(cli: Cli, options: Options): Promise<void> {
   const config = cli.config();
-  const [{ runController }, { readStanding }, { eventLines }] = await Promise.all([
+  const [{ runController }, { eventLines }] = await Promise.all([
     import('../../../experiment/rollout/controller.ts'),
-    import('../../../experiment/rollout/standing.ts'),
     import('../../../experiment/rollout/webhook.ts'),
   ]);
   // The verdict and the lease need the admin's login. Without it, say so now instead of holding for ever.
@@ -67,7 +68,6 @@ async function auto(cli: Cli, options: Options): Promise<void> {
       ...operator,
       ...options,
       signal,
-      evidence: (split, arm) => readStanding(config, operator.store, { split, arm, signal }),
       onEvent: (event) => cli.progress(`${event.time} ${eventLines(event).join('\n')}`),
     }),
   );
@@ -75,6 +75,19 @@ async function auto(cli: Cli, options: Options): Promise<void> {
   const summary = `${experiment}: ${outcome.replace('_', ' ')}, at ${describePercents(percents)}.`;
   cli.result(options, result, () => [summary, ...reasons].map(printable).join('\n'));
   process.exitCode = { complete: 0, rolled_back: 1, stopped: 1, interrupted: 3 }[outcome];
+}
+
+async function showPlan(cli: Cli, options: Options): Promise<void> {
+  const config = cli.config();
+  const [{ withStore }, { readPlan, formatPlan }, { movingArm }] = await Promise.all([
+    import('../../../store/open.ts'),
+    import('../../../experiment/rollout/plan.ts'),
+    import('../../../experiment/stages/stages.ts'),
+  ]);
+  const [arm, from] = [movingArm(config, options.arm), options.from ?? parseTime('7d')!];
+  const plan = await withStore(cli, config, 'admin', (store) => readPlan(store, config, arm, from));
+  cli.result(options, plan, () => formatPlan(plan));
+  if (plan.clients === 0) process.exitCode = 3;
 }
 
 async function showHistory(cli: Cli, options: Options): Promise<void> {
@@ -111,6 +124,14 @@ export default ((program, cli) => {
   const arm = ['--arm <name>', 'the arm to move, where there are several'] as const;
   const reason = ['--reason <text>', 'a note for the history and the webhook'] as const;
   const fresh = ['--fresh', 'begin a new attempt: the verdict sets the connections so far aside'] as const;
+
+  rollout
+    .command('plan')
+    .description('say who would break, and how long each stage would take at the traffic seen so far')
+    .option(...arm)
+    .option('--from <time>', 'the ClientHellos since then (default: 7d)', parsedAs(timeForms, parseTime))
+    .option(...json)
+    .action((options: Options) => showPlan(cli, options));
 
   rollout
     .command('set')

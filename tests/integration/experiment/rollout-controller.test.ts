@@ -1,9 +1,9 @@
-// The controller against a real store, with scripted verdicts. A "machine" is a data folder of its own.
+// The controller against a real store, with scripted verdicts and real ones. A "machine" is a data folder of its own.
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { type ControllerOptions, runController } from '../../../experiment/rollout/controller.ts';
 import { Lease } from '../../../experiment/rollout/lease.ts';
-import type { Standing } from '../../../experiment/rollout/policy.ts';
+import type { Guidance } from '../../../experiment/rollout/policy.ts';
 import { currentSplit, decidedStage, localStages } from '../../../experiment/stages/split-file.ts';
 import {
   allControl,
@@ -16,13 +16,17 @@ import { syncStages } from '../../../experiment/stages/sync.ts';
 import { deliverEvents, eventOf, queueEvent } from '../../../experiment/rollout/webhook.ts';
 import type { Config } from '../../../model/config/index.ts';
 import { eventually, scratchDir } from '../../support/basics.ts';
+import { scripted } from '../../support/guidance.ts';
 import { startWebhook } from '../../support/rollout.ts';
 import { startStore } from '../../support/store.ts';
+import { heartbeat } from '../../support/traffic.ts';
+import { bothArms, minutesAgo } from '../../support/verdict.ts';
 
 const hook = await startWebhook();
 const server = await startStore({
   experiment: { arms: { treatment: { percent: 0 } } },
-  rollout: { stages: [1, 50, 100], min_time: 0, min_clients: 10 },
+  verdict: { margins: { failed_handshakes: 3, no_request: 3 }, stale_after: '30m' },
+  rollout: { stages: [1, 50, 100], pace: 'strict', min_time: 0, min_clients: 10 },
 });
 const store = server.admin;
 const ending = new AbortController();
@@ -34,17 +38,13 @@ function machine(name: string, rollout: object = {}): Config {
   return { ...config, data_dir: scratchDir(), experiment, rollout: { ...config.rollout, interval: 20, ...rollout } };
 }
 
-const verdict = (decision: Standing['decision'], more = {}): Standing => ({
-  decision,
-  reasons: [`Because ${decision}.`],
-  isFresh: true,
-  clients: 10,
-  ...more,
-});
+/** A script gives the decision, and what else differs from an ordinary verdict. */
+type Line = [Guidance['decision'], object];
+const verdict = (decision: Guidance['decision'], more = {}): Line => [decision, more];
 
 function start(
   config: Config,
-  evidence: (percent: number) => Standing | Promise<Standing>,
+  script: ((percent: number) => Line | Promise<Line>) | undefined,
   more: Partial<ControllerOptions> = {},
 ) {
   const interrupt = new AbortController();
@@ -56,7 +56,13 @@ function start(
     signal: AbortSignal.any([interrupt.signal, ending.signal]),
     say: (message) => void said.push(message),
     onEvent: () => {},
-    evidence: async (split) => evidence(split.percents.treatment!),
+    guidance:
+      script &&
+      (async () => {
+        const percent = percentOf(config);
+        const [decision, differences] = await script(percent);
+        return scripted(decision, percent, differences);
+      }),
     ...more,
   });
   return { done, said, interrupt: () => (interrupt.abort(), done) };
@@ -93,7 +99,7 @@ test('a nonsensical row in the store is passed over', async () => {
 
 test('it walks the stages, holds once through invalid, stale and missing verdicts, and posts each change', async () => {
   const config = machine('walk', { webhook: { url: hook.url } });
-  const trouble = [verdict('invalid'), verdict('advance', { isFresh: false }), undefined, verdict('wait')];
+  const trouble = [verdict('invalid'), verdict('advance', { freshness: { fresh: false } }), undefined, verdict('wait')];
   const { done } = start(config, (percent) => {
     if (percent !== 1 || trouble.length === 0) return verdict('advance');
     return trouble.shift() ?? Promise.reject(new Error('the store is away'));
@@ -115,14 +121,40 @@ test('after a rollback it will not start again, on any machine, except afresh', 
   assert.ok(decidedStage(b).evidence_since > history(a).at(-1).time);
 });
 
-test("a successor counts the minimum time from the stage's start, not from its own", async () => {
-  const [a, b] = [machine('resume'), machine('resume', { min_time: 3_600_000 })];
-  decideStage(a, { cause: 'advance', percents: percentsWith(a, 'treatment', 1) }, new Date(Date.now() - 3_600_001));
-  await syncStages(a, store, 60_000);
-  const controller = start(b, () => verdict('advance'));
-  await eventually(() => assert.match(controller.said.join(), /At treatment 50%.*60 min left/));
+/** Puts the split at `percent` as of an hour ago, with an edge that has reported from it ever since. */
+async function hourAt(config: Config, percent: number, more: object = {}) {
+  const { name } = config.experiment;
+  const percents = percentsWith(config, 'treatment', percent);
+  const { stage } = decideStage(config, { cause: 'set', percents, ...more }, new Date(minutesAgo(60)));
+  for (const minutes of [60, 0]) await heartbeat(store, stage, percents, { name, time: new Date(minutesAgo(minutes)) });
+  if (percent === 50)
+    await store.insert('connections', bothArms(600, { stage, experiment: name, time: minutesAgo(30) }));
+  await syncStages(config, store, 60_000);
+}
+
+test("a successor counts a stage's time from its start, and watches the last stage for its minimum", async () => {
+  const [a, b] = [machine('resume'), machine('resume', { min_time: 59 * 60_000, pace: undefined })];
+  await hourAt(a, 50);
+  const controller = start(b, undefined);
+  await eventually(() => assert.equal(percentOf(b), 100));
+  assert.match(controller.said.join(), /sets no rollout.pace.*with rollout.pace: strict, and about .* risk/);
+  await heartbeat(store, currentSplit(b).stage, currentSplit(b).percents, { name: 'resume' });
+  await eventually(() => assert.match(controller.said.join(), /At treatment 100%.*59 min left/));
   assert.equal((await controller.interrupt()).outcome, 'interrupted');
-  assert.deepEqual(steps(b), ['advance 1', 'advance 50']);
+
+  const hasty = machine('resume');
+  assert.match((await start(hasty, undefined).done).reasons.join(), /is complete.*rollout.guard/);
+});
+
+test('after set 0, a restarted controller does not take the first stage again, except afresh', async () => {
+  const [a, b] = [machine('parked'), machine('parked')];
+  await hourAt(a, 50);
+  await hourAt(a, 0);
+  await assert.rejects(start(b, undefined).done, /was set to 0% by/);
+  assert.deepEqual(steps(b), ['set 50', 'set 0']);
+  const controller = start(b, undefined, { fresh: true });
+  await eventually(() => assert.equal(percentOf(b), 1));
+  await controller.interrupt();
 });
 
 for (const cause of ['abort', 'set'] as const) {

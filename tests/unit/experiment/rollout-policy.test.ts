@@ -1,59 +1,58 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { type Standing, nextMove } from '../../../experiment/rollout/policy.ts';
+import { nextMove } from '../../../experiment/rollout/policy.ts';
 import { rolloutSchema } from '../../../model/config/rollout.ts';
 import { parseYaml } from '../../../model/yaml.ts';
+import { scripted } from '../../support/guidance.ts';
 
 const parse = (text: string) => parseYaml('firstflight.yaml', text, rolloutSchema);
-const defaults = rolloutSchema.parse({});
-const hour = 3_600_000;
-const move = (percent: number, elapsedMs: number, evidence: Partial<Standing> = {}, plan = defaults) =>
-  nextMove(
-    plan,
-    { percent, elapsedMs },
-    { decision: 'advance', reasons: ['R.'], isFresh: true, clients: 100, ...evidence },
+const inState = (state: string, decision: any = 'advance') => {
+  const guidance = scripted(decision, 100);
+  return nextMove({ ...guidance, rollout: { ...guidance.rollout, state: state as any } });
+};
+
+test('a config without the new keys keeps the released rule, and risk asks a small stage for fewer clients', () => {
+  const { stages, pace, guard, min_clients } = rolloutSchema.parse({});
+  assert.deepEqual(
+    [stages.map(({ percent }) => percent), pace, guard, min_clients],
+    [[1, 5, 25, 50, 95, 100], undefined, false, 100],
   );
-
-test('the default ramp is 1, 5, 25, 50, 95, 100', () => {
-  const seen = [0];
-  for (let next = move(0, hour); next.kind === 'advance'; next = move(next.percent, hour)) seen.push(next.percent);
-  assert.deepEqual(seen, [0, 1, 5, 25, 50, 95, 100]);
-  assert.deepEqual(move(100, 0, { decision: 'wait' }), { kind: 'complete' });
+  assert.deepEqual([parse('pace: risk').min_clients, parse('{pace: risk, min_clients: 7}').min_clients], [20, 7]);
 });
 
-test('advancing takes the verdict, the time and the clients together', () => {
-  assert.deepEqual(move(5, hour - 600_000), {
-    kind: 'wait',
-    reasons: ['This stage has 10 min left of its minimum time.'],
-  });
-  assert.deepEqual(move(5, hour, { clients: 99 }), {
-    kind: 'wait',
-    reasons: ['This stage has had 99 of its minimum of 100 clients.'],
-  });
-  assert.deepEqual(move(5, hour, { decision: 'wait' }), { kind: 'wait', reasons: ['R.'] });
-  assert.equal(move(5, hour, { decision: 'wait', reasons: [] }).kind, 'wait');
+test("it advances when the pace is ready, and otherwise waits with the pace's reasons", () => {
+  assert.deepEqual(nextMove(scripted('advance', 1)), { kind: 'advance', percent: 50 });
+  assert.deepEqual(nextMove(scripted('wait', 1)), { kind: 'wait', reasons: ['Because wait.'] });
 });
 
-test('harm rolls back at once, even on stale data', () => {
+test('harm rolls back at once, even on stale data and at 100%', () => {
   for (const percent of [1, 100]) {
-    assert.equal(move(percent, 0, { decision: 'rollback', clients: 0, isFresh: false }).kind, 'rollback');
+    assert.equal(nextMove(scripted('rollback', percent, { freshness: { fresh: false } })).kind, 'rollback');
   }
 });
 
-test('invalid or stale data holds, also before the first stage', () => {
-  for (const percent of [0, 25]) {
-    assert.equal(move(percent, hour, { decision: 'invalid' }).kind, 'hold');
-    assert.equal(move(percent, hour, { isFresh: false }).kind, 'hold');
+test('invalid or stale data holds, also before the first stage and in the last', () => {
+  for (const percent of [0, 50, 100]) {
+    assert.equal(nextMove(scripted('invalid', percent)).kind, 'hold');
+    assert.equal(nextMove(scripted('advance', percent, { freshness: { fresh: false } })).kind, 'hold');
   }
-  assert.deepEqual(move(0, 0, { decision: 'wait', clients: 0 }), { kind: 'advance', percent: 1 });
 });
 
-test("a stage's own minimums also cover percents set by hand above it, and the last stage is watched", () => {
-  const plan = parse('stages: [{percent: 0.5%, min_time: 1d, min_clients: 7}, 50]');
-  assert.equal(move(3, 23 * hour, {}, plan).kind, 'wait');
-  assert.deepEqual(move(3, 24 * hour, { clients: 7 }, plan), { kind: 'advance', percent: 50 });
-  assert.equal(move(50, 0, {}, plan).kind, 'wait');
-  assert.equal(move(50, hour, {}, plan).kind, 'complete');
+test('any other hold stops it at once, and calls a person if it lasts', () => {
+  for (const percent of [1, 100]) {
+    const held = scripted('advance', percent, { holds: ['Held.'] });
+    assert.deepEqual([nextMove(held, 0).kind, nextMove(held, 120_000).kind], ['wait', 'hold']);
+  }
+});
+
+test('only the verdict ends a rollout, and an end without the guard is said to be one', () => {
+  assert.deepEqual(inState('waiting'), { kind: 'wait', reasons: ['Why.'] });
+  assert.deepEqual(inState('complete'), { kind: 'complete', reasons: [] });
+  assert.match(JSON.stringify(inState('unguarded')), /"complete".*rollout.guard: true/);
+  assert.deepEqual(
+    [inState('aborted', 'wait').kind, inState('rolled_back', 'rollback').kind],
+    ['withdrawn', 'withdrawn'],
+  );
 });
 
 for (const [text, message] of [
@@ -64,6 +63,8 @@ for (const [text, message] of [
   ['stages: [{percent: 5, min_tme: 1h}]', /min_tme/],
   ['min_time: 60', /duration with its unit/],
   ['min_clients: -1', /whole number/],
+  ['pace: fast', /risk.*strict/],
+  ['guard: maybe', /true or false/],
   ['interval: 0', /between 1s and 1h/],
   ['webhook: {}', /exactly one of url and url_env/],
 ] as const) {
