@@ -27,6 +27,9 @@ const loss = scalar('a share from 0% to 100% with its sign, such as 0.5%', (text
   within(0, 100, text === '0' ? 0 : Number(/^(\d+(?:\.\d+)?)\s*%$/.exec(text)?.[1])),
 );
 const queue = scalar('a size from 3kB to 64MB, such as 64kB', (text) => within(3000, 64e6, parseSize(text)));
+const tcp = scalar("the name of one of Linux's congestion controls, such as cubic or bbr", (text) =>
+  /^[a-z]\w{0,14}$/i.test(text) ? text.toLowerCase() : undefined,
+);
 
 export const linkSchema = z
   .strictObject({
@@ -38,6 +41,7 @@ export const linkSchema = z
     jitter: delay.optional(),
     loss: loss.optional(),
     queue: queue.optional(),
+    tcp: tcp.optional(),
   })
   .refine(({ rtt, jitter = 0 }) => jitter <= rtt, { path: ['jitter'], message: 'must not exceed rtt' });
 

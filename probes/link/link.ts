@@ -119,7 +119,16 @@ export class Link {
         'That takes root with CAP_SYS_ADMIN, CAP_NET_ADMIN and CAP_NET_RAW, or unprivileged user namespaces.',
       );
     });
-    return new Link(program, profile, channel, greeting);
+    const link = new Link(program, profile, channel, greeting);
+    if (profile.tcp === undefined) return link;
+    await channel.ask(`congestion ${profile.tcp}`).catch(async () => {
+      await link.close();
+      throw new InputError(
+        `network ${profile.name}: this machine cannot send with ${profile.tcp}`,
+        'The kernel names those that it has loaded in net.ipv4.tcp_available_congestion_control.',
+      );
+    });
+    return link;
   }
 
   get alive(): boolean {

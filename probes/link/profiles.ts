@@ -12,6 +12,11 @@ export interface NetworkProfile {
   /** In each direction. */
   readonly lossPercent?: number | undefined;
   readonly queueBytes?: number | undefined;
+  /**
+   * The server's congestion control. Left out it is CUBIC, Linux's own default, whatever this host is set to: the choice
+   * can move a first response by a round trip, and a network's name must mean the same on every machine.
+   */
+  readonly tcp?: string | undefined;
 }
 
 /** WebPageTest's figures, so that results compare with those of other tools. */
@@ -28,9 +33,9 @@ export function queueBytesOf({ queueBytes, rttMs, downKbps = 0, upKbps = 0 }: Ne
   return queueBytes ?? Math.max(64_000, Math.round((Math.max(downKbps, upKbps) * rttMs) / 8));
 }
 
-function toProfile(name: string, { rtt, rate, down, up, jitter, loss, queue }: LinkSettings): NetworkProfile {
+function toProfile(name: string, { rtt, rate, down, up, jitter, loss, queue, tcp }: LinkSettings): NetworkProfile {
   const rates = { downKbps: down ?? rate, upKbps: up ?? rate };
-  return { name, rttMs: rtt, ...rates, jitterMs: jitter, lossPercent: loss, queueBytes: queue };
+  return { name, rttMs: rtt, ...rates, jitterMs: jitter, lossPercent: loss, queueBytes: queue, tcp };
 }
 
 function parseInline(text: string): NetworkProfile {

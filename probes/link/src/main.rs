@@ -13,6 +13,7 @@ mod wire;
 
 use namespace::Namespace;
 use shaper::{Shape, Shaper};
+use socket2::{Domain, SockRef, Socket, Type};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -41,6 +42,8 @@ struct Link {
     down: &'static Wire<'static>,
     /// The servers behind each forwarded address. Forwarding an address again replaces them.
     forwards: HashMap<SocketAddr, &'static Mutex<Vec<SocketAddr>>>,
+    /// The congestion control with which the relay sends to clients.
+    congestion: String,
 }
 
 fn forever<T>(value: T) -> &'static T {
@@ -66,7 +69,7 @@ impl Link {
             let shaper = Shaper::new(shape, seed, Instant::now());
             thread::spawn(move || wire.run(shaper));
         }
-        Ok(Self { near, far, up, down, forwards: HashMap::new() })
+        Ok(Self { near, far, up, down, forwards: HashMap::new(), congestion: "cubic".into() })
     }
 
     fn answer(&mut self, request: &str) -> io::Result<String> {
@@ -78,6 +81,7 @@ impl Link {
                     *current.lock().unwrap() = servers;
                 } else {
                     let listener = self.near.within(|| relay::listen(address))?;
+                    SockRef::from(&listener).set_tcp_congestion(self.congestion.as_bytes())?;
                     let current = forever(Mutex::new(servers));
                     self.forwards.insert(address, current);
                     let dial = move |client: &TcpStream| {
@@ -86,6 +90,12 @@ impl Link {
                     };
                     relay::serve(listener, forever(dial));
                 }
+            }
+            ["congestion", name] => {
+                self.near
+                    .within(|| Socket::new(Domain::IPV4, Type::STREAM, None))?
+                    .set_tcp_congestion(name.as_bytes())?;
+                self.congestion = name.to_string();
             }
             ["expose", port] => {
                 let (address, far) = (SocketAddr::from((Ipv4Addr::LOCALHOST, parse(port)?)), self.far);

@@ -173,6 +173,20 @@ test('a redirect leads a forwarded address to another server, and back', async (
   assert.deepEqual(answers, [1, 5]);
 });
 
+test("the relay sends with CUBIC whatever the host's default, or with the profile's choice", async (t) => {
+  const ss = await toolbox.ensure(debianTool('ss', ['iproute2']));
+  for (const { program } of Object.values(users)) {
+    for (const tcp of [undefined, 'reno']) {
+      const link = await open(t, { rttMs: 1, tcp }, program);
+      await link.forward(echo);
+      // Connections inherit it from the listener.
+      const { command, args } = link.near.wrap(ss, ['--tcp', '--listening', '--info']);
+      assert.match((await run(command, args)).stdout, new RegExp(`\\s${tcp ?? 'cubic'}\\s`));
+    }
+  }
+  await assert.rejects(open(t, { rttMs: 1, tcp: 'nosuch' }), { exitCode: 2, message: /cannot send with nosuch/ });
+});
+
 test('a server on the near side is reached without a relay', async (t) => {
   const link = await open(t, { rttMs: 50 });
   const serve = `require('net').createServer((s) => s.end(s.remoteAddress)).listen(443, '0.0.0.0', () => console.log())`;

@@ -17,10 +17,12 @@ test('built-in names are read as people write them', () => {
 });
 
 test('a custom network has every setting', () => {
-  const networks = custom('sat: { rtt: 0.6s, rate: 1.5Mbps, up: 384 kbit/s, jitter: 2.5ms, loss: 0.5%, queue: 32kB }');
+  const networks = custom(
+    'sat: { rtt: 0.6s, rate: 1.5Mbps, up: 384 kbit/s, jitter: 2.5ms, loss: 0.5%, queue: 32kB, tcp: BBR }',
+  );
   assert.deepEqual(resolveNetwork('sat', networks), {
     ...{ name: 'sat', rttMs: 600, downKbps: 1500, upKbps: 384 },
-    ...{ jitterMs: 2.5, lossPercent: 0.5, queueBytes: 32_000 },
+    ...{ jitterMs: 2.5, lossPercent: 0.5, queueBytes: 32_000, tcp: 'bbr' },
   });
 });
 
@@ -38,6 +40,7 @@ for (const [text, message] of [
   ['rtt=1ms,jitter=2ms', /jitter must not exceed rtt/],
   ['rtt=1ms,queue=100B', /queue must be/],
   ['rtt=1ms,rtt=2ms', /rtt is given twice/],
+  ['rtt=1ms,tcp=bbr 2', /tcp must be the name/],
   ['delay=1ms', /delay is none of rtt, rate/],
 ] as const) {
   test(`${text} is refused`, () => assert.throws(() => resolveNetwork(text), { exitCode: 2, message }));
