@@ -4,7 +4,7 @@ import { Toolbox } from '../infra/tools/toolbox.ts';
 import { type Config, loadConfig, parsePartialConfig, type PartialConfig } from '../model/config/index.ts';
 import { InputError } from '../model/errors.ts';
 import type { Environment } from '../model/secret.ts';
-import { printableJson, readUserText } from '../model/text.ts';
+import { limits, printableJson, readUserText } from '../model/text.ts';
 import { shellWord } from '../infra/shell.ts';
 
 export const defaultConfigFile = 'firstflight.yaml';
@@ -50,7 +50,10 @@ export class Cli {
 
   /** For commands that also work without an edge, or with no config file at all. */
   partialConfig(): PartialConfig {
-    return parsePartialConfig(this.#hasNoConfig() ? '' : readUserText(this.configFile, 'the config'), this.configFile);
+    return parsePartialConfig(
+      this.#hasNoConfig() ? '' : readUserText(this.configFile, 'the config', limits.settings),
+      this.configFile,
+    );
   }
 
   #hasNoConfig(): boolean {

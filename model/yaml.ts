@@ -1,46 +1,36 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
+import { type Document, isMap, isNode, isScalar, isSeq } from 'yaml';
 import type { z } from 'zod';
 import { InputError, messageOf } from './errors.ts';
 import { nearest, printable } from './text.ts';
+import { readYamlDocument } from './yaml-document.ts';
 
 type Path = readonly PropertyKey[];
 
+const mostReported = 20;
+
 /** Parses and validates a user's YAML. Each mistake is reported with its file, line and key. */
 export function parseYaml<Schema extends z.ZodType>(file: string, text: string, schema: Schema): z.output<Schema> {
-  const lineCounter = new LineCounter();
-  const document = parseDocument(unpasted(text), { lineCounter, prettyErrors: false, merge: true });
-  const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}`;
-  const [syntax] = document.errors;
-  if (syntax) {
-    const line = text.split('\n')[lineCounter.linePos(syntax.pos[0]).line - 1] ?? '';
-    throw new InputError(printable(`${at(syntax.pos[0])}: ${syntax.message}: ${line.trim().slice(0, 80)}`));
-  }
-
+  const { document, at } = readYamlDocument(file, text);
   let value: unknown;
   try {
-    value = document.toJS({ reviver: dropEmpty }) ?? {};
+    value = document.toJS({ reviver: dropEmpty, maxAliasCount: -1 }) ?? {};
   } catch (error) {
     throw new InputError(`${file}: ${messageOf(error)}`);
   }
   const result = schema.safeParse(value, { reportInput: true, error: describe });
   if (result.success) return result.data;
-  const lines = result.error.issues.flatMap((issue) => {
-    const paths = issue.code === 'unrecognized_keys' ? issue.keys.map((key) => [...issue.path, key]) : [issue.path];
-    const messages =
-      issue.code === 'invalid_key' ? issue.issues.map((inner) => inner.message) : issue.message.split('\n');
-    return paths.map((path, index) => {
-      const key = path.length > 0 ? `${path.map(String).join('.')}: ` : '';
-      return printable(`${at(offsetOf(document, path))}: ${key}${messages[index] ?? issue.message}`);
-    });
+  const mistakes = result.error.issues.flatMap<{ issue: z.core.$ZodIssue; index: number; path: Path }>((issue) =>
+    issue.code === 'unrecognized_keys'
+      ? issue.keys.map((key, index) => ({ issue, index, path: [...issue.path, key] }))
+      : [{ issue, index: 0, path: issue.path }],
+  );
+  const lines = mistakes.slice(0, mostReported).map(({ issue, index, path }) => {
+    const message = issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message.split('\n')[index];
+    const key = path.length > 0 ? `${path.map((step) => String(step).slice(0, 80)).join('.')}: ` : '';
+    return printable(`${at(offsetOf(document, path))}: ${key}${(message ?? issue.message).slice(0, 600)}`);
   });
-  throw new InputError(lines.join('\n'));
-}
-
-/** What copying from a web page adds: a code fence around the text, and no-break spaces in place of YAML's own. */
-function unpasted(text: string): string {
-  return text
-    .replace(/^(\s*)```\w*\n([^]*)\n```\s*$/, '$1\n$2')
-    .replace(/^[ \u00a0-]*(?:[\w.-]+:[ \u00a0]+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
+  const more = mistakes.length - lines.length;
+  throw new InputError([...lines, ...(more > 0 ? [`${file}: and ${more.toLocaleString('en')} more`] : [])].join('\n'));
 }
 
 /** A section whose lines are all commented out reads as null, and means the same as a section left out. */
@@ -66,7 +56,7 @@ function describe(issue: z.core.$ZodRawIssue): string | undefined {
       const guess = nearest(key, allowed);
       return `unknown key${guess ? `; did you mean ${guess}?` : '.'} Allowed here: ${allowed.join(', ')}`;
     };
-    return issue.keys.map(explain).join('\n');
+    return issue.keys.slice(0, mostReported).map(explain).join('\n');
   }
   if (issue.input === undefined && issue.code !== 'custom') return 'is missing';
   const found = `found ${JSON.stringify(issue.input)?.slice(0, 60)}`;

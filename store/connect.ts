@@ -2,7 +2,7 @@ import { getCACertificates } from 'node:tls';
 import { type Cluster, forCluster } from './cluster.ts';
 import type { PartialConfig } from '../model/config/index.ts';
 import type { Environment } from '../model/secret.ts';
-import { readUserFile } from '../model/text.ts';
+import { limits, readUserFile } from '../model/text.ts';
 import { storeClient, type StoreConnection } from './client.ts';
 import { type Access, loginOf } from './login.ts';
 
@@ -33,7 +33,10 @@ export function connectStore(
     const login = loginOf(config, env, access);
     const url = node ?? login.url;
     if (!clients.has(url)) {
-      const ca = config.store.ca === undefined ? systemRoots(url) : readUserFile(config.store.ca, 'store.ca');
+      const ca =
+        config.store.ca === undefined
+          ? systemRoots(url)
+          : readUserFile(config.store.ca, 'store.ca', limits.certificates);
       const options = { database, ca, readOnly: access === 'reader', clustered: cluster !== undefined };
       clients.set(url, storeClient({ ...login, url }, options));
     }

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
-import { readUserText } from '../text.ts';
+import { limits, readUserText } from '../text.ts';
 import { parseYaml } from '../yaml.ts';
 import { beaconSchema } from './beacon.ts';
 import { certificatesSchema } from './certificates.ts';
@@ -38,13 +38,14 @@ const sections = z.strictObject({
 });
 
 const configSchema = sections.superRefine(({ certificates, experiment }, context) => {
+  const known = Object.keys(certificates).join(', ');
   for (const [armName, arm] of Object.entries(experiment.arms)) {
     arm.certificates.forEach((certificate, index) => {
       if (Object.hasOwn(certificates, certificate)) return;
       context.addIssue({
         code: 'custom',
         path: ['experiment', 'arms', armName, 'certificates', index],
-        message: `there is no certificate named ${certificate}; certificates has ${Object.keys(certificates).join(', ')}`,
+        message: `there is no certificate named ${certificate}; certificates has ${known}`,
       });
     });
   }
@@ -75,5 +76,5 @@ export function parsePartialConfig(text: string, file: string): PartialConfig {
 }
 
 export function loadConfig(file: string): Config {
-  return parseConfig(readUserText(file, 'the config'), file);
+  return parseConfig(readUserText(file, 'the config', limits.settings), file);
 }

@@ -3,7 +3,7 @@ import type { UserFlow } from '@puppeteer/replay';
 import { builtInJourneys, type RequestHeaders } from '../../model/config/probes.ts';
 import { InputError } from '../../model/errors.ts';
 import { type Environment, secretFromEnvironment } from '../../model/secret.ts';
-import { readUserFile } from '../../model/text.ts';
+import { limits, readUserFile } from '../../model/text.ts';
 import { readRecording } from './recording.ts';
 import { readYamlJourney, type Step } from './yaml.ts';
 
@@ -22,7 +22,7 @@ export function loadJourney(nameOrFile: string, env: Environment): Journey {
   const name = basename(file, extname(file));
   if (/\.json$/i.test(file)) return { name, recording: readRecording(file) };
   if (!/\.ya?ml$/i.test(file)) {
-    readUserFile(file, 'the journey');
+    readUserFile(file, 'the journey', limits.settings);
     return { name, module: file };
   }
   const journey = readYamlJourney(file);

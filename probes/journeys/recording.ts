@@ -1,7 +1,7 @@
 // Journeys as the Recorder of Chrome's DevTools exports them.
 import { parse, PuppeteerRunnerExtension, type Step, StepType, type UserFlow } from '@puppeteer/replay';
 import { InputError, messageOf } from '../../model/errors.ts';
-import { printable, readUserText } from '../../model/text.ts';
+import { limits, printable, readUserText } from '../../model/text.ts';
 import type { Visit, Walk } from './visit.ts';
 
 /** DevTools' throttling would pass for the real network, and a recording may start on the browser's own page. */
@@ -11,7 +11,7 @@ function isReplayed(step: Step): boolean {
 }
 
 export function readRecording(file: string): UserFlow {
-  const text = readUserText(file, 'the journey');
+  const text = readUserText(file, 'the journey', limits.settings);
   let flow: UserFlow;
   try {
     flow = parse(JSON.parse(text));

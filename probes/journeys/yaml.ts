@@ -1,10 +1,11 @@
 // Journeys as YAML: the steps that a file can have.
-import { LineCounter, parseDocument, visit } from 'yaml';
+import { visit } from 'yaml';
 import { z } from 'zod';
 import { name, variableName } from '../../model/config/fields.ts';
 import { requestHeaders, retries } from '../../model/config/probes.ts';
 import { InputError } from '../../model/errors.ts';
-import { printable, readUserText } from '../../model/text.ts';
+import { limits, printable, readUserText } from '../../model/text.ts';
+import { readYamlDocument } from '../../model/yaml-document.ts';
 import { parseYaml } from '../../model/yaml.ts';
 
 // YAML reads 01234 as the number 1234, so a number is never taken for text.
@@ -57,25 +58,24 @@ const freeText = new Set(['click', 'expect', 'selector', 'text', 'value']);
  * cut short. Either would leave a weaker check, which passes on the wrong page.
  */
 function refuseLostValues(file: string, source: string): void {
-  const lineCounter = new LineCounter();
-  const document = parseDocument(source, { lineCounter });
+  const { document, text, at } = readYamlDocument(file, source);
   visit(document, {
     Scalar(place, { type, value, range }, path) {
       const pairs = path.flatMap((node) => ('key' in node ? [String(node.key)] : []));
       if (place !== 'value' || type !== 'PLAIN' || pairs.length < 2) return;
       const key = pairs.at(-1)!;
-      const rest = /^[ \t]*(#\S.*)/.exec(source.slice(range![1]))?.[1];
+      const rest = /^[ \t]*(#\S.*)/.exec(text.slice(range![1]))?.[1];
       if (value !== null && !(rest && freeText.has(key))) return;
       const cause = rest
         ? `YAML reads ${rest.slice(0, 40)} as a comment. Put a value that holds or starts with # in quotes`
         : 'has no value';
-      throw new InputError(printable(`${file}:${lineCounter.linePos(range![0]).line}: ${key}: ${cause}`));
+      throw new InputError(printable(`${at(range![0])}: ${key}: ${cause}`));
     },
   });
 }
 
 export function readYamlJourney(file: string): z.output<typeof journeySchema> {
-  const source = readUserText(file, 'the journey');
+  const source = readUserText(file, 'the journey', limits.settings);
   refuseLostValues(file, source);
   return parseYaml(file, source, journeySchema);
 }

@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
 import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../../../model/errors.ts';
-import { decodeText, readUserText } from '../../../model/text.ts';
+import { decodeText, limits, readUserText, tooLarge } from '../../../model/text.ts';
 import { withParsedTimes } from '../../../model/time.ts';
 import type { RegisterCommand } from '../../context.ts';
 
@@ -20,15 +19,26 @@ function addParameter(text: string, parameters: Record<string, string> = {}): Re
   return { ...parameters, [match[1]!]: match[2]! };
 }
 
+async function standardInput(): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    if ((length += chunk.length) > limits.sql)
+      throw new InputError(`cannot read the statement: ${tooLarge(limits.sql)}`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
 async function statementFrom(argument: string | undefined, file: string | undefined): Promise<string> {
   if (argument !== undefined && file !== undefined) throw new InputError('give a statement or --file, not both');
   const source = file ?? argument ?? '-';
   if (source === '-') {
     if (process.stdin.isTTY && (file ?? argument) === undefined) return '';
-    return decodeText(await buffer(process.stdin));
+    return decodeText(await standardInput());
   }
   const isFile = file !== undefined || /^\S+\.sql$/i.test(source) || existsSync(source);
-  return isFile ? readUserText(source, 'the SQL file') : source;
+  return isFile ? readUserText(source, 'the SQL file', limits.sql) : source;
 }
 
 export default ((program, cli) => {
