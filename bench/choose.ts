@@ -3,13 +3,11 @@ import { lookup } from 'node:dns/promises';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
-import { decodeContents } from '../certs/decode.ts';
 import { type KeyType, keyTypes, parseKeyType, servedAlgorithm } from '../certs/key-types.ts';
-import { toPem } from '../certs/pem.ts';
 import { readBundle } from '../certs/read.ts';
+import { readCertificates } from '../certs/roots.ts';
 import type { PartialConfig } from '../model/config/index.ts';
 import { CheckError, InputError, messageOf } from '../model/errors.ts';
-import { readUserFile } from '../model/text.ts';
 import { ciphers, findCode } from '../model/tls.ts';
 import type { KeyFamily as Offer, ClientTls } from './load/runner.ts';
 import type { Lab } from './lab.ts';
@@ -59,22 +57,10 @@ export function clientTls(choices: Choices, keys: readonly string[], group = 'X2
   return { library: isOld ? 'openssl' : 'rustls', version, groups, cipher };
 }
 
-/** Reads a file's certificates, in whatever form they were saved. */
-function readRoots(file: string): string[] {
-  const bytes = readUserFile(file, 'the roots');
-  try {
-    const { certificates } = decodeContents(bytes);
-    if (certificates.length === 0) throw new Error('it holds no certificate');
-    return certificates.map(({ raw }) => toPem('CERTIFICATE', raw));
-  } catch (error) {
-    throw new InputError(`cannot use ${file} (--ca): ${messageOf(error)}`);
-  }
-}
-
 /** The roots to trust: those in `--ca`, else Mozilla's. */
 function writeRoots(lab: Lab, file: string | undefined): string {
   const path = join(lab.makeDir(), 'roots.pem');
-  writeFileSync(path, (file ? readRoots(file) : rootCertificates).join('\n'));
+  writeFileSync(path, (file ? readCertificates(file, '--ca') : rootCertificates).join('\n'));
   return path;
 }
 

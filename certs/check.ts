@@ -1,13 +1,17 @@
 // Whether one chain and key are fit to serve.
-import { X509Certificate } from 'node:crypto';
-import tls from 'node:tls';
+import type { X509Certificate } from 'node:crypto';
+import { bestPath, describeObjection, isForServers, keyObjections, objectionsTo } from './browsers.ts';
+import { mustStaple } from './extensions.ts';
 import { keyTypeOf, servedAlgorithm } from './key-types.ts';
-import { covers, isSelfSigned, issuedBy, shortName, withIssuers } from './path.ts';
+import { covers, isInDate, isSelfSigned, issuedBy, type Path, pathsFrom, shortName } from './path.ts';
 import type { Problem, ProblemCode } from './problem.ts';
 import type { Bundle } from './read.ts';
+import { publicRoots } from './roots.ts';
 
 export interface Expectation {
   readonly hostnames: readonly string[];
+  /** Whether covering one of them is enough, as where each of several sites has its own certificates. */
+  readonly anyHostname?: boolean;
   readonly now: Date;
   /** Whether a chain without its key is a mistake, as it is in a config. */
   readonly needsKey: boolean;
@@ -16,9 +20,7 @@ export interface Expectation {
 type Check = (bundle: Bundle, expectation: Expectation) => Problem[];
 
 const dayMs = 86_400_000;
-const oids = { serverAuth: '1.3.6.1.5.5.7.3.1', anyUsage: '2.5.29.37.0' };
-/** The DER of id-pe-tlsfeature, and of id-ecPublicKey followed by a SEQUENCE where a curve's name belongs. */
-const mustStaple = Buffer.from('06082b06010505070118', 'hex');
+/** The DER of id-ecPublicKey followed by a SEQUENCE, where a curve's name belongs. */
 const explicitCurve = Buffer.from('06072a8648ce3d020130', 'hex');
 
 const problem =
@@ -43,39 +45,54 @@ const envoyAccepts: Check = ({ keyType, leaf, chainFile }) => {
     const message = 'Envoy refuses a key that spells out its curve parameters';
     return fatal('key_refused', chainFile, message, 'Make the key with a named curve, and have it certified again.');
   }
-  if (!leaf.raw.includes(mustStaple)) return [];
+  if (!mustStaple(leaf)) return [];
   const message = 'the certificate demands OCSP stapling, which the edge does not do';
   return fatal('must_staple', chainFile, message, 'Have it issued without Must-Staple.');
 };
 
-const isForServers: Check = ({ leaf, chainFile }) => {
-  // Node's `keyUsage` is the extended key usage.
-  const usages = leaf.keyUsage as string[] | undefined;
-  if (!usages || usages.includes(oids.serverAuth) || usages.includes(oids.anyUsage)) return [];
-  return fatal('not_for_servers', chainFile, "the certificate's extended key usage leaves out TLS servers");
+/** These are no reason to stop an edge that serves them today: other clients may well accept them. */
+const browsersAccept: Check = (bundle, { hostnames, now }) => {
+  const { leaf, keyType, chainFile, sent } = bundle;
+  if (!isForServers(leaf)) {
+    return fatal('not_for_servers', chainFile, "the certificate's extended key usage leaves out TLS servers");
+  }
+  if (!servedAlgorithm(keyType)) return [];
+  const unusable = keyObjections(keyType).flatMap((objection) =>
+    warning('key_not_for_browsers', chainFile, describeObjection(objection), 'Serve it beside an RSA certificate.'),
+  );
+  // A key that browsers cannot use keeps them from the rest of the chain, and a self-signed one gets a warning anyway.
+  const report = unusable.length > 0 || isSelfSigned(leaf) ? warning : error;
+  const objections = objectionsTo(bestPath(pathsOf(bundle, sent), now), hostnames, now);
+  return [
+    ...unusable,
+    ...objections.flatMap((one) => report('refused_by_browsers', chainFile, describeObjection(one))),
+  ];
 };
 
-const coversHostnames: Check = ({ names, chainFile }, { hostnames }) => {
+export const coversHostnames = (
+  { names, chainFile }: Bundle,
+  { hostnames, anyHostname }: Pick<Expectation, 'hostnames' | 'anyHostname'>,
+): Problem[] => {
   if (names.length === 0) {
     const message = 'the certificate has no subject alternative names, so browsers accept it for no host';
     return fatal('hostname_not_covered', chainFile, message);
   }
   const missing = hostnames.filter((host) => !covers(names, host));
-  if (missing.length === 0) return [];
+  if (missing.length === 0 || (anyHostname && missing.length < hostnames.length)) return [];
   const message = `the certificate does not cover ${listNames(missing)}; it covers ${listNames(names)}`;
   return fatal('hostname_not_covered', chainFile, message);
 };
 
-const isInDate: Check = (bundle, { now }) => {
+const isCurrent: Check = (bundle, { now }) => {
   const { leaf, sent, chainFile } = bundle;
-  const inDate = sent.filter(({ validFrom, validTo }) => new Date(validFrom) <= now && now <= new Date(validTo));
+  const inDate = sent.filter((one) => isInDate(one, now));
   const name = (one: X509Certificate): string =>
     one === leaf ? 'the certificate' : `the intermediate "${shortName(one.subject)}"`;
   return sent.flatMap((one) => {
     const [from, to] = [new Date(one.validFrom), new Date(one.validTo)];
     if (!inDate.includes(one)) {
       // Clients pass over a lapsed cross-signature when the rest of the chain reaches a root.
-      const report = one !== leaf && isAnchored(withIssuers(leaf, inDate), bundle) ? warning : fatal;
+      const report = one !== leaf && isAnchored(bundle, inDate) ? warning : fatal;
       return now > to
         ? report('expired', chainFile, `${name(one)} expired on ${formatTime(to)}`)
         : report('not_yet_valid', chainFile, `${name(one)} is not valid before ${formatTime(from)}`);
@@ -90,7 +107,7 @@ const isInDate: Check = (bundle, { now }) => {
 const isComplete: Check = (bundle) => {
   const { sent, leaf, chainFile, nearby, roots } = bundle;
   if (isSelfSigned(leaf)) return warning('unknown_root', chainFile, 'the certificate is self-signed');
-  if (isAnchored(sent, bundle)) return [];
+  if (isAnchored(bundle, sent)) return [];
   const last = sent.at(-1)!;
   const issuer = `"${shortName(last.issuer)}"`;
   const missing = `the intermediate ${issuer}, which issued "${shortName(last.subject)}", is missing`;
@@ -118,23 +135,20 @@ const hasNoStrays: Check = ({ unrelated, chainFile }) =>
   );
 
 export function checkBundle(bundle: Bundle, expectation: Expectation): Problem[] {
-  const checks = [keyMatches, envoyAccepts, isForServers, coversHostnames, isInDate, isComplete, hasNoStrays];
+  const checks = [keyMatches, envoyAccepts, browsersAccept, coversHostnames, isCurrent, isComplete, hasNoStrays];
   return checks.flatMap((check) => check(bundle, expectation));
 }
 
-function isAnchored(path: readonly X509Certificate[], { roots, nearby }: Bundle): boolean {
-  const reaches = (anchors: readonly X509Certificate[]): boolean =>
-    path.some((certificate) => anchors.some((anchor) => issuedBy(certificate, anchor)));
-  return reaches([...roots, ...nearby.map((one) => one.certificate).filter(isSelfSigned)]) || reaches(publicRoots());
+/** The public roots take a moment to parse, so they are tried only if the user's own are not reached. */
+function pathsOf({ leaf, roots, nearby }: Bundle, pool: readonly X509Certificate[]): Path[] {
+  const own = pathsFrom(leaf, pool, [...roots, ...nearby.map((one) => one.certificate).filter(isSelfSigned)]);
+  const now = new Date();
+  if (own.some(({ root }) => root && isInDate(root, now))) return own;
+  return [...own, ...pathsFrom(leaf, pool, publicRoots())];
 }
 
-let parsedRoots: X509Certificate[] | undefined;
-
-/** Mozilla's roots as Node carries them, and the system's where Node can list them (from 22.15). */
-function publicRoots(): X509Certificate[] {
-  return (parsedRoots ??= [...new Set([...tls.rootCertificates, ...(tls.getCACertificates?.('system') ?? [])])].map(
-    (pem) => new X509Certificate(pem),
-  ));
+function isAnchored(bundle: Bundle, pool: readonly X509Certificate[]): boolean {
+  return pathsOf(bundle, pool).some(({ root }) => root);
 }
 
 export function listNames(names: readonly string[]): string {

@@ -1,9 +1,10 @@
 // From a file's bytes to its certificates and keys. The content tells the format; a file's name often lies.
-import { createPrivateKey, type KeyObject, type PrivateKeyInput, X509Certificate } from 'node:crypto';
-import { codeOf, InputError, messageOf } from '../model/errors.ts';
+import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
+import { codeOf, InputError } from '../model/errors.ts';
 import type { Secret } from '../model/secret.ts';
 import { decodeText } from '../model/text.ts';
-import { containerKind, openPkcs7, openPkcs12 } from './containers.ts';
+import { containerKind, forNode, openPkcs7, openPkcs12, unreadableCipher } from './containers.ts';
+import { refuseForeign } from './foreign.ts';
 import { decodeBase64, parsePem, type PemBlock, toPem } from './pem.ts';
 
 export interface Contents {
@@ -15,12 +16,20 @@ export interface Contents {
 }
 
 const nothing: Contents = { certificates: [], keys: [], others: [] };
+/** A system's whole list of roots has about 150. */
+const mostItems = 1000;
+
+function limited<T>(items: T[]): T[] {
+  if (items.length <= mostItems) return items;
+  throw new InputError(`it holds more than the limit of ${mostItems.toLocaleString('en')} certificates and keys`);
+}
 
 /** Throws an InputError whose message names the cause but not the file. */
 export function decodeContents(bytes: Buffer, password?: Secret): Contents {
+  refuseForeign(bytes);
   const text = decodeText(bytes);
   if (text.trim() === '') throw new InputError('the file is empty');
-  const blocks = parsePem(text);
+  const blocks = limited(parsePem(text));
   if (blocks.length > 0) {
     const parts = blocks.map((block, index) => fromBlock(block, index + 1, password));
     return {
@@ -41,11 +50,15 @@ function fromBlock({ label, der, dekInfo }: PemBlock, position: number, password
     if (!contents && !containerKind(der)) throw damaged();
     return contents ?? fromDer(der, password);
   }
+  refuseForeign(der);
   if (!/^(RSA |EC |DSA |ENCRYPTED )?PRIVATE KEY$/.test(label)) return { ...nothing, others: [label] };
   const headers = dekInfo ? `Proc-Type: 4,ENCRYPTED\nDEK-Info: ${dekInfo}\n\n` : '';
   const key = toPem(label, der).replace('\n', () => `\n${headers}`);
   const open = (): KeyObject => {
-    if (dekInfo || label.startsWith('ENCRYPTED')) return decryptKey({ key }, password);
+    if (label.startsWith('ENCRYPTED')) return derKey(der, password);
+    if (dekInfo && !/^(AES|DES-EDE|CAMELLIA|ARIA)/i.test(dekInfo))
+      throw unreadableCipher(dekInfo.split(',')[0]!.slice(0, 20));
+    if (dekInfo) return withPassword('the key', password, (passphrase) => createPrivateKey({ key, passphrase }));
     // Some tools write PKCS#1 or SEC1 under PKCS#8's label.
     const plain = attempt(() => createPrivateKey(key)) ?? plainDerKey(der);
     if (!plain) throw damaged();
@@ -55,15 +68,16 @@ function fromBlock({ label, der, dekInfo }: PemBlock, position: number, password
 }
 
 function fromDer(der: Buffer, password?: Secret): Contents {
-  const certificates = attempt(() => splitDer(der).map((part) => new X509Certificate(part)));
+  const parts = limited(splitDer(der));
+  const certificates = attempt(() => parts.map((part) => new X509Certificate(part)));
   if (certificates) return { ...nothing, certificates };
   const kind = containerKind(der);
-  if (kind === 'pkcs7') return { ...nothing, certificates: parseAll(() => openPkcs7(der)) };
+  if (kind === 'pkcs7') return { ...nothing, certificates: parseAll(openPkcs7(der)) };
   if (kind === 'pkcs12') {
     const opened = withPassword('the PKCS#12 file', password, (passphrase) => openPkcs12(der, passphrase));
     return {
-      certificates: parseAll(() => opened.certificates),
-      keys: opened.keys.map((key) => () => derKey(key, password)),
+      certificates: parseAll(opened.certificates),
+      keys: limited(opened.keys).map((key) => () => derKey(key, password)),
       others: [],
     };
   }
@@ -71,21 +85,29 @@ function fromDer(der: Buffer, password?: Secret): Contents {
   throw new InputError('it is not PEM, DER, PKCS#7 or PKCS#12, or it is damaged');
 }
 
-function parseAll(ders: () => Buffer[]): X509Certificate[] {
-  const certificates = attempt(() => ders().map((der) => new X509Certificate(der)));
+function parseAll(ders: Buffer[]): X509Certificate[] {
+  const all = limited(ders);
+  const certificates = attempt(() => all.map((der) => new X509Certificate(der)));
   if (!certificates) throw new InputError('a certificate in it is damaged');
   return certificates;
 }
 
 /** DER certificates joined by `cat`. OpenSSL would read the first and ignore the rest. */
 function splitDer(der: Buffer): Buffer[] {
-  const length = der[0] === 0x30 && der[1] === 0x82 ? 4 + der.readUInt16BE(2) : der.length;
-  const rest = der.subarray(length);
-  return rest.toString('latin1').trim() === '' ? [der] : [der.subarray(0, length), ...splitDer(rest)];
+  const parts: Buffer[] = [];
+  // What follows the last one may be a line end.
+  const end = der.toString('latin1').trimEnd().length;
+  for (let at = 0; at < end && parts.length <= mostItems; at += parts.at(-1)!.length) {
+    const isSequence = der[at] === 0x30 && der[at + 1] === 0x82 && at + 4 <= der.length;
+    parts.push(der.subarray(at, isSequence ? at + 4 + der.readUInt16BE(at + 2) : undefined));
+  }
+  return parts;
 }
 
 function derKey(der: Buffer, password?: Secret): KeyObject {
-  return plainDerKey(der) ?? decryptKey({ key: der, format: 'der', type: 'pkcs8' }, password);
+  const open = (passphrase: string): KeyObject =>
+    createPrivateKey({ key: forNode(der, passphrase), format: 'der', type: 'pkcs8', passphrase });
+  return plainDerKey(der) ?? withPassword('the key', password, open);
 }
 
 function plainDerKey(key: Buffer): KeyObject | undefined {
@@ -103,26 +125,19 @@ function isEncryptedKey(key: Buffer): boolean {
   }
 }
 
-function decryptKey(input: PrivateKeyInput, password?: Secret): KeyObject {
-  return withPassword('the key', password, (passphrase) => createPrivateKey({ ...input, passphrase }));
-}
-
 function withPassword<T>(what: string, password: Secret | undefined, open: (passphrase: string) => T): T {
   try {
     // Exports "without a password" are encrypted with the empty one.
     return open(password?.reveal() ?? '');
   } catch (error) {
+    if (error instanceof InputError) throw error;
     if (!password) {
       throw new InputError(
         `${what} is encrypted, and no password is given`,
         'Set password_file or password_env; certs check takes --password-file or --password-env.',
       );
     }
-    // OpenSSL also says "unsupported" for the noise that a wrong password can leave.
-    const cipher = /Unsupported (PBE|OID|.*(algorithm|scheme))/.test(messageOf(error));
-    throw new InputError(
-      cipher ? `${what} uses a cipher that cannot be read here` : `the password does not open ${what}`,
-    );
+    throw new InputError(`the password does not open ${what}`);
   }
 }
 

@@ -18,11 +18,50 @@ export function withIssuers(leaf: X509Certificate, pool: readonly X509Certificat
   return found;
 }
 
+export function isInDate({ validFrom, validTo }: X509Certificate, now: Date): boolean {
+  return new Date(validFrom) <= now && now <= new Date(validTo);
+}
+
+/** One way up from a server's certificate. */
+export interface Path {
+  /** The leaf, then each one's issuer. */
+  readonly certificates: readonly X509Certificate[];
+  /** The trusted certificate that issued the last of them, if one did. */
+  readonly root: X509Certificate | undefined;
+}
+
+/** Cross-signatures give a real chain a handful of paths. A made-up one can have millions. */
+const mostPaths = 64;
+
+/** The ways up from `leaf` through `pool`, shortest first, whether or not they reach one of `roots`. */
+export function pathsFrom(
+  leaf: X509Certificate,
+  pool: readonly X509Certificate[],
+  roots: readonly X509Certificate[],
+): Path[] {
+  const intermediates = pool.filter((one) => !isSelfSigned(one));
+  const found = [[leaf]];
+  for (const path of found) {
+    if (found.length >= mostPaths) break;
+    const issuers = intermediates.filter((one) => !path.includes(one) && issuedBy(path.at(-1)!, one));
+    found.push(...issuers.map((issuer) => [...path, issuer]));
+  }
+  return found.flatMap((certificates) => {
+    const last = certificates.at(-1)!;
+    const reached = roots.filter((root) => issuedBy(last, root));
+    return (reached.length > 0 ? reached : [undefined]).map((root) => ({ certificates, root }));
+  });
+}
+
 /** The host names and addresses that clients accept it for. They ignore the subject's common name. */
 export function namesOf(certificate: X509Certificate): string[] {
   // Node quotes a value that holds a comma, and escapes the comma.
   const entries = (certificate.subjectAltName ?? '').split(', ');
-  const names = entries.flatMap((entry) => /^(?:DNS|IP Address):([^"]+)$/.exec(entry)?.[1] ?? []);
+  const names = entries.flatMap((entry) => {
+    const [, kind, name] = /^(DNS|IP Address):([^"]+)$/.exec(entry) ?? [];
+    // An address that is written as a host name matches nothing.
+    return name === undefined || (kind === 'DNS' && isIP(name) !== 0) ? [] : name;
+  });
   return [...new Set(names.map(canonical))];
 }
 

@@ -29,7 +29,7 @@ export interface PemBlock {
 export function parsePem(text: string): PemBlock[] {
   // A value copied out of JSON has escaped line ends and slashes.
   const unescaped = text.replace(/\\[rn]/g, '\n').replaceAll('\\/', '/');
-  const parts = unescaped.split(/-{4,5} ?BEGIN\s+([A-Z0-9#.\s]+?) ?-{4,5}/);
+  const parts = unescaped.split(/-{4,5} ?BEGIN\s{1,80}([A-Z0-9#.\s]{1,160}?) ?-{4,5}/);
   const blocks: PemBlock[] = [];
   for (let index = 1; index < parts.length; index += 2) {
     const label = parts[index]!.replace(/\s+/g, ' ');

@@ -10,12 +10,17 @@ export type ProblemCode =
   | 'expires_soon'
   | 'not_for_servers'
   | 'must_staple'
+  | 'refused_by_browsers'
+  | 'key_not_for_browsers'
   | 'hostname_not_covered'
   | 'missing_intermediate'
   | 'unknown_root'
   | 'unrelated_certificate'
   | 'arms_differ'
-  | 'duplicate_key_type';
+  | 'duplicate_key_type'
+  | 'ecdsa_hidden'
+  | 'rsa_still_needed'
+  | 'rsa_need_unknown';
 
 export interface Problem {
   readonly code: ProblemCode;

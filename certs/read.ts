@@ -1,9 +1,10 @@
 // From a config entry to one tidy chain and key, however the files hold them.
 import { createHash, type KeyObject, type X509Certificate } from 'node:crypto';
+import { statSync } from 'node:fs';
 import type { CertificateSource } from '../model/config/certificates.ts';
 import { InputError, messageOf } from '../model/errors.ts';
 import { type Environment, Secret, secretFromEnvironment } from '../model/secret.ts';
-import { readUserFile, readUserText } from '../model/text.ts';
+import { limits, readUserFile, readUserText } from '../model/text.ts';
 import { type Contents, decodeContents } from './decode.ts';
 import { keyTypeOf } from './key-types.ts';
 import { locate, neighboursOf } from './locate.ts';
@@ -28,11 +29,17 @@ export interface Bundle {
   readonly nearby: readonly { file: string; certificate: X509Certificate }[];
 }
 
+/** Each is tried against each, so the time grows with the square. Real chains have two or three. */
+const mostNamesakes = 20;
+const mostKeys = 20;
+
+const bytesOf = (file: string): Buffer => readUserFile(file, 'file', limits.certificates);
+
 /** Throws UnreadableError. Whether the result is fit to serve is for `checkBundle` to say. */
 export function readBundle(source: CertificateSource, env: Environment): Bundle {
   const located = about(source.chain, () => locate(source));
   const password = about(source.password_file ?? located.key ?? located.chain, () => passwordOf(source, env));
-  const read = (file: string): Contents => about(file, () => decodeContents(readUserFile(file, 'file'), password));
+  const read = (file: string): Contents => about(file, () => decodeContents(bytesOf(file), password));
   const certificatesIn = (file: string, contents = read(file)): X509Certificate[] => {
     if (contents.certificates.length > 0) return contents.certificates;
     throw new UnreadableError(file, `it holds no certificate${describeRest(contents)}`);
@@ -48,9 +55,16 @@ export function readBundle(source: CertificateSource, env: Environment): Bundle 
   if (inKey.keys.length === 0 && (source.key || inKey !== inChain)) {
     throw new UnreadableError(keyFile, `it holds no private key${describeRest(inKey)}`);
   }
+  if (inKey.keys.length > mostKeys)
+    throw new UnreadableError(keyFile, `it holds more than the limit of ${mostKeys} keys`);
   const keys = about(keyFile, () => inKey.keys.map((open) => open()));
 
   return about(located.chain, () => {
+    const issuers = new Set(all.map(({ issuer }) => issuer));
+    const bySubject = Map.groupBy(all, ({ subject }) => subject);
+    if ([...bySubject].some(([subject, { length }]) => issuers.has(subject) && length > mostNamesakes)) {
+      throw new InputError(`it holds more than the limit of ${mostNamesakes} authorities with one name`);
+    }
     const leaf = chooseLeaf(all, keys);
     const path = withIssuers(leaf, all);
     const rest = all.filter((certificate) => certificate !== leaf);
@@ -84,7 +98,7 @@ export function normalised({ sent, key, keyFile }: Bundle): { fullchainPem: stri
 export function isReadyForEnvoy(bundle: Bundle): boolean {
   // Envoy reads only blocks that stand as OpenSSL writes them.
   const tidyBlocks = (file: string, label: RegExp): string[] => {
-    const text = `\n${readUserFile(file, 'the certificate').toString('latin1').replaceAll('\r\n', '\n')}\n`;
+    const text = `\n${bytesOf(file).toString('latin1').replaceAll('\r\n', '\n')}\n`;
     const blocks = parsePem(text).filter((block) => label.test(block.label));
     return blocks.map((block) => toPem(block.label, block.der)).filter((pem) => text.includes(`\n${pem}`));
   };
@@ -100,7 +114,8 @@ export function fingerprintOf(source: CertificateSource): string {
   try {
     const { chain, key } = locate(source);
     for (const file of [chain, key, source.intermediates, source.root, source.password_file]) {
-      if (file) hash.update(readUserFile(file, 'file'));
+      // Reading a pipe would empty it.
+      if (file && statSync(file).isFile()) hash.update(bytesOf(file));
     }
   } catch (error) {
     hash.update(messageOf(error));
@@ -110,7 +125,7 @@ export function fingerprintOf(source: CertificateSource): string {
 
 /** The server's own certificate. If several fit the key, as when a renewal was appended, the one that lasts longest. */
 function chooseLeaf(all: readonly X509Certificate[], keys: readonly KeyObject[]): X509Certificate {
-  const ends = all.filter((one) => !all.some((other) => other !== one && !isSelfSigned(other) && issuedBy(other, one)));
+  const ends = all.filter((one) => !all.some((other) => other !== one && issuedBy(other, one) && !isSelfSigned(other)));
   const servers = ends.some(({ ca }) => !ca) ? ends.filter(({ ca }) => !ca) : ends;
   const ofKey = servers.filter((certificate) => keys.some((key) => certificate.checkPrivateKey(key)));
   return ofKey.sort((a, b) => Date.parse(b.validTo) - Date.parse(a.validTo))[0] ?? servers[0] ?? all[0]!;
@@ -119,13 +134,15 @@ function chooseLeaf(all: readonly X509Certificate[], keys: readonly KeyObject[])
 function passwordOf({ password_env, password_file }: CertificateSource, env: Environment): Secret | undefined {
   if (password_env) return secretFromEnvironment(env, password_env, 'password_env');
   // The first line, as OpenSSL's `file:` takes it.
-  return password_file ? new Secret(readUserText(password_file, 'file').split('\n')[0]!) : undefined;
+  return password_file
+    ? new Secret(readUserText(password_file, 'file', limits.certificates).split('\n')[0]!)
+    : undefined;
 }
 
 function nearbyCertificates(chain: string): Bundle['nearby'] {
   return neighboursOf(chain).flatMap((file) => {
     try {
-      return decodeContents(readUserFile(file, 'file')).certificates.map((certificate) => ({ file, certificate }));
+      return decodeContents(bytesOf(file)).certificates.map((certificate) => ({ file, certificate }));
     } catch {
       // The user did not name this file, so it cannot be at fault.
       return [];

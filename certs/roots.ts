@@ -1,11 +1,13 @@
+import { X509Certificate } from 'node:crypto';
+import tls from 'node:tls';
 import { InputError, messageOf } from '../model/errors.ts';
-import { readUserFile } from '../model/text.ts';
+import { limits, readUserFile } from '../model/text.ts';
 import { decodeContents } from './decode.ts';
 import { toPem } from './pem.ts';
 
 /** Each certificate of a file, in whatever form it was saved, as PEM. `what` names the file for an error. */
 export function readCertificates(file: string, what: string): string[] {
-  const bytes = readUserFile(file, what);
+  const bytes = readUserFile(file, what, limits.certificates);
   try {
     const { certificates } = decodeContents(bytes);
     if (certificates.length === 0) throw new InputError('it holds no certificate');
@@ -14,4 +16,12 @@ export function readCertificates(file: string, what: string): string[] {
     const hint = error instanceof InputError ? error.hint : undefined;
     throw new InputError(`cannot use ${what} ${file}: ${messageOf(error)}`, hint);
   }
+}
+
+let parsedRoots: X509Certificate[] | undefined;
+
+/** Mozilla's roots as Node carries them and, where Node can list them (from 22.15), the system's and any extra ones. */
+export function publicRoots(): X509Certificate[] {
+  const listed = (): string[] => (['system', 'extra'] as const).flatMap((kind) => tls.getCACertificates?.(kind) ?? []);
+  return (parsedRoots ??= [...new Set([...tls.rootCertificates, ...listed()])].map((pem) => new X509Certificate(pem)));
 }

@@ -22,7 +22,10 @@ function samplesOf({ result, served, duration_us }: CertificateCheck, labels: La
   const chainBytes = chain.reduce((sum, { bytes }) => sum + bytes, 0);
   return [
     ...outcome,
-    ...expirySamples(labels, chain),
+    ...expirySamples(
+      labels,
+      chain.filter(({ not_after }) => not_after >= served.earliest_expiry),
+    ),
     sample('probe_ssl_last_chain_info', { ...labels, fingerprint_sha256: chain[0]?.sha256 }, 1),
     sample('probe_tls_version_info', { ...labels, version: tls_version && `TLS ${tls_version}` }, 1),
     sample('probe_tls_cipher_info', { ...labels, cipher }, 1),

@@ -1,7 +1,9 @@
 // Judges each of a site's certificates on its own.
 import type { X509Certificate } from 'node:crypto';
+import { describeObjection, keyObjections } from '../../certs/browsers.ts';
 import { keyTypeOf } from '../../certs/key-types.ts';
 import { shortName } from '../../certs/path.ts';
+import { judgeServed } from '../../certs/served.ts';
 import { type Address, formatAddress } from '../../model/address.ts';
 import { type KeyKind, keyKinds, type MonitorConfig } from '../../model/config/monitor.ts';
 import { type CompletedHandshake, type Handshake, shakeHands } from './handshake.ts';
@@ -31,6 +33,7 @@ export interface ServedChain {
   /** As sent, leaf first. */
   readonly chain: readonly ChainEntry[];
   readonly key_type: string;
+  /** Leaves out an expired certificate that browsers do not need. */
   readonly earliest_expiry: string;
   readonly tls_version: string | null;
   readonly cipher: string;
@@ -60,22 +63,21 @@ export interface TargetCheck {
 }
 
 type Settings = Pick<MonitorConfig, 'timeout' | 'min_validity'>;
+/** What a chain is held to. */
+interface Demand {
+  readonly hostname: string;
+  readonly ca: string;
+  readonly minValidityMs: number;
+  /** Whether the site has another certificate for a browser that cannot use this one's key. */
+  readonly hasFallback: boolean;
+}
 type Judgement = Omit<CertificateCheck, 'key' | 'duration_us'>;
 
 const dayMs = 864e5;
-const untrusted = 'it does not lead to a trusted root';
-const verifyErrors: Readonly<Record<string, string>> = {
-  CERT_HAS_EXPIRED: 'a certificate on the way to its root has expired',
-  CERT_NOT_YET_VALID: 'it is not valid yet',
-  ERR_TLS_CERT_ALTNAME_INVALID: 'it is for another name',
-  UNABLE_TO_VERIFY_LEAF_SIGNATURE: 'its intermediate is not sent, or its root is not trusted',
-  UNABLE_TO_GET_ISSUER_CERT_LOCALLY: untrusted,
-  SELF_SIGNED_CERT_IN_CHAIN: untrusted,
-  DEPTH_ZERO_SELF_SIGNED_CERT: 'it is self-signed',
-};
 
 /** The server chose these names, and they end up in a terminal. */
-const printable = (name: string): string => shortName(name).replace(/\p{C}/gu, '\ufffd').slice(0, 100);
+const safe = (text: string, length: number): string => text.replace(/\p{C}/gu, '\ufffd').slice(0, length);
+const printable = (name: string): string => safe(shortName(name), 100);
 
 function entryOf(certificate: X509Certificate): ChainEntry {
   return {
@@ -98,21 +100,22 @@ function timeLeft(ms: number): string {
   return `${count} ${unit}`;
 }
 
-function judgeChain(handshake: CompletedHandshake, minValidityMs: number): Judgement {
+function judgeChain(handshake: CompletedHandshake, { hostname, ca, minValidityMs, hasFallback }: Demand): Judgement {
   const chain = handshake.chain.map(entryOf);
-  const first = firstToExpire(chain);
+  const { problem: refusal, lapsed } = judgeServed(handshake, hostname, ca, new Date());
+  const first = firstToExpire(chain.filter((_, index) => !lapsed.includes(handshake.chain[index]!)));
   const leftMs = Date.parse(first.not_after) - Date.now();
   const expiring = `${first.subject} expires in ${timeLeft(leftMs)}, at ${first.not_after}`;
-  const { verifyError } = handshake;
-  let problem = verifyError ? (verifyErrors[verifyError] ?? `it fails verification with ${verifyError}`) : null;
-  if (leftMs < 0) problem = `${first.subject} expired at ${first.not_after}`;
-  else if (leftMs < minValidityMs) problem ??= `${expiring}, which is within monitor.min_validity`;
+  const [unusable] = keyObjections(chain[0]!.key_type).map(describeObjection);
+  let problem = refusal ? safe(refusal, 300) : hasFallback ? null : (unusable ?? null);
+  if (leftMs < minValidityMs) problem ??= `${expiring}, which is within monitor.min_validity`;
+  const [needless] = lapsed.map(({ subject }) => `${printable(subject)} is out of date; browsers do without it`);
   // As in the alert rule: a six-day certificate is not always near its end.
   const isNear = leftMs < Math.min(14 * dayMs, (Date.parse(first.not_after) - Date.parse(first.not_before)) / 4);
   return {
     result: problem ? 'failed' : 'ok',
     problem,
-    warning: isNear && !problem ? expiring : null,
+    warning: problem ? null : isNear ? expiring : (unusable ?? needless ?? null),
     served: {
       chain,
       key_type: chain[0]!.key_type,
@@ -125,12 +128,12 @@ function judgeChain(handshake: CompletedHandshake, minValidityMs: number): Judge
   };
 }
 
-function judge(handshake: Handshake, mayBeAbsent: boolean, settings: Settings): Judgement {
+function judge(handshake: Handshake, mayBeAbsent: boolean, demand: Demand): Judgement {
   const failed = (problem: string): Judgement => ({ result: 'failed', problem, warning: null, served: null });
   if (handshake.kind === 'broken') return failed(handshake.reason);
   if (handshake.kind === 'completed') {
     try {
-      return judgeChain(handshake, settings.min_validity);
+      return judgeChain(handshake, demand);
     } catch {
       return failed('the chain holds a key or a date that cannot be read');
     }
@@ -154,15 +157,16 @@ export async function checkTarget(target: MonitorTarget, settings: Settings, sto
     const abort = (): void => deadline.abort();
     const timer = setTimeout(abort, stop?.aborted ? 0 : settings.timeout);
     stop?.addEventListener('abort', abort);
-    const handshake = await shakeHands({ address, hostname, key, ca: target.ca, signal: deadline.signal });
+    const handshake = await shakeHands({ address, hostname, key, signal: deadline.signal });
     stop?.removeEventListener('abort', abort);
     clearTimeout(timer);
     attempts.push({ key, handshake, duration_us: Math.round((performance.now() - started) * 1000) });
   }
-  const servesAny = attempts.some(({ handshake }) => handshake.kind === 'completed');
+  const completed = attempts.filter(({ handshake }) => handshake.kind === 'completed').length;
+  const demand = { hostname, ca: target.ca ?? '', minValidityMs: settings.min_validity, hasFallback: completed > 1 };
   const checks = attempts.map(({ key, handshake, duration_us }) => ({
     key,
-    ...judge(handshake, servesAny && !target.expect?.includes(key), settings),
+    ...judge(handshake, completed > 0 && !target.expect?.includes(key), demand),
     duration_us,
   }));
   const place = {

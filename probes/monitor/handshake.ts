@@ -11,11 +11,8 @@ import { groupInServerHello } from './server-hello.ts';
 
 export interface HandshakeRequest {
   readonly address: Address;
-  /** What the certificate must cover. */
   readonly hostname: string;
   readonly key: KeyKind;
-  /** Roots to trust besides the usual ones, in PEM. */
-  readonly ca?: string | undefined;
   /** The caller's deadline. */
   readonly signal: AbortSignal;
 }
@@ -24,8 +21,8 @@ export interface CompletedHandshake {
   readonly kind: 'completed';
   /** As sent, leaf first. */
   readonly chain: readonly X509Certificate[];
-  /** OpenSSL's code for why the chain or the name was not accepted. */
-  readonly verifyError: string | undefined;
+  /** Whether an OCSP response came with it. */
+  readonly stapled: boolean;
   readonly version: string | undefined;
   readonly cipher: string;
   readonly group: string | undefined;
@@ -53,16 +50,12 @@ const hasMlKem = process.versions.openssl.localeCompare('3.5', 'en', { numeric: 
 const ecdhCurve = `${hasMlKem ? '*X25519MLKEM768:*' : ''}X25519:P-256:P-384:P-521`;
 const ianaGroups: Readonly<Record<string, string>> = { X25519: 'x25519', prime256v1: 'secp256r1' };
 
-/** Loading the usual roots takes tens of milliseconds. There is one entry for each key and configured file. */
-const contexts = new Map<string, SecureContext>();
+const contexts = new Map<KeyKind, SecureContext>();
 
-function contextFor(key: KeyKind, ca: string | undefined): SecureContext {
-  const usual = 'getCACertificates' in tls ? () => tls.getCACertificates() : () => tls.rootCertificates;
-  const options = { ...offers[key], ecdhCurve };
-  const context =
-    contexts.get(key + ca) ?? tls.createSecureContext(ca ? { ...options, ca: [...usual(), ca] } : options);
-  contexts.set(key + ca, context);
-  return context;
+/** It trusts no root: the chain is judged afterwards, by the browsers' rules and not by OpenSSL's. */
+function contextFor(key: KeyKind): SecureContext {
+  if (!contexts.has(key)) contexts.set(key, tls.createSecureContext({ ...offers[key], ecdhCurve, ca: [] }));
+  return contexts.get(key)!;
 }
 
 /** The same connection, with the first bytes that arrive copied to `received`. */
@@ -80,7 +73,7 @@ function tapped(socket: Socket, received: Buffer[]): Duplex {
   return tap;
 }
 
-function describe(secure: TLSSocket, received: Buffer, tlsMs: number): CompletedHandshake {
+function describe(secure: TLSSocket, received: Buffer, stapled: boolean, tlsMs: number): CompletedHandshake {
   const chain: X509Certificate[] = [];
   for (let next = secure.getPeerX509Certificate(); next && !chain.includes(next); next = next.issuerCertificate) {
     chain.push(next);
@@ -89,7 +82,7 @@ function describe(secure: TLSSocket, received: Buffer, tlsMs: number): Completed
   return {
     kind: 'completed',
     chain,
-    verifyError: secure.authorized ? undefined : String(secure.authorizationError),
+    stapled,
     version: secure.getProtocol()?.replace('TLSv', ''),
     cipher: secure.getCipher().standardName,
     group: groupInServerHello(received) ?? (name && (ianaGroups[name] ?? name)),
@@ -112,8 +105,8 @@ function failure(error: unknown, hadReply: boolean): Handshake {
 }
 
 /** Sends no request. An invalid chain still completes, so that its expiry can be told. */
-export async function shakeHands({ address, hostname, key, ca, signal }: HandshakeRequest): Promise<Handshake> {
-  const secureContext = contextFor(key, ca);
+export async function shakeHands({ address, hostname, key, signal }: HandshakeRequest): Promise<Handshake> {
+  const secureContext = contextFor(key);
   const socket = connect({ ...address, noDelay: true }).on('error', () => {});
   const received: Buffer[] = [];
   let secure: TLSSocket | undefined;
@@ -127,13 +120,16 @@ export async function shakeHands({ address, hostname, key, ca, signal }: Handsha
       ...(isIP(hostname) === 0 && { servername: hostname }),
       ALPNProtocols: ['h2', 'http/1.1'],
       rejectUnauthorized: false,
-    });
+      requestOCSP: true,
+    } as tls.ConnectionOptions);
+    let stapled = false;
+    secure.on('OCSPResponse', (response: Buffer | null) => (stapled = Boolean(response?.length)));
     await once(
       secure.on('error', () => {}),
       'secureConnect',
       { signal },
     );
-    const result = describe(secure, Buffer.concat(received), performance.now() - started);
+    const result = describe(secure, Buffer.concat(received), stapled, performance.now() - started);
     // Our Finished may not have left yet, and without it the server counts a failed handshake.
     const closing = AbortSignal.any([signal, AbortSignal.timeout(1000)]);
     await once(secure.resume().end(), 'close', { signal: closing }).catch(() => {});

@@ -3,7 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { checkArms, expectationOf, inspect, namesInUse } from '../../certs/check-config.ts';
+import { checkArms } from '../../certs/check-arms.ts';
+import { expectationOf, inspect, namesInUse } from '../../certs/check-config.ts';
 import { checkBundle, formatTime } from '../../certs/check.ts';
 import { type KeyAlgorithm, servedAlgorithm } from '../../certs/key-types.ts';
 import { describeProblem, type Problem } from '../../certs/problem.ts';
@@ -157,7 +158,8 @@ function withheldOf(watched: readonly Watched[], config: Config): Withheld {
     // An arm is also unfit if it lacks a name that control has, or has two keys of one type.
     const pair = { ...(!reasons[controlArm] && { [controlArm]: arms[controlArm]! }), [name]: arm };
     const reason =
-      arm.certificates.flatMap((each) => faults.get(each) || []).join(' ') || describeAll(checkArms(pair, bundles));
+      arm.certificates.flatMap((each) => faults.get(each) || []).join(' ') ||
+      describeAll(checkArms({ ...config, experiment: { arms: pair } }, bundles));
     if (reason) reasons[name] = reason;
   }
   return reasons;
@@ -174,7 +176,7 @@ function isDue(entry: Watched, fingerprint: string): boolean {
 function renew(entry: Watched, { config, env }: Context): void {
   entry.judged = entry.seen;
   entry.judgedAt = Date.now();
-  const expectation = expectationOf(config, new Date());
+  const expectation = expectationOf(config, new Date(), entry.bundle);
   const { bundle, problems } = inspect(config.certificates[entry.name]!, env, expectation);
   const old = entry.bundle;
   // With nothing to keep serving, the files need only be as good as at a start.
@@ -243,7 +245,7 @@ function servedOf({ name, dir, bundle }: Loaded): ServedCertificate {
 function reportOf(watched: readonly Loaded[], config: Config, failure: string | undefined): EdgeReport<'certificates'> {
   const problems = [
     ...watched.flatMap(({ bundle }) => checkBundle(bundle, expectationOf(config, new Date()))),
-    ...checkArms(config.experiment.arms, new Map(watched.map(({ name, bundle }) => [name, bundle]))),
+    ...checkArms(config, new Map(watched.map(({ name, bundle }) => [name, bundle]))),
   ];
   const certificates = watched.map(({ name, bundle, renewedAt, refusal }) => ({
     name,

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { inspect, inspectPlan } from '../../../certs/check-config.ts';
+import { expectationOf, inspect, inspectPlan } from '../../../certs/check-config.ts';
 import { type Chain, issueChain } from '../../../certs/issue.ts';
 import { keyTypes, parseKeyType, servedAlgorithm } from '../../../certs/key-types.ts';
 import { covers } from '../../../certs/path.ts';
@@ -56,8 +56,9 @@ for (const leaf of keyTypes.filter((type) => type !== 'RSA-3072' && type !== 'RS
   test(`${leaf}: the check refuses it exactly if Envoy does`, async () => {
     const source = saved(await issueChain({ names, leaf, intermediate: 'ECDSA-P256' }));
     const loads = await envoyLoads(source);
+    const usable = /RSA|P256|P384/.test(leaf) ? [] : ['warning key_not_for_browsers'];
     assert.equal(servedAlgorithm(leaf) !== undefined, loads);
-    assert.deepEqual(found(source), loads ? [] : ['fatal key_refused']);
+    assert.deepEqual(found(source), loads ? usable : ['fatal key_refused']);
   });
 }
 
@@ -148,25 +149,75 @@ test('a cross-signed root is sent, even once it has lapsed, and a stray certific
   assert.deepEqual(brief(problems), ['warning expired', 'warning unrelated_certificate']);
 });
 
+async function armProblems(
+  hostnames: string[],
+  control: Record<string, string[]>,
+  treatment: Record<string, string[]>,
+) {
+  const certificates = {};
+  for (const [name, names] of Object.entries({ ...control, ...treatment })) {
+    // The RSA keys are slow to make, and the intermediate's is beside the point.
+    certificates[name] = saved(await labChain(parseKeyType(name.split('/')[0]), { names, intermediate: 'ECDSA-P256' }));
+  }
+  const arms = { control: { certificates: Object.keys(control) }, treatment: { certificates: Object.keys(treatment) } };
+  const plan = { hostname: hostnames[0], aliases: hostnames.slice(1), certificates, experiment: { arms } };
+  return inspectPlan(plan, Object.keys(certificates), {}, new Date()).problems;
+}
+
 test('arms must cover the same names, with one certificate of each key type', async () => {
-  const wider = [...names, 'www.example.com'];
-  const certificates = {
-    ed: saved(await labChain('Ed25519', { names: wider })),
-    p256: saved(await labChain('ECDSA-P256', { names })),
-    p384: saved(await labChain('ECDSA-P384', { names })),
-    wide: saved(await labChain('ECDSA-P256', { names: wider })),
-  };
-  const problemsOf = (control: string[], treatment: string[]) => {
-    const arms = { control: { certificates: control }, treatment: { certificates: treatment } };
-    const plan = { hostname: names[0]!, aliases: [], certificates, experiment: { arms } };
-    return inspectPlan(plan, Object.keys(certificates), {}, new Date()).problems;
-  };
-  assert.deepEqual(problemsOf(['ed'], ['ed', 'wide']), []);
-  assert.deepEqual(brief(problemsOf(['ed'], ['p256'])), ['fatal arms_differ']);
-  assert.match(problemsOf(['ed'], ['p256'])[0]!.message, /treatment lacks www\.example\.com/);
-  assert.deepEqual(brief(problemsOf(['p256'], ['ed'])), ['error arms_differ']);
-  assert.deepEqual(brief(problemsOf(['ed'], ['ed', 'p256'])), ['error arms_differ']);
-  assert.deepEqual(brief(problemsOf(['p256'], ['p256', 'p384'])), ['fatal duplicate_key_type']);
+  const rsa = [...names, 'www.example.com'];
+  const found = async (control, treatment, hostnames = names) =>
+    brief(await armProblems(hostnames, control, treatment));
+  assert.deepEqual(await found({ rsa }, { rsa, p256: rsa }), []);
+  const [lacking] = await armProblems(names, { rsa }, { p256: names });
+  assert.deepEqual(brief([lacking]), ['fatal arms_differ']);
+  assert.match(lacking.message, /treatment lacks www\.example\.com/);
+  assert.deepEqual(await found({ p256: names }, { rsa }), ['error arms_differ']);
+  assert.deepEqual(await found({ rsa }, { rsa, p256: names }), ['error arms_differ']);
+  assert.deepEqual(await found({ rsa }, { rsa, p256: names }, rsa), [
+    'fatal hostname_not_covered',
+    'error arms_differ',
+  ]);
+  assert.deepEqual(await found({ p256: names }, { p256: names, p384: names }), ['fatal duplicate_key_type']);
+  assert.deepEqual(await found({ p256: names }, { p521: names }), [
+    'warning key_not_for_browsers',
+    'error key_not_for_browsers',
+  ]);
+});
+
+test('several sites each bring their own pair, and a renewal must keep its names', async () => {
+  const [a, b] = [names, ['b.example.org']];
+  const control = { 'rsa/a': a, 'rsa/b': b };
+  const found = async (treatment) => brief(await armProblems([...a, ...b], control, { ...control, ...treatment }));
+  assert.deepEqual(await found({ 'p256/a': a, 'p256/b': b }), []);
+  assert.deepEqual(await found({ 'p256/ab': [...a, ...b] }), []);
+  assert.deepEqual(await found({ 'p256/a': a }), ['fatal hostname_not_covered']);
+  assert.deepEqual(await found({ 'p256/a': a, 'p256/ab': [...a, ...b] }), ['fatal duplicate_key_type']);
+
+  const plan = { hostname: a[0], aliases: b, certificates: {}, experiment: { arms: {} } };
+  const served = check(saved(await labChain('ECDSA-P256', { names: [...a, ...b] }))).bundle;
+  const renewal = saved(await labChain('ECDSA-P256', { names: a }));
+  assert.deepEqual(brief(inspect(renewal, {}, expectationOf(plan, new Date())).problems), []);
+  assert.deepEqual(brief(inspect(renewal, {}, expectationOf(plan, new Date(), served)).problems), [
+    'fatal hostname_not_covered',
+  ]);
+});
+
+test('an exact name in the RSA certificate is said to hide a wildcard in the ECDSA one', async () => {
+  const wildcard = ['*.example.com'];
+  const rsa = [...names, ...wildcard];
+  const problems = await armProblems(names, { rsa }, { rsa, p256: wildcard });
+  assert.deepEqual(brief(problems), ['error ecdsa_hidden']);
+  assert.match(problems[0].message, /treatment will not serve this ECDSA certificate for shop\.example\.com/);
+  assert.deepEqual(brief(await armProblems(['a.example.com'], { rsa }, { rsa, p256: wildcard })), [
+    'warning ecdsa_hidden',
+  ]);
+  assert.deepEqual(await armProblems(names, { rsa: wildcard }, { rsa: wildcard, p256: rsa }), []);
+});
+
+test('an address that is written as a host name covers nothing', async () => {
+  const source = await leafWith(['subjectAltName=DNS:192.0.2.1,IP:192.0.2.2']);
+  assert.deepEqual(check(source).bundle.names, ['192.0.2.2']);
 });
 
 test('key types are taken in the spellings of other tools', () => {

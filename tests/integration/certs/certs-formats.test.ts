@@ -57,6 +57,7 @@ for (const keyType of ['RSA-2048', 'ECDSA-P256'] as const) {
     }),
     'PKCS#12': () => pkcs12('-passout file:plain-password'),
     'PKCS#12 with RC2 and 3DES': () => pkcs12('-legacy -passout file:plain-password'),
+    'PKCS#12 with its key under RC2': () => pkcs12('-legacy -keypbe PBE-SHA1-RC2-40 -passout file:plain-password'),
     'PKCS#12 with an empty password': () => pkcs12('-passout pass:', {}),
     'legacy PKCS#12 with an empty password': () => pkcs12('-legacy -passout pass:', {}),
     'PKCS#12 without encryption': () => pkcs12('-keypbe NONE -certpbe NONE -passout pass:', {}),
@@ -130,6 +131,7 @@ for (const keyType of ['RSA-2048', 'ECDSA-P256'] as const) {
       'a traditionally encrypted key',
       'PKCS#12',
       'PKCS#12 with RC2 and 3DES',
+      'PKCS#12 with its key under RC2',
     ]) {
       const { chain, key } = await forms[form]!();
       assert.match(cause({ chain, key }), /is encrypted, and no password is given/);
@@ -152,3 +154,64 @@ for (const keyType of ['RSA-2048', 'ECDSA-P256'] as const) {
     });
   });
 }
+
+const lab = await labChain('ECDSA-P256');
+const made = await opensslFolder();
+const clean = writeChain(made.dir, lab);
+const refusal = (source: CertificateSource) => {
+  const [{ message, hint }] = inspect({ ...source, password_env: 'P' }, { P: 'secret' }, expectation).problems;
+  return `${message}. ${hint}`;
+};
+
+test('a retired cipher is named, with a command that works, and the right password is not blamed', async () => {
+  const legacy = '-provider legacy -provider default -passout pass:secret -out old';
+  const pfx = `pkcs12 -export -in fullchain.pem -inkey privkey.pem`;
+  for (const [command, cipher] of [
+    [`${pfx} -keypbe PBE-SHA1-RC4-128`, 'RC4'],
+    [`${pfx} -keypbe PBE-SHA1-RC2-128`, 'RC2'],
+    [`${pfx} -certpbe PBE-SHA1-RC2-128`, 'RC2'],
+    [`${pfx} -certpbe camellia-128-cbc`, 'an unusual cipher'],
+    ['pkcs8 -topk8 -in privkey.pem -v1 PBE-MD5-DES', 'DES'],
+    ['pkcs8 -topk8 -in privkey.pem -v2 rc2', 'RC2'],
+    ['pkey -in privkey.pem -traditional -des', 'DES-CBC'],
+  ]) {
+    await made.run(`${command} ${legacy}`);
+    const isPfx = command.startsWith('pkcs12');
+    const source = (file: string) => (isPfx ? { chain: made.path(file) } : { ...clean, key: made.path(file) });
+    const said = refusal(source('old'));
+    assert.ok(said.startsWith(`it is encrypted with ${cipher},`), `${command}: ${said}`);
+    const convert = said.match(/(?<=openssl ).*?NEW\.pem/g)[isPfx ? 0 : 1];
+    await made.run(`${convert.replace('FILE', 'old')} -passin pass:secret`);
+    assert.equal(normalised(inspect(source('NEW.pem'), {}, expectation).bundle).keyPem, lab.keyPem);
+  }
+});
+
+test('a format that is not read is named, with the way to convert it', () => {
+  const sshKey = `-----BEGIN OPENSSH PRIVATE KEY-----\n${btoa('openssh-key-v1\0')}\n-----END OPENSSH PRIVATE KEY-----\n`;
+  for (const [content, expected] of [
+    ['\xfe\xed\xfe\xed\0\0\0\x02', /Java keystore \(JKS\).*keytool -importkeystore/],
+    ['\xce\xce\xce\xce\0\0\0\x02', /JCEKS.*keytool/],
+    [btoa('\xfe\xed\xfe\xed\0\0\0\x02'), /JKS/],
+    [`PK\x03\x04${lab.fullchainPem}`, /ZIP archive.*unzip/],
+    [sshKey, /OpenSSH key.*ssh-keygen/],
+  ] as const) {
+    assert.match(refusal({ chain: made.write('foreign', Buffer.from(content, 'latin1')) }), expected);
+  }
+});
+
+test('a file past a limit is refused with the limit', async () => {
+  const chain = (content: string | Buffer) => refusal({ ...clean, chain: made.write('big', content) });
+  assert.match(refusal({ chain: '/dev/zero' }), /larger than the limit of 4 MiB/);
+  assert.match(chain(lab.leafPem.repeat(1001)), /limit of 1,000 certificates/);
+  assert.match(chain(Buffer.alloc(4 << 20, Buffer.from([0x30, 0x82, 0, 0]))), /limit of 1,000 certificates/);
+  assert.match(chain(`-----BEGIN${' '.repeat(1 << 20)}`), /not PEM/);
+  assert.match(refusal({ ...clean, key: made.write('keys', lab.keyPem.repeat(21)) }), /limit of 20 keys/);
+  const namesakes = [];
+  for (let n = 0; n < 21; n++) namesakes.push(await made.certify('same', { key: 'privkey.pem' }));
+  assert.match(chain(namesakes.join('')), /limit of 20 authorities with one name/);
+
+  await made.run('pkcs8 -topk8 -in privkey.pem -iter 65793 -passout pass:secret -outform DER -out slow');
+  const slow = readFileSync(made.path('slow'));
+  slow[slow.indexOf(Buffer.from('0203010101', 'hex')) + 2] = 0x7f;
+  assert.match(refusal({ ...clean, key: made.write('slow', slow) }), /limit of 2,000,000 iterations/);
+});
