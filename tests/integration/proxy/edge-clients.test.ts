@@ -33,7 +33,7 @@ const named = (cases: { name: string }[]) => `sni IN (${cases.map(({ name }) => 
 for (const [family, client] of Object.entries(clients)) {
   test(`${family}: versions, resumption and restrictions, on RSA, ECDSA and both`, async () => {
     const variants = Object.entries(client.settings).flatMap(([version, settings]) =>
-      settings.map((setting) => ({ version, setting: setting.replace(/!$/, ''), isException: setting.endsWith('!') })),
+      settings.map((setting) => ({ version, setting: setting.replace(/!$/, ''), isSteered: setting.endsWith('!') })),
     );
     const targets = [edge.at('control'), edge.at('treatment'), edge.at('solo'), stock.at('treatment')];
     const cases = variants.flatMap((variant) => targets.map(({ port }) => ({ ...variant, port, name: newName() })));
@@ -45,10 +45,12 @@ for (const [family, client] of Object.entries(clients)) {
     }
     const rowsOf = cases.map(({ name }) => rows.filter(({ sni }) => sni === name));
 
-    variants.forEach(({ version, setting, isException }, index) => {
+    variants.forEach(({ version, setting, isSteered }, index) => {
       const label = `TLS ${version} ${setting}`;
       const [control, treatment, solo, withoutModule] = rowsOf.slice(4 * index, 4 * index + 4);
+      const served = treatment[0].outcome === 'ok' ? treatment[0].cert_key.split('-')[0].toLowerCase() : 'unserved';
       [control, treatment, solo].forEach((own, arm) => {
+        for (const row of own) assert.equal(row.ecdsa_outlook, isSteered ? 'steered' : served, label);
         own.forEach((row, n) => assertHas(row, seen[4 * index + arm][n], `${label}, ${row.arm}, connection ${n}`));
         assert.equal(
           own[0].ecdsa_capable,
@@ -57,7 +59,8 @@ for (const [family, client] of Object.entries(clients)) {
         );
         if (own[0].outcome === 'ok' && own.length > 1) assert.equal(own.at(-1).resumed, true, label);
       });
-      assert.equal(control[0].outcome === 'ok' && treatment[0].outcome !== 'ok', isException, label);
+      if (control[0].outcome === 'ok') assert.equal(treatment[0].outcome, 'ok', label);
+      if (isSteered) return assert.deepEqual([served, withoutModule[0].failure_kind], ['rsa', 'negotiation'], label);
       // Envoy's own inspector and operators are the witness for the rest.
       treatment.forEach(({ ja4, outcome, failure_reason, tls_version, cipher, key_exchange, had_request }, n) => {
         const expected = { ja4, outcome, failure_reason, tls_version, cipher, key_exchange, had_request };

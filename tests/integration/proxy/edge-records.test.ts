@@ -235,17 +235,18 @@ test('an arm can serve an ML-DSA certificate', async () => {
   assert.deepEqual([key, ...rows.map((row) => row.cert_key)], ['ML-DSA-44', 'ML-DSA-44', null]);
 });
 
-test('handshake_us includes signing', async () => {
+test('handshake_us and edge_us include signing', async () => {
   const program = await toolbox.ensure(loadGenerator);
   const fastest = async (arm: string, keyType: 'rsa' | 'ecdsa', key: string) => {
     const address = `127.0.0.1:${edge.at(arm).port}`;
     await runLoad(program, { address, serverName: name(keyType), keyType, connections: 100, concurrency: 1 });
     const rows = await edge.rows(`sni = '${name(keyType)}' AND cert_key = '${key}'`, 100);
     // The least of many is what an idle machine gives.
-    return Math.min(...rows.map((row) => row.handshake_us));
+    const least = (column: string) => Math.min(...rows.map((row) => row[column] ?? Infinity));
+    return { whole: least('handshake_us'), edge: least('edge_us') };
   };
   const [rsa, ecdsa] = [await fastest('heavy', 'rsa', 'RSA-4096'), await fastest('treatment', 'ecdsa', 'ECDSA-P256')];
-  assert.ok(rsa > ecdsa + 1000, `RSA-4096 ${rsa} µs, P-256 ${ecdsa} µs`);
+  assert.ok(rsa.whole > ecdsa.whole + 1000 && rsa.edge > ecdsa.edge + 1000, JSON.stringify({ rsa, ecdsa }));
 });
 
 test('cert_key follows the curve that the client can use, and a renewal that changes the key', async () => {

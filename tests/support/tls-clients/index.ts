@@ -22,7 +22,7 @@ export interface Case {
 type Seen = Record<string, unknown>;
 
 export interface Client {
-  /** For each version. A trailing `!` marks a setting that control serves and treatment does not. */
+  /** For each version. A trailing `!` marks a setting that Envoy alone fails once it has both certificates. */
   settings: Record<'1.2' | '1.3', string[]>;
   connect(cases: Case[], caFile: string): Promise<Seen[][]>;
 }
@@ -75,6 +75,7 @@ export const clients: Record<string, Client> = {
         '-groups X25519',
         `-sigalgs ${rsaSignatures}`,
         `-sigalgs ${rsaSignatures}:ecdsa_secp384r1_sha384`,
+        '-sigalgs RSA+SHA256:ECDSA+SHA224!',
       ],
       '1.3': [
         '-groups X25519:P-256',
@@ -109,7 +110,7 @@ export const clients: Record<string, Client> = {
   },
   GnuTLS: {
     settings: {
-      '1.2': ['default', '-KX-ALL:+ECDHE-RSA', '-KX-ALL:+ECDHE-ECDSA', '-SIGN-ALL:+SIGN-RSA-SHA256'],
+      '1.2': ['default', '-KX-ALL:+ECDHE-RSA', '-KX-ALL:+ECDHE-ECDSA', '-SIGN-ALL:+SIGN-RSA-SHA256!'],
       '1.3': ['default', '-GROUP-ALL:+GROUP-SECP256R1', '-SIGN-ALL:+SIGN-RSA-PSS-RSAE-SHA256:+SIGN-RSA-SHA256'],
     },
     connect: oneByOne(async ({ port, name, version, setting }, caFile) => {
@@ -155,7 +156,7 @@ export const clients: Record<string, Client> = {
     connect: program(async () => [await toolbox.ensure(python), 'client.py']),
   },
   Go: {
-    settings: { '1.2': ['default', iana(rsaCipher), iana(ecdsaCipher)], '1.3': ['default', 'p256'] },
+    settings: { '1.2': ['default', `${iana(rsaCipher)}!`, iana(ecdsaCipher)], '1.3': ['default', 'p256'] },
     connect: program(async () => [await toolbox.ensure(go), 'run', '-trimpath', 'client.go']),
   },
 };
@@ -163,7 +164,7 @@ export const clients: Record<string, Client> = {
 // Nothing else here needs a JDK, so it is not installed for this.
 if (toolbox.which('javac')) {
   clients.Java = {
-    settings: { '1.2': ['default', iana(rsaCipher), iana(ecdsaCipher)], '1.3': ['default'] },
+    settings: { '1.2': ['default', `${iana(rsaCipher)}!`, iana(ecdsaCipher)], '1.3': ['default'] },
     connect: program(async () => [toolbox.which('java'), '-XX:TieredStopAtLevel=1', 'Client.java']),
   };
 }
