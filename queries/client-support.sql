@@ -1,14 +1,19 @@
 -- Who can use ECDSA, who falls back to RSA and who fails, by client type and OS.
 --
--- Each client counts once in a row. It `fails` if none of its handshakes in some arm completed; else it `falls back`
--- if any of its ClientHellos ruled ECDSA out; else it is `capable`, or `unknown` where the edge could not tell.
--- Capability is what the client offers, so it is known in control too. Whether ECDSA then works shows only outside
--- control, so before a full rollout read the last two columns, which are shares of each side's own clients.
+-- Each client counts once in a row. It `fails` if none of its handshakes in some arm completed, or if its ClientHello
+-- cannot complete in the arm with ECDSA; else it `falls back` to RSA if any of its ClientHellos ruled ECDSA out; else it
+-- is `capable`, or `unknown` where the edge could not tell.
+--
+-- A client in control cannot show that it would reject the ECDSA chain. So where a larger share fails in treatment,
+-- that is the row's share, and the other three divide the rest. A failed handshake has no OS, so a row with nobody
+-- in treatment takes its family's share there.
 WITH seen AS (
     SELECT
         client_family, os AS stated_os, ja4, client_id, arm,
         countIf(outcome = 'ok') AS ok,
-        minIf(ecdsa_capable, outcome = 'ok') AS offers_ecdsa
+        minIf(ecdsa_capable, outcome = 'ok') AS offers_ecdsa,
+        countIf(ecdsa_outlook = 'breaks') AS breaking,
+        countIf(ecdsa_outlook IN ('ecdsa', 'rsa', 'steered')) AS safe
     FROM handshakes
     WHERE time >= {from:DateTime64(3, 'UTC')} AND time < {to:DateTime64(3, 'UTC')}
         AND experiment = {experiment:String} AND source = {source:String}
@@ -18,7 +23,9 @@ WITH seen AS (
         AND outcome != 'not_tls'
     GROUP BY client_family, os, ja4, client_id, arm
 ), per_arm AS (
-    SELECT client_family, os, client_id, arm, sum(ok) AS completed, min(offers_ecdsa) AS is_capable
+    SELECT
+        client_family, os, client_id, arm,
+        sum(ok) AS completed, min(offers_ecdsa) AS is_capable, sum(breaking) > 0 AND sum(safe) = 0 AS would_break
     FROM (
         -- Without a request there is no OS. Take the client's own, or the one that all with its JA4 have.
         SELECT *, coalesce(
@@ -33,24 +40,52 @@ WITH seen AS (
 ), per_client AS (
     SELECT
         client_family, os,
-        multiIf(min(completed) = 0, 'fails', min(is_capable) IS NULL, 'unknown', min(is_capable), 'capable', 'falls back')
-            AS support,
+        multiIf(
+            min(completed) = 0 OR max(would_break), 'fails',
+            min(is_capable) IS NULL, 'unknown',
+            min(is_capable), 'capable',
+            'falls back') AS support,
+        max(would_break) AS breaks,
         minOrNullIf(completed, arm = 'control') = 0 AS fails_in_control,
         minOrNullIf(completed, arm NOT IN ('control', 'excluded')) = 0 AS fails_in_treatment
     FROM per_arm
     GROUP BY client_family, os, client_id
+), per_row AS (
+    SELECT
+        client_family, os,
+        count() AS clients,
+        countIf(support = 'capable') AS capable,
+        countIf(support = 'falls back') AS falling_back,
+        countIf(support = 'unknown') AS untold,
+        countIf(support = 'fails') AS failing,
+        countIf(breaks) AS would_break_clients,
+        count(fails_in_treatment) AS treatment_clients,
+        countIf(fails_in_treatment) AS failing_in_treatment,
+        avg(fails_in_control) AS control_share
+    FROM per_client
+    GROUP BY client_family, os
+), shares AS (
+    SELECT
+        *,
+        treatment_clients > 0 OR client_family IS NULL AS stands_alone,
+        if(stands_alone, treatment_clients, sum(treatment_clients) OVER family) AS tried,
+        if(stands_alone, failing_in_treatment, sum(failing_in_treatment) OVER family) / greatest(tried, 1)
+            AS treatment_share,
+        greatest(failing / clients, treatment_share) AS failing_share,
+        100 * (1 - failing_share) / greatest(clients - failing, 1) AS percent_each
+    FROM per_row
+    WINDOW family AS (PARTITION BY client_family)
 )
 SELECT
-    client_family, os,
-    count() AS clients,
-    round(100 * countIf(support = 'capable') / clients, 2) AS capable_percent,
-    round(100 * countIf(support = 'falls back') / clients, 2) AS falls_back_percent,
-    round(100 * countIf(support = 'fails') / clients, 2) AS fails_percent,
-    round(100 * countIf(support = 'unknown') / clients, 2) AS unknown_percent,
-    toBool(clients < 30) AS too_small,
-    count(fails_in_treatment) AS treatment_clients,
-    round(100 * avg(fails_in_treatment), 2) AS treatment_fails_percent,
-    round(100 * avg(fails_in_control), 2) AS control_fails_percent
-FROM per_client
-GROUP BY client_family, os
+    client_family, os, clients,
+    round(capable * percent_each, 2) AS capable_percent,
+    round(falling_back * percent_each, 2) AS falls_back_percent,
+    round(100 * failing_share, 2) AS fails_percent,
+    round(untold * percent_each, 2) AS unknown_percent,
+    toBool(if(treatment_share > failing / clients, tried, clients) < 30) AS too_small,
+    treatment_clients,
+    round(100 * failing_in_treatment / nullIf(treatment_clients, 0), 2) AS treatment_fails_percent,
+    round(100 * control_share, 2) AS control_fails_percent,
+    would_break_clients
+FROM shares
 ORDER BY clients DESC, client_family, os

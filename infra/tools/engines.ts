@@ -7,7 +7,7 @@ import { debianTool } from './debian.ts';
 import { installTimeoutMs, type Tool } from './toolbox.ts';
 import { firstObstacle } from './toolchains.ts';
 
-const pip = debianTool('pip', ['python3-pip'], ['pip3', 'pip']);
+export const pip = debianTool('pip', ['python3-pip'], ['pip3', 'pip']);
 
 function engine(name: string, version: string, sha256: string): Tool {
   return cachedTool({

@@ -3,6 +3,7 @@ import * as catalog from '../../infra/tools/catalog.ts';
 import { gnutls, python } from '../../infra/tools/edge.ts';
 import { otherEngines } from '../../infra/tools/engines.ts';
 import { linkTool, promtool } from '../../infra/tools/links.ts';
+import { pandas } from '../../infra/tools/pandas.ts';
 import { Toolbox } from '../../infra/tools/toolbox.ts';
 import { validators } from '../../infra/tools/validators.ts';
 
@@ -13,6 +14,6 @@ export const toolbox = new Toolbox(process.env, (message) => console.error(messa
 export async function installTestTools() {
   const { envoy, edgeModule, collector, clickhouse, chromium, firefox, certutil, openssl, ip } = catalog;
   const product = [envoy, edgeModule, collector, clickhouse, chromium, firefox, certutil, linkTool, loadGenerator];
-  const peers = [openssl, ip, gnutls, python, promtool, apache, boringssl, otherEngines.lts, ...validators];
+  const peers = [openssl, ip, gnutls, python, pandas, promtool, apache, boringssl, otherEngines.lts, ...validators];
   await Promise.all([...product, ...peers].map((tool) => toolbox.ensure(tool)));
 }

@@ -178,7 +178,9 @@ async function inspectConfig(cli: Cli, options: CheckOptions): Promise<Findings>
   }
   const config = cli.config();
   const plan = { ...config, aliases: [...config.aliases, ...(options.hostname ?? [])] };
-  return inspectPlan(plan, Object.keys(config.certificates), cli.env, new Date());
+  const { bundles, problems } = inspectPlan(plan, Object.keys(config.certificates), cli.env, new Date());
+  const { checkRsaNeed } = await import('../rsa-need.ts');
+  return { bundles, problems: [...problems, ...(await checkRsaNeed(cli, config, bundles))] };
 }
 
 async function inspectFiles(

@@ -2,18 +2,23 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { after, test } from 'node:test';
 import { runNamed } from '../../../queries/run.ts';
 import { type Filters, scopeOf } from '../../../queries/scope-options.ts';
 import { checkStatement, readCatalog } from '../../../queries/user-sql/guard.ts';
 import { parseStatement } from '../../../queries/user-sql/parse.ts';
 import { refreshRollups } from '../../../queries/rollups/options.ts';
-import { packagePath } from '../../../infra/files.ts';
+import { packagePath, packageRoot } from '../../../infra/files.ts';
+import { run } from '../../../infra/process/child.ts';
+import { python } from '../../../infra/tools/edge.ts';
+import { pandas } from '../../../infra/tools/pandas.ts';
 import { namedQueries, namedQuery, withValues } from '../../../queries/named.ts';
 import { parametersOf } from '../../../queries/scope.ts';
 import { firstflight } from '../../support/cli.ts';
 import { pageRow, stageRows } from '../../support/dashboard.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
+import { toolbox } from '../../support/tools.ts';
 import { heartbeat } from '../../support/traffic.ts';
 
 const { admin, reader, config, stop } = await startStore();
@@ -217,7 +222,7 @@ test('client support puts clients that sent no User-Agent under their family and
     await answer('client-support', 'client_family os clients capable_percent falls_back_percent fails_percent'),
     [
       ['Chrome', 'Linux', 901, 100, 0, 0],
-      ['Firefox', 'Windows', 9, 55.56, 0, 44.44],
+      ['Firefox', 'Windows', 9, 0, 0, 100],
       ['ShopApp', null, 3, 0, 100, 0],
     ],
   );
@@ -233,12 +238,22 @@ test('a family that fails only in treatment shows as failing there entirely', as
 
 test('who needs RSA, and how that moves', async () => {
   assert.deepEqual(await answer('needs-rsa', 'client_family clients connections percent_of_all_clients'), [
-    ['ShopApp', 3, 4, 0.33],
+    ['Firefox', 9, 5, 0.986],
+    ['ShopApp', 3, 4, 0.329],
   ]);
   assert.deepEqual(await answer('rsa-trend', 'clients need_rsa too_small'), [
     [909, 3, false],
     [1, 1, true],
   ]);
+});
+
+test("without the edge's part, a handshake still has its round trip, and the savings their bytes", async () => {
+  const only = { client_family: 'Chrome' };
+  assert.deepEqual(await answer('handshake-anatomy', 'p50_ms edge_p50_ms round_trips_p50_ms rest_p50_ms', only), [
+    [22, null, 18, null],
+    [20, null, 18, null],
+  ]);
+  assert.deepEqual(await answer('savings', 'edge_seconds_saved bytes_saved', only), [[null, 401_000]]);
 });
 
 test('the browser against the edge, and availability', async () => {
@@ -277,7 +292,7 @@ test('the query command prints a table, JSON or any format, and refuses what it 
     query('failure'),
   ]);
   assert.match(list.stdout, /needs-rsa +Can RSA be switched off\?/);
-  assert.match(table.stdout, /Chrome +401 \/ 401 .* faster[^]*Firefox .*too small to judge/);
+  assert.match(table.stdout, /Chrome .* faster +401 \/ 401 .* faster[^]*Firefox .*too small to judge/);
   assert.match(csv.stdout, /^"client_family",.*"p50_change_low_ms".*\n"Chrome","treatment",401,401,/);
   assert.equal(JSON.parse(json.stdout)[1].failed_clients, 4);
   assert.deepEqual([unused.code, misspelt.code], [2, 2]);
@@ -301,6 +316,29 @@ test("the cookbook's examples give the right answers", async () => {
     [923, 12],
   );
   assert.deepEqual(untested, []);
+});
+
+test("the README's first query counts neither probes nor health checks", async () => {
+  const [, sql] = /firstflight sql "([^"]+)"/.exec(readFileSync(packagePath('README.md'), 'utf8'));
+  const counts = (await valuesOf(sql)).map((row) => row.at(-1));
+  assert.equal(
+    counts.reduce((sum, count) => sum + count),
+    923,
+  );
+});
+
+test('the pandas recipe gives right medians, and keeps NULLs, booleans, text and large numbers', async () => {
+  const [, recipe] = /```python\n([^]*?)```/.exec(manual);
+  const checks = `
+assert (rows.resumed.sum(), rows.resumed.isna().sum(), (~rows.had_request).sum()) == (99, 12, 12)
+assert rows.time.min() == pd.Timestamp("${at(1)}") and set(rows.tls_version) == {"1.3"}
+odd = query("SELECT 'NA' AS a, '0012e5' AS b, '=a,\\"b\\"\\n' AS c, '' AS d, if(number = 1, NULL, 18446744073709551615) AS e FROM numbers(2)")
+assert odd.iloc[0].tolist() == ["NA", "0012e5", '=a,"b"\\n', "", 2**64 - 1] and odd.e[1] is pd.NA, odd`;
+  const PYTHONPATH = dirname(await toolbox.ensure(pandas));
+  const env = { ...process.env, PYTHONPATH, PATH: `${packageRoot}:${process.env.PATH}` };
+  const options = { input: recipe + checks, cwd: dirname(config.file), env, timeoutMs: 300_000 };
+  const { stdout } = await run(await toolbox.ensure(python), ['-'], options);
+  assert.match(stdout, /treatment +20\.0\n2 +control +50\.0\n/);
 });
 
 test('the manual has every column of every public view', async () => {
@@ -372,11 +410,11 @@ test('no interval is given on a wrong split, and no answer on RSA where capabili
   await admin.insert('connections_in', rows);
   await heartbeat(admin, 1, { control: 95, treatment: 5 }, { name: 'uneven' });
   await refreshRollups(admin, config);
-  const run = (name: string) => runNamed(admin, config, namedQuery(name), scopeOf(config, { experiment: 'uneven' }));
-  const [row] = await run('compare-by-network');
+  const ask = (name: string) => runNamed(admin, config, namedQuery(name), scopeOf(config, { experiment: 'uneven' }));
+  const [row] = await ask('compare-by-network');
   assert.deepEqual([row.control_clients, row.p50_change_ms, row.too_small], [200, null, null]);
   assert.match(String(row.not_judged), /intended split/);
-  await assert.rejects(run('needs-rsa'), /Only an edge with its module/);
+  await assert.rejects(ask('needs-rsa'), /Only an edge with its module/);
 });
 
 test('web SQL allows every public column and every named query', async () => {

@@ -1,0 +1,134 @@
+// Who needs RSA and what ECDSA saves, on rows whose right answer is known. Each test has an experiment of its own.
+import assert from 'node:assert/strict';
+import { after, test } from 'node:test';
+import { namedQuery } from '../../../queries/named.ts';
+import { scopeOf } from '../../../queries/scope-options.ts';
+import { parametersOf } from '../../../queries/scope.ts';
+import { nameClients } from '../../../store/naming/clients.ts';
+import { labCertificates } from '../../support/certs.ts';
+import { firstflight } from '../../support/cli.ts';
+import { writeConfig } from '../../support/config.ts';
+import { connectionRow, startStore } from '../../support/store.ts';
+
+const { admin, reader, config, dir, stop } = await startStore();
+after(stop);
+
+let clients = 0;
+/** Rows of `count` new clients. */
+const some = (count: number, ...fields: object[]) =>
+  Array.from({ length: count }, () =>
+    Object.assign({ address: `::ffff:10.0.${++clients >> 8}.${clients & 255}` }, ...fields),
+  );
+const app = (name: string) => ({ ja4: `t13d_${name}`, user_agent: `${name}/1.0` });
+const ecdsa = { arm: 'treatment', cert_key: 'ECDSA-P256' };
+const silent = { had_request: false, user_agent: null };
+const failed = { ...silent, outcome: 'failed', handshake_us: null, resumed: null };
+const rejected = { ...failed, failure_kind: 'certificate', failure_reason: 'certificate rejected' };
+const unmatched = { ...failed, failure_kind: 'negotiation', failure_reason: 'no shared cipher', cert_key: null };
+const outlook = (ecdsa_outlook: string) => ({ ecdsa_capable: false, ecdsa_outlook });
+
+/** Stores the rows, and gives a function that runs a named query on them and picks columns. */
+async function experimentOf(experiment: string, ...groups: object[][]) {
+  const rows = groups.flat().map((row) => connectionRow({ experiment, ...row }));
+  await admin.insert('connections_in', rows);
+  await nameClients(admin, undefined, 0);
+  return async (name: string, columns: string, filters = {}) => {
+    const parameters = parametersOf(scopeOf(config, { experiment, ...filters }));
+    const answer = await reader.rows<any>(namedQuery(name).sql, parameters);
+    return answer.map((row) => columns.split(' ').map((column) => row[column]));
+  };
+}
+
+test('needs-rsa has those that rule ECDSA out, reject its chain or pin a key, and no scanner or closed tab', async () => {
+  const answer = await experimentOf(
+    'needs',
+    [...some(600), ...some(6, rejected), ...some(18, ecdsa), ...some(2, ecdsa, rejected), ...some(5, ecdsa, silent)],
+    [...some(120, app('NoRoot')), ...some(28, app('NoRoot'), ecdsa, rejected)],
+    [...some(30, app('Pinned')), ...some(10, app('Pinned'), ecdsa, silent)],
+    // Only the older phones of this app lack the root.
+    [...some(100, app('Mixed')), ...some(80, app('Mixed'), ecdsa), ...some(20, app('Mixed'), ecdsa, rejected)],
+    [...some(7, app('OldTv'), outlook('rsa')), ...some(2, app('OldTv'), outlook('breaks'), unmatched)],
+    [...some(9, app('scanner'), rejected), ...some(9, app('scanner'), ecdsa, rejected)],
+    [...some(9, app('checker'), silent), ...some(9, app('checker'), ecdsa, silent)],
+    [...some(9, app('ancient'), outlook('unserved'), unmatched), ...some(9, app('probe'), outlook('rsa'), rejected)],
+  );
+  const columns = 'client_family clients seen_rejecting connections failed_connections percent_of_all_clients';
+  // 988 clients completed a handshake, and 50 more would with RSA.
+  assert.deepEqual(await answer('needs-rsa', columns), [
+    ['NoRoot', 148, 28, 120, 28, 14.258],
+    ['Pinned', 40, 10, 40, 0, 3.854],
+    ['Mixed', 20, 20, 0, 20, 1.927],
+    ['OldTv', 9, 0, 7, 2, 0.867],
+  ]);
+});
+
+test('needs-rsa has a family that was only ever seen failing, and is empty where nobody needs RSA', async () => {
+  const alone = await experimentOf('alone', some(50, ecdsa), some(28, app('Unseen'), ecdsa, rejected));
+  assert.deepEqual(await alone('needs-rsa', 'client_family clients'), [[null, 28]]);
+  const well = await experimentOf('well', some(50), some(50, ecdsa), some(1, ecdsa, rejected));
+  assert.deepEqual(await well('needs-rsa', 'clients'), []);
+});
+
+test('client-support does not dilute failures with control, and tells a safe fallback from a break', async () => {
+  const answer = await experimentOf(
+    'support',
+    [...some(120, app('Broken')), ...some(28, app('Broken'), ecdsa, rejected)],
+    some(40, app('WouldBreak'), outlook('breaks')),
+    [...some(20, app('Safe'), outlook('rsa')), ...some(10, app('Safe'), outlook('steered'))],
+  );
+  const columns = 'client_family capable_percent falls_back_percent fails_percent would_break_clients too_small';
+  assert.deepEqual(await answer('client-support', columns), [
+    ['Broken', 0, 0, 100, 0, true],
+    ['WouldBreak', 0, 0, 100, 40, false],
+    ['Safe', 0, 100, 0, 0, false],
+  ]);
+});
+
+test("handshake-anatomy splits a handshake's time, and leaves out a part that is not known", async () => {
+  const answer = await experimentOf(
+    'anatomy',
+    some(31, { handshake_us: 22_000, edge_us: 1200 }),
+    some(3, ecdsa, { handshake_us: 40_000, hello_retry: true }),
+    some(1, { handshake_us: 18_500, edge_us: 200, resumed: true }),
+    some(2, rejected),
+  );
+  const columns = 'arm resumed handshakes measured p50_ms edge_p50_ms round_trips_p50_ms rest_p50_ms too_small';
+  assert.deepEqual(await answer('handshake-anatomy', columns, { handshakes: 'all' }), [
+    ['control', false, 31, 31, 22, 1.2, 18, 2.8, false],
+    ['treatment', false, 3, 0, 40, null, 36, null, true],
+    ['control', true, 1, 1, 18.5, 0.2, 18, 0.3, true],
+  ]);
+});
+
+test('savings compare like with like, go on at 100%, and are unknown without control', async () => {
+  const cost = (edge_us: number, handshake_bytes_sent: number) => ({ edge_us, handshake_bytes_sent });
+  const answer = await experimentOf(
+    'savings',
+    [...some(40, cost(1200, 2500)), ...some(40, ecdsa, cost(200, 1500)), ...some(1, ecdsa, cost(9e6, 1500))],
+    // These send a large key share, and are far more common in treatment.
+    [...some(5, app('Pq'), cost(1400, 3600)), ...some(50, app('Pq'), ecdsa, cost(400, 2600))],
+    [...some(5, app('Old'), cost(1100, 2400)), ...some(5, app('Old'), cost(1100, 2400), { arm: 'treatment' })],
+    some(4, ecdsa, cost(200, 1500), { stage: 2 }),
+    [...some(9, ecdsa, cost(100, 200), { resumed: true }), ...some(9, cost(1, 1), { arm: 'excluded' })],
+  );
+  const columns = 'arm full_handshakes ecdsa_handshakes edge_ms_saved_each edge_seconds_saved bytes_saved too_small';
+  assert.deepEqual(await answer('savings', columns), [['treatment', 100, 95, 0.95, 0.095, 95_000, false]]);
+  const alone = await experimentOf('no-control', some(40, ecdsa, cost(200, 1500)));
+  assert.deepEqual(await alone('savings', columns), [['treatment', 40, 40, null, null, null, true]]);
+});
+
+test('certs check warns when an arm drops RSA that clients of any experiment needed', async () => {
+  await experimentOf('earlier', some(2000, app('Kiosk'), outlook('rsa')));
+  await labCertificates(dir);
+  const problemsWith = async (treatment: string[]) => {
+    const experiment = { arms: { treatment: { certificates: treatment } } };
+    writeConfig(dir, { experiment, store: { url: config.store.url } });
+    const { code, stdout } = await firstflight(['certs', 'check', '--json', '--config', config.file]);
+    assert.equal(code, 0);
+    return JSON.parse(stdout).problems;
+  };
+  assert.deepEqual(await problemsWith(['ecdsa', 'rsa']), []);
+  const [{ code, severity, message }, ...others] = await problemsWith(['ecdsa']);
+  assert.deepEqual([code, severity, others], ['rsa_still_needed', 'warning', []]);
+  assert.match(message, /no RSA certificate in arm treatment, .* Kiosk \(2000\)/);
+});
