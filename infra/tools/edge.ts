@@ -1,6 +1,24 @@
 // The witnesses that the edge's tests and benchmarks check it against.
+import { run } from '../process/child.ts';
+import { cachedTool } from './cached.ts';
 import { debianTool } from './debian.ts';
+import { installTimeoutMs } from './toolbox.ts';
 
 export const gnutls = debianTool('gnutls-cli', ['gnutls-bin']);
 export const python = debianTool('python3', ['python3']);
 export const tcpdump = debianTool('tcpdump', ['tcpdump']);
+
+const nginxVersion = '1.31.1';
+
+/** Debian's has no Early Hints, and would start a server on port 80. Only a long test needs it. */
+export const nginx = cachedTool({
+  name: 'nginx',
+  setting: 'FIRSTFLIGHT_NGINX',
+  file: 'env/sbin/nginx',
+  key: () => nginxVersion,
+  obstacle: async (toolbox) => (toolbox.which('micromamba') ? undefined : 'It is installed with micromamba.'),
+  async make(dir, toolbox) {
+    const args = ['create', '-y', '-q', '-p', `${dir}/env`, '-c', 'conda-forge', `nginx=${nginxVersion}`];
+    await run('micromamba', args, { env: toolbox.env, timeoutMs: installTimeoutMs });
+  },
+});

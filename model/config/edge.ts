@@ -12,6 +12,10 @@ const upstream = scalar('demo, or an http:// or https:// URL with no path, such 
 
 export const usualConnections = 50_000;
 
+const upgrade = scalar('the name of a protocol, such as websocket or SPDY/3.1', (text) =>
+  /^[\w./-]{1,40}$/.test(text) && !/^(h2c|connect)$/i.test(text) ? text.toLowerCase() : undefined,
+);
+
 const timeout = duration.refine((ms) => ms > 0, 'must be above 0');
 
 export const edgeSchema = z
@@ -33,6 +37,8 @@ export const edgeSchema = z
     upstream_host: hostname.optional(),
     /** How the site is spoken to. gRPC calls keep their HTTP/2, and upgrades use HTTP/1.1, either way. */
     upstream_protocol: z.enum(['http1', 'http2']).default('http1'),
+    /** The protocols that a connection may switch to. An offer of any other is ignored. */
+    upgrades: z.array(upgrade).max(8).default(['websocket']),
     proxy_protocol: z.boolean().default(false),
     module: z.boolean().default(true),
     /** Left out: one for each core. */

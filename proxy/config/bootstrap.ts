@@ -3,6 +3,7 @@ import { clusters } from './clusters.ts';
 import { healthListeners } from './health.ts';
 import { ownHost, publicListener } from './listeners.ts';
 import { armTls, type EdgeModel, extension, type Message } from './model.ts';
+import { protocolFlags } from './protocols.ts';
 import { compressionFlag } from './tls.ts';
 import { withExperiment } from './transform/bootstrap.ts';
 
@@ -40,7 +41,7 @@ export function plainBootstrap(model: EdgeModel): Message {
     admin: { address: { pipe: { path: model.adminSocket, mode: 0o600 } } },
     layered_runtime: {
       layers: [
-        { name: 'fixed', static_layer: { [compressionFlag]: allCompress } },
+        { name: 'fixed', static_layer: { [compressionFlag]: allCompress, ...protocolFlags } },
         { name: 'admin', admin_layer: {} },
       ],
     },

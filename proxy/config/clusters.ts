@@ -1,11 +1,15 @@
 import { isIP } from 'node:net';
 import type { Address } from '../../model/address.ts';
 import { usualConnections } from '../../model/config/edge.ts';
+import { http1Options, responseLimits, siteHttp2Options } from './protocols.ts';
 import { type EdgeModel, extension, type Message, seconds, typed } from './model.ts';
 
 export const bufferLimitBytes = 32 << 10;
 
-function cluster({ config: { edge } }: EdgeModel, name: string, { host, port }: Address): Message {
+/** All lead to the one site. The second and third are for requests that cannot do with `edge.upstream_protocol`. */
+export const siteClusters = { usual: 'site', grpc: 'site_grpc', upgrades: 'site_upgrades' } as const;
+
+function cluster({ config: { edge } }: EdgeModel, name: string, { host, port }: Address, protocol: Message): Message {
   const endpoint = { address: { socket_address: { address: host, port_value: port } } };
   // Envoy's default of 1,024 would turn a busy site's visitors away.
   const limit = Math.max(edge.max_connections ?? usualConnections, 1024);
@@ -22,8 +26,8 @@ function cluster({ config: { edge } }: EdgeModel, name: string, { host, port }: 
     typed_extension_protocol_options: {
       [options]: typed(options, {
         // Node and Apache close an idle connection after 5 s, Gunicorn after 2. A request that crosses that is lost.
-        common_http_protocol_options: { idle_timeout: '1.5s' },
-        explicit_http_config: { http_protocol_options: {} },
+        common_http_protocol_options: { idle_timeout: '1.5s', ...responseLimits },
+        ...protocol,
       }),
     },
   };
@@ -47,9 +51,21 @@ export function clusters(model: EdgeModel): Message[] {
   const url = new URL(model.upstream);
   const secure = url.protocol === 'https:';
   const host = url.hostname.replace(/^\[|\]$/g, '');
-  const site = {
-    ...cluster(model, 'site', { host, port: Number(url.port || (secure ? 443 : 80)) }),
-    transport_socket: secure ? verifiedTls(model, model.config.edge.upstream_server_name ?? host) : undefined,
-  };
-  return [site];
+  const address = { host, port: Number(url.port || (secure ? 443 : 80)) };
+  const { upstream_protocol, upstream_server_name } = model.config.edge;
+  const [http1, http2] = [{ http_protocol_options: http1Options }, { http2_protocol_options: siteHttp2Options }];
+  const protocols =
+    upstream_protocol === 'http2'
+      ? {
+          [siteClusters.usual]: { explicit_http_config: http2 },
+          [siteClusters.upgrades]: { explicit_http_config: http1 },
+        }
+      : {
+          [siteClusters.usual]: { explicit_http_config: http1 },
+          [siteClusters.grpc]: { use_downstream_protocol_config: { ...http1, ...http2 } },
+        };
+  return Object.entries(protocols).map(([name, protocol]) => ({
+    ...cluster(model, name, address, protocol),
+    transport_socket: secure ? verifiedTls(model, upstream_server_name ?? host) : undefined,
+  }));
 }

@@ -1,5 +1,7 @@
 // The reverse proxy. It changes as little of a site's traffic as it can: paths and the Server header pass as they are.
+import { siteClusters } from './clusters.ts';
 import { type EdgeModel, extension, type Message, seconds } from './model.ts';
+import { anyBut, http1Options, mostHeaders, mostRequestHeadersKb } from './protocols.ts';
 
 const clientAddress = '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%';
 
@@ -23,11 +25,11 @@ function overwrite(headers: Record<string, string>): Message[] {
   }));
 }
 
-function siteRoute(model: EdgeModel): Message {
+function siteRoute(model: EdgeModel, cluster: string, match: Message = {}): Message {
   return {
-    match: { prefix: '/' },
+    match: { prefix: '/', ...match },
     route: {
-      cluster: 'site',
+      cluster,
       // The default would cut off a download or an event stream after 15 s.
       timeout: '0s',
       host_rewrite_literal: model.config.edge.upstream_host,
@@ -37,8 +39,12 @@ function siteRoute(model: EdgeModel): Message {
 }
 
 function routeConfig(model: EdgeModel): Message {
+  const exception =
+    model.config.edge.upstream_protocol === 'http2'
+      ? siteRoute(model, siteClusters.upgrades, { headers: [{ name: 'upgrade', present_match: true }] })
+      : siteRoute(model, siteClusters.grpc, { grpc: {} });
   return {
-    virtual_hosts: [{ name: 'site', domains: ['*'], routes: [siteRoute(model)] }],
+    virtual_hosts: [{ name: 'site', domains: ['*'], routes: [exception, siteRoute(model, siteClusters.usual)] }],
     request_headers_to_remove: spoofable,
     request_headers_to_add: overwrite({ 'x-forwarded-for': clientAddress, 'x-real-ip': clientAddress }),
   };
@@ -56,21 +62,32 @@ export function httpConnectionManager(model: EdgeModel): Message {
     skip_xff_append: true,
     generate_request_id: false,
     server_header_transformation: 'PASS_THROUGH',
+    max_request_headers_kb: mostRequestHeadersKb,
+    // Without it Envoy swallows the site's 103 Early Hints too.
+    proxy_100_continue: true,
     request_headers_timeout: seconds(edge.request_headers_timeout),
     stream_idle_timeout: seconds(edge.stream_idle_timeout),
     common_http_protocol_options: {
       idle_timeout: seconds(edge.idle_timeout),
+      max_headers_count: mostHeaders,
       // CGI and its heirs read X_Forwarded_For as X-Forwarded-For.
       headers_with_underscores_action: 'DROP_HEADER',
     },
-    http_protocol_options: { accept_http_10: true, default_host_for_http_10: hostname },
+    http_protocol_options: {
+      ...http1Options,
+      accept_http_10: true,
+      default_host_for_http_10: hostname,
+      allow_custom_methods: true,
+      // Envoy would answer 403, where a server may simply not take up the offer. Some Java clients always make one.
+      ignore_http_11_upgrade: [{ safe_regex: { regex: anyBut(edge.upgrades) } }],
+    },
     http2_protocol_options: {
-      max_concurrent_streams: 100,
+      max_concurrent_streams: 128,
       initial_stream_window_size: 64 << 10,
       initial_connection_window_size: 1 << 20,
       allow_connect: true,
     },
-    upgrade_configs: [{ upgrade_type: 'websocket' }],
+    upgrade_configs: [...new Set(edge.upgrades)].map((upgrade_type) => ({ upgrade_type })),
     route_config: routeConfig(model),
     http_filters: [router],
   });
