@@ -124,7 +124,8 @@ export function storeClient(login: Login, { database, ca, readOnly, clustered }:
       },
       failed: (error: unknown): never => {
         if (!signal?.aborted) return explain(error);
-        if ((signal.reason as Error | undefined)?.name === 'TimeoutError') return explain('it took too long');
+        if ((signal.reason as Error | undefined)?.name === 'TimeoutError')
+          return explain('it took too long, so it is frozen, cut off or overloaded');
         throw signal.reason;
       },
       done: () => signal?.removeEventListener('abort', cancel),

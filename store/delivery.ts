@@ -11,6 +11,7 @@ import { StatementError } from './client.ts';
 import { connectStore } from './connect.ts';
 import { type Access, hasLogin, loginOf } from './login.ts';
 import { publicViews, shardTables } from './schema/grants.ts';
+import { firstAnswerMs } from './schema/migrate.ts';
 
 export interface Delivery {
   /** The user that wrote the record, and the one that read it. Null where this machine has no password for either. */
@@ -24,8 +25,18 @@ const readBackMs = 5000;
 const grantsHint = '`firstflight render DIR` writes every grant that is needed into DIR/clickhouse/users.sql.';
 
 /** Throws a `StoreAwayError` if the store does not answer, and a `CheckError` if it refuses or loses the record. */
-export async function proveDelivery(config: PartialConfig, env: Environment, machine: string): Promise<Delivery> {
-  const options = { signal: AbortSignal.timeout(readBackMs + 5000) };
+export async function proveDelivery(
+  config: PartialConfig,
+  env: Environment,
+  machine: string,
+  stopping?: AbortSignal,
+): Promise<Delivery> {
+  const options = {
+    /** Each statement has its own deadline. */
+    get signal() {
+      return AbortSignal.any([AbortSignal.timeout(firstAnswerMs), ...(stopping ? [stopping] : [])]);
+    },
+  };
   const event = { event: 'check', id: randomUUID(), time_ms: Date.now(), edge: machine, payload: {} };
 
   /** The owner stands in on a machine that lacks the real login's password. */

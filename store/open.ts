@@ -1,4 +1,4 @@
-import { pendingMigrations } from './schema/migrate.ts';
+import { firstAnswerMs, pendingMigrations } from './schema/migrate.ts';
 import type { PartialConfig } from '../model/config/index.ts';
 import { CheckError } from '../model/errors.ts';
 import type { Store } from '../model/store.ts';
@@ -18,7 +18,9 @@ export async function withStore<T>(
   const giveBack = config.store.url === undefined ? await borrowEmbedded(config, surroundings) : undefined;
   const store = connectStore(config, surroundings.env, access);
   try {
-    if (access === 'admin' && (await pendingMigrations(store)).length > 0) {
+    // Either way, the first statement has a deadline, which the work may not.
+    if (access === 'reader') await store.rows('SELECT 1', {}, { signal: AbortSignal.timeout(firstAnswerMs) });
+    else if ((await pendingMigrations(store)).length > 0) {
       throw new CheckError(
         "the store's schema is not up to date",
         'Migrate it by starting: firstflight up --only store',

@@ -20,6 +20,8 @@ import { embeddedPassword, loginOf } from '../login.ts';
 import { prepareStore } from '../schema/prepare.ts';
 
 const waitForOtherMs = 120_000;
+/** A longer wait is announced. */
+const quietMs = 5000;
 const lockOf = (config: PartialConfig, name: string): string => join(config.data_dir, `store-${name}.lock`);
 
 /** Starts the embedded store, migrated, once no other command has it open. */
@@ -92,7 +94,9 @@ function settingsOf(config: PartialConfig, listen: Address): EmbeddedSettings {
  * again, so commands without `up` take turns; those beside `up` share its store.
  */
 export async function borrowEmbedded(config: PartialConfig, surroundings: Surroundings): Promise<() => Promise<void>> {
-  const turn = await tryLock(lockOf(config, 'turn'), 30 * waitForOtherMs);
+  let turn = await tryLock(lockOf(config, 'turn'), quietMs);
+  if (!turn) surroundings.progress('Waiting for another firstflight command that has the store open');
+  turn ??= await tryLock(lockOf(config, 'turn'), 30 * waitForOtherMs);
   if (!turn) throw new CheckError(`another firstflight command has the store in ${config.data_dir} open`);
   const startOrShare = async (): Promise<(() => Promise<void>) | undefined> => {
     const lock = await tryLock(lockOf(config, 'server'));
@@ -106,7 +110,9 @@ export async function borrowEmbedded(config: PartialConfig, surroundings: Surrou
     return async () => {};
   };
   try {
-    const giveBack = await until(startOrShare, { withinMs: waitForOtherMs });
+    let giveBack = await until(startOrShare, { withinMs: quietMs });
+    if (!giveBack) surroundings.progress('Waiting for the store, which is starting');
+    giveBack ??= await until(startOrShare, { withinMs: waitForOtherMs });
     if (giveBack) return giveBack;
     throw new CheckError(
       'the embedded store does not answer',

@@ -33,3 +33,7 @@ SELECT toUInt16(arrayJoin(range(1024))) AS slot FROM events WHERE type = 'check'
 
 ALTER TABLE user_agents ADD COLUMN IF NOT EXISTS rules SimpleAggregateFunction(max, UInt16)
     COMMENT 'The edition of the rules that named the string; 0 for the first';
+
+-- The rules have changed, so every stored string is named again, and each JA4's clients are counted anew.
+ALTER TABLE ja4_evidence DELETE WHERE 1 SETTINGS mutations_sync = 1;
+ALTER TABLE client_progress DELETE WHERE 1 SETTINGS mutations_sync = 1;

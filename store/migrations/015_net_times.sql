@@ -22,7 +22,7 @@ CREATE OR REPLACE VIEW named_connections AS
 WITH
     (
         SELECT (groupArray(hash), groupArray(label)) FROM (
-            SELECT hash, CAST(anyLast(client), 'String') AS label FROM user_agents GROUP BY hash
+            SELECT hash, CAST(argMax(client, rules), 'String') AS label FROM user_agents GROUP BY hash
             ORDER BY 2 * toInt64(max(seen_until)) - toInt64(toStartOfDay(min(first_seen))) DESC, min(first_seen) DESC
             LIMIT 300000
         )

@@ -4,7 +4,7 @@ import { readSql } from '../../model/sql.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';
 import { timeWithin } from '../../model/time.ts';
 import { noticeBalancers } from './balancers.ts';
-import { clientTypeOf } from './user-agent.ts';
+import { clientTypeOf, rulesEdition } from './user-agent.ts';
 
 /** Minutes of one day that received rows, in seconds since 1970. */
 interface Day {
@@ -66,7 +66,7 @@ async function parseUserAgents(store: Store, { minutes, day_end }: Day, options:
   for (;;) {
     const fresh = await store.rows<{ text: string; hash: string }>(
       statement('new-user-agents'),
-      { minutes, day_end, batchSize },
+      { minutes, day_end, batchSize, rulesEdition },
       options,
     );
     const [first_seen, seen_until] = [Math.min(...minutes), day_end];
@@ -75,7 +75,7 @@ async function parseUserAgents(store: Store, { minutes, day_end }: Day, options:
       const type = clientTypeOf(text);
       const client = [type?.family, type?.version, type?.os, type?.device].join('\t');
       // This process also follows the rollout and answers `status`.
-      if (rows.push({ hash, client, first_seen, seen_until }) % 200 === 0) await yieldToOthers();
+      if (rows.push({ hash, client, first_seen, seen_until, rules: rulesEdition }) % 50 === 0) await yieldToOthers();
     }
     if (rows.length > 0) await store.insert('user_agents', rows);
     if (rows.length < batchSize) return;

@@ -1,5 +1,6 @@
-import Bowser from 'bowser';
-import { findBotMatch, isBot } from 'isbot';
+import UAParser from 'ua-parser-js';
+import { deviceOf, isAutomated, systemOf } from './user-agent/device.ts';
+import { appOf, browserOf, crawlerOf, inAppViews } from './user-agent/family.ts';
 
 export interface ClientType {
   readonly family: string;
@@ -8,47 +9,35 @@ export interface ClientType {
   readonly device: string | undefined;
 }
 
-const browsers = new Set(Object.values(Bowser.BROWSER_MAP));
+/** Raise this when strings come to get other names, with a migration that has them named again, as 013 does. */
+export const rulesEdition = 1;
 
-/** Only names of this shape are taken from the string, so a family is short and safe wherever it is shown. */
-const product = /(?<![\w.-])([A-Za-z][\w.-]{0,39})(?![\w.-])(?:\/v?(\d{1,6}(?:\.\d{1,4})?))?/g;
+/** Some rules take a name from the string, and it must be short and safe wherever it is shown. */
+const plain = (name = ''): string | undefined =>
+  name
+    .normalize('NFKD')
+    .replace(/[^\w .-]/g, '')
+    .slice(0, 40)
+    .trim() || undefined;
 
 /** Undefined for a blank string. The libraries' patterns backtrack, so they see only its start. */
 export function clientTypeOf(userAgent: string): ClientType | undefined {
   // An app's name arrives percent-encoded from Apple's networking library.
-  const text = userAgent.slice(0, 512).replaceAll('%20', '-').trim();
-  if (text === '' || text === '-') return undefined;
-  const { browser, os, platform } = Bowser.parse(text);
+  const sent = userAgent.slice(0, 512).replaceAll('%20', '-').trim();
+  if (sent === '' || sent === '-') return undefined;
   // A headless browser has the TLS stack of the real one, so it keeps that family.
-  const headless = text.replace('HeadlessChrome', 'Chrome');
-  // isbot counts Android's usual HTTP library as a bot, but people use the apps that are built on it.
-  const isAutomated = isBot(headless) && !/^okhttp\//i.test(text);
-  // Bowser takes an Android app for the old Android browser on a tablet.
-  const posesAsBrowser = /^(Mozilla|Opera|UCWEB)\b/.test(text);
-  const device = isAutomated || headless !== text ? 'bot' : (posesAsBrowser && platform.type) || undefined;
-  const known = { os: os.name || undefined, device };
-  if (posesAsBrowser && !isAutomated && browser.name && browsers.has(browser.name)) {
-    return { ...known, family: browser.name, version: /^\d{1,6}/.exec(browser.version ?? '')?.[0] };
-  }
-  return { ...known, ...namedProduct(text, isAutomated) };
-}
-
-/** A crawler that poses as a browser names itself further on; an app or a library names itself first. */
-function namedProduct(text: string, isAutomated: boolean): Pick<ClientType, 'family' | 'version'> {
-  const withoutContacts = text.replace(/\+?https?:\/\/[^\s;)]*|[^\s;(]+@[^\s;)]+/g, '');
-  const products = [...withoutContacts.matchAll(product)].map(([, family, version]) => ({ family: family!, version }));
-  const first = products[0];
-  if (first && first.family !== 'Mozilla' && withoutContacts.startsWith(first.family)) return first;
-  if (!isAutomated) return { family: 'Other', version: undefined };
-  const giveaway = findBotMatch(withoutContacts)
-    ?.toLowerCase()
-    .replace(/^\W+|\W+$/g, '');
-  const compatible = /compatible; ?([A-Za-z][\w.-]*)/.exec(withoutContacts)?.[1];
-  return (
-    products.find(({ family }) => family === compatible && family !== 'MSIE') ??
-    products.find(({ family }) => giveaway && family.toLowerCase().includes(giveaway)) ?? {
-      family: 'Other bot',
-      version: undefined,
-    }
-  );
+  const text = sent.replace('HeadlessChrome', 'Chrome');
+  const parser = new UAParser(text);
+  const posesAsBrowser = /^\W?(Mozilla|Opera|UCWEB)\b/i.test(text);
+  const named = (posesAsBrowser ? browserOf : appOf)(text, parser);
+  const automated = isAutomated(text, posesAsBrowser, inAppViews.test(named?.family ?? ''));
+  const product = automated ? crawlerOf(text) : named;
+  const digits = posesAsBrowser && !automated ? /^\d{1,6}/ : /^\d{1,6}(\.\d{1,4})?/;
+  const os = plain(systemOf(text, parser));
+  return {
+    family: plain(product?.family) ?? (automated ? 'Other bot' : 'Other'),
+    version: digits.exec(product?.version ?? '')?.[0],
+    os,
+    device: automated || text !== sent ? 'bot' : deviceOf(text, parser, os, posesAsBrowser),
+  };
 }

@@ -10,7 +10,8 @@ export interface Migration {
   readonly statements: readonly string[];
 }
 
-export const firstAnswerMs = 15_000;
+/** A store that takes longer over a trivial statement is frozen or cut off. */
+export const firstAnswerMs = 10_000;
 
 const folder = join(import.meta.dirname, '../migrations');
 

@@ -1,4 +1,4 @@
-import { migrate } from './migrate.ts';
+import { firstAnswerMs, migrate } from './migrate.ts';
 import { applyRetention } from './retention.ts';
 import type { PartialConfig } from '../../model/config/index.ts';
 import { CheckError, InputError } from '../../model/errors.ts';
@@ -31,7 +31,7 @@ const oldestRelease = '26.3';
 
 /** Gives the server's version, if firstflight works on it. */
 export async function requireVersion(server: Store): Promise<string> {
-  const signal = AbortSignal.timeout(20_000);
+  const signal = AbortSignal.timeout(firstAnswerMs);
   const [row] = await server.rows<{ version: string }>('SELECT version() AS version', {}, { signal });
   const { version } = row!;
   if (version.localeCompare(oldestRelease, 'en', { numeric: true }) >= 0) return version;

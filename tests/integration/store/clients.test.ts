@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { nameClients } from '../../../store/naming/clients.ts';
 import { followNetworks } from '../../../store/naming/networks-part.ts';
+import { migrate } from '../../../store/schema/migrate.ts';
 import { layoutOf } from '../../../model/layout.ts';
 import { networkClasses } from '../../../model/network.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
@@ -93,6 +94,42 @@ test('a string is parsed once, and one that is long or not UTF-8 is parsed too',
     await reader.rows(`SELECT DISTINCT client_family, length(user_agent) AS length FROM handshakes WHERE edge = 'odd'`),
     [{ client_family: 'Odd', length: 512 }],
   );
+});
+
+test('an upgrade names stored strings again, and the fingerprints that they stand for', async () => {
+  const user_agent = 'Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) Mobile/15E148 Instagram 300.0.0.1.1';
+  const seen = new Date(Date.now() + 86_400_000).toISOString().slice(0, 10);
+  // What the first release had stored of it. Unmerged, that row stays beside the new one.
+  await admin.run('SYSTEM STOP MERGES user_agents');
+  await admin.run(
+    `INSERT INTO user_agents (hash, client, first_seen, seen_until)
+     SELECT cityHash64({user_agent:String}), 'Safari\\t\\tiOS\\tmobile', now(), {seen:Date}`,
+    { user_agent, seen },
+  );
+  const time = new Date(Date.now() - 2 * 86_400_000).toISOString();
+  await admin.insert('connections_in', [
+    connectionRow({ ja4: 'in-app', time, user_agent }),
+    connectionRow({ ja4: 'in-app', time, ...rejected }),
+  ]);
+  await admin.run(
+    `INSERT INTO ja4_evidence SELECT 'in-app', 'visitor', 'Safari', 'mobile', {seen:Date}, uniqCombinedState(12)(toUInt64(1))`,
+    { seen },
+  );
+  const later = new Date(Date.now() + 3_600_000).toISOString();
+  await admin.insert(
+    'client_progress',
+    ['user_agents', 'ja4'].map((step) => ({ step, arrived: later })),
+  );
+  const families = async () => {
+    await nameClients(admin);
+    const sql = "SELECT client_family FROM handshakes WHERE ja4 = 'in-app' ORDER BY had_request DESC";
+    return (await reader.rows<object>(sql)).flatMap(Object.values);
+  };
+  assert.deepEqual(await families(), ['Safari', null]);
+
+  await admin.run('ALTER TABLE schema_migrations DELETE WHERE version >= 13 SETTINGS mutations_sync = 1');
+  await migrate(admin);
+  assert.deepEqual(await families(), ['Instagram', 'Instagram']);
 });
 
 test('the network class follows the first round trip, and includes its lower bound', async () => {

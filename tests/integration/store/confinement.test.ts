@@ -36,6 +36,13 @@ test("SQL reads no key, secret or log, and nothing in the store's own folder", a
       await assert.rejects(store.rows("SELECT file(materialize({path:String}), '')", { path }), refusal);
     }
     await assert.rejects(admin.rows('SELECT * FROM file({path:String}, RawBLOB)', { path }), refusal);
+    for (const [format, settings] of [
+      ['Template', { format_template_resultset: path }],
+      ['Template', { format_template_row: path }],
+      ['Protobuf', { format_schema: `${path}:Message` }],
+      ['Protobuf', { output_format_schema: `${path}.proto` }],
+    ] as const)
+      await assert.rejects(reader.stream('SELECT 1 AS a', format, {}, { settings }), refusal);
   }
 });
 

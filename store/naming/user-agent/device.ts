@@ -1,0 +1,73 @@
+// What a client runs on, and whether a person is behind it.
+import { createIsBotFromList, list } from 'isbot';
+import type UAParser from 'ua-parser-js';
+import { productByRules } from './uap-core.ts';
+
+/** isbot also counts any string of a plain shape, such as `Name/1.0`, which is just what many apps send. */
+const namesBot = createIsBotFromList(list.filter((pattern) => !/^\^(\[|\\w|\\d)/.test(pattern)));
+/** Tools that only that shape would give away. */
+const tools =
+  /^((lib|py)?curl|aria2|axios|got|undici|deno|bun|ruby|faraday|reqwest|lwp|insomnia|k6|masscan|nmap|nikto|sqlmap|kube-probe|prometheus)\b/i;
+/** Apps are called things like News, Radar and Download, which isbot takes for signs. Theirs need a plainer one. */
+const ofApp = /CFNetwork|Darwin|Dalvik|okhttp|Alamofire|Android|iPhone|iPad|\b(i|tv|watch|mac) ?OS\b/i;
+const plainlyBot = /(?<!cu)bot\b|crawl|spider|scrap(e|y)|\+https?:|\w@\w+\./i;
+
+/** ua-parser-js knows few makes of TV, and takes an Android box for a tablet. */
+const television = new RegExp(
+  [
+    /(hbb|smart|google|android|apple|fire|opera|net|philips|mi|ip|d|\b|_)[ _-]?tv(os|box|browser|\d*(?![a-z]))/,
+    // Makers' platforms, and the browsers that are built into sets.
+    /\b(web0s|andr0id|netcast|bravia|viera|aquos-?browser|vidaa|roku|crkey|chromecast|smartcast|mibox|whaleos|titanos)/,
+    /\b(ce-html|omi\/|vewd|espial|netrange|sraf|cobalt\/|aft[a-z0-9]{1,8}( build|\)))/,
+    /(?<![a-z])(stb|set-?top|uhd|ott)(?![a-z])/,
+  ]
+    .map(({ source }) => source)
+    .join('|'),
+  'i',
+);
+/** In an Android device's model, where the browser does not call itself mobile. */
+const boxModel = /Android[^)]{0,80}(?:(?<!x)box|stick|(?<![a-z\d])(?:[248]k|fhd|led)(?![a-z\d]))/i;
+
+const systemNames: Readonly<Record<string, string>> = {
+  'Mac OS': 'macOS',
+  'Chromium OS': 'Chrome OS',
+  'Windows Phone OS': 'Windows Phone',
+  webOS: 'WebOS',
+  android: 'Android',
+};
+const desktopSystems = /^(Windows|macOS|Linux|Chrome OS|\w+BSD)$/;
+const otherSystems = /Android|OS$|Tizen|Windows|Black|Bada|Symbian|Series40|Sailfish|Chromecast|Xbox|Play|Nintendo/i;
+
+export function systemOf(text: string, parser: UAParser): string | undefined {
+  if (/\bWeb0S\b/.test(text)) return 'WebOS';
+  if (/^Roku/.test(text)) return 'Roku';
+  // Apple's networking library says the same on a Mac as on a phone.
+  const { name } = /CFNetwork/.test(text) && !/iPhone|iPad|iOS|Mac ?OS/.test(text) ? {} : parser.getOS();
+  if (name === undefined) return undefined;
+  // A distribution counts as Linux.
+  return systemNames[name] ?? (/linux/i.test(text) && (!otherSystems.test(name) || name === 'CentOS') ? 'Linux' : name);
+}
+
+/** `isView` says that the string names a known in-app view. */
+export function isAutomated(text: string, posesAsBrowser: boolean, isView: boolean): boolean {
+  if (isView || television.test(text) || (!posesAsBrowser && ofApp.test(text))) return plainlyBot.test(text);
+  // An app gives a version.
+  return namesBot(text) || tools.test(text) || (!/\d/.test(text) && !productByRules(text));
+}
+
+export function deviceOf(
+  text: string,
+  parser: UAParser,
+  os: string | undefined,
+  posesAsBrowser: boolean,
+): string | undefined {
+  if (television.test(text) || (!/Mobile/.test(text) && boxModel.test(text))) return 'tv';
+  const { type } = parser.getDevice();
+  if (type === 'smarttv' || type === 'console') return 'tv';
+  // Without a browser's word for it, the library guesses that an Android device is a tablet.
+  if (!posesAsBrowser) return /iPhone/.test(text) ? 'mobile' : /iPad/.test(text) ? 'tablet' : undefined;
+  if (type === 'mobile' || type === 'tablet') return type;
+  if (type !== undefined) return undefined;
+  if (os === 'Android') return 'tablet';
+  return desktopSystems.test(os ?? '') ? 'desktop' : undefined;
+}
