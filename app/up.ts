@@ -1,5 +1,6 @@
 import { collectorPart } from '../collector/part.ts';
 import { spoolPart } from '../collector/spool/part.ts';
+import { guardPart } from '../experiment/rollout/guard.ts';
 import { rolloutPart } from '../experiment/rollout/part.ts';
 import { makePrivateDir } from '../infra/files.ts';
 import { clickhouse, collector, edgeModule, envoy } from '../infra/tools/catalog.ts';
@@ -31,6 +32,7 @@ const allParts: readonly Part[] = [
   verdictRollupsPart,
   dashboardRollupsPart,
   clientsPart,
+  guardPart,
   collectorPart,
   beaconPart,
   rolloutPart,

@@ -8,6 +8,7 @@ import { currentSplit, decidedStage } from '../stages/split-file.ts';
 import { noteConfiguredStage } from '../stages/stages.ts';
 import { followStages, syncStages } from '../stages/sync.ts';
 import { deliverEvents } from './webhook.ts';
+import { showPresence } from '../../infra/host/presence.ts';
 import { repeat } from '../../infra/host/repeat.ts';
 import type { Part, PartReport } from '../../infra/host/part.ts';
 
@@ -52,6 +53,7 @@ export const rolloutPart: Part = {
     const learning = repeat(10_000, learn);
     let webhookProblem: string | undefined;
     const posting = repeat(30_000, async () => void (webhookProblem = await deliverEvents(config, env)));
+    const endPresence = showPresence(config.data_dir);
     return {
       report() {
         const problem = posting.failure() ?? webhookProblem;
@@ -62,6 +64,7 @@ export const rolloutPart: Part = {
         }
       },
       async stop() {
+        endPresence();
         await Promise.all([following.stop(), learning.stop(), posting.stop()]);
         await store.close();
       },

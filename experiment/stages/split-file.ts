@@ -77,3 +77,14 @@ export function decidedStage(config: RolloutHome): Stage | undefined {
 export function currentSplit(config: RolloutHome): Split {
   return splitOf(config.experiment, decidedStage(config));
 }
+
+/** As `currentSplit`, for an edge that keeps asking. It puts a deleted stage back, so that no abort is lost with it. */
+export function splitFollower(config: RolloutHome): () => Split {
+  let known: Stage | undefined;
+  return () => {
+    const decided = decidedStage(config);
+    if (known && (!decided || byPrecedence(decided, known) < 0)) saveStage(config, known);
+    else known = decided;
+    return splitOf(config.experiment, known);
+  };
+}

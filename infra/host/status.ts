@@ -39,10 +39,13 @@ export async function serveStatus(dataDir: string, status: () => Promise<StackSt
 }
 
 /** Undefined if `up` is not running. */
-export async function readStatus({ data_dir }: { readonly data_dir: string }): Promise<StackStatus | undefined> {
+export async function readStatus(
+  { data_dir }: { readonly data_dir: string },
+  withinMs = 30_000,
+): Promise<StackStatus | undefined> {
   if (!existsSync(data_dir)) return undefined;
   try {
-    const answer = await text(connect({ path: socketOf(data_dir), signal: AbortSignal.timeout(30_000) }));
+    const answer = await text(connect({ path: socketOf(data_dir), signal: AbortSignal.timeout(withinMs) }));
     return answer === '' ? undefined : (JSON.parse(answer) as StackStatus);
   } catch (error) {
     if (['ENOENT', 'ECONNREFUSED', 'ECONNRESET'].includes(codeOf(error) ?? '')) return undefined;

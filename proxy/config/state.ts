@@ -39,6 +39,11 @@ export function stateFiles(model: StateModel, split: Split): Record<string, stri
   };
 }
 
+/** The files for a stage with everyone in control, which is where clients go when no arm has a runtime value. */
+export function retreatFiles(stage: number, earlierStamp: string): Record<string, string> {
+  return { [`runtime/${stageRuntimeKey}`]: `"${stage}"`, stamp: earlierStamp.replace(/^\S*/, String(stage)) };
+}
+
 /** Everyone in control, whatever the rollout says: for an Envoy that nothing watches over yet. */
 export function restingSplit(experiment: ExperimentArms): Split {
   const percents = percentsOf(experiment, () => 0);

@@ -1,6 +1,10 @@
 import { request } from 'node:http';
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { Address } from '../../model/address.ts';
+
+/** Where our own Envoy has its admin interface. */
+export const adminSocketIn = (socketDir: string): string => join(socketDir, 'edge.sock');
 
 /** Envoy's admin interface, on a Unix socket or a TCP port. */
 export class Admin {

@@ -13,6 +13,7 @@ import { CheckError, describeFailure, InputError, messageOf } from '../../model/
 import type { Layout } from '../../model/layout.ts';
 import { controlArm } from '../../model/record.ts';
 import { configuredSplit, type Split, treatmentArms } from '../../model/split.ts';
+import { adminSocketIn } from './admin.ts';
 import { type EdgeCertificates, startCertificates } from './certificates.ts';
 import { type PreparedEnvoy, prepareEnvoy } from './envoy.ts';
 import { fittingConnections } from './limits.ts';
@@ -152,7 +153,7 @@ async function prepareIn(
       beacon: config.beacon.enabled ? context.endpoints.beacon : undefined,
       certificates: Object.fromEntries(Object.entries(certificates.served()).filter(([name]) => used.includes(name))),
       logFile: lacks.log ? '/dev/null' : layout.edgeLog,
-      adminSocket: join(context.socketDir, 'edge.sock'),
+      adminSocket: adminSocketIn(context.socketDir),
     },
   });
   async function couldImprove(): Promise<boolean> {

@@ -1,6 +1,6 @@
 // A generation at work: its Envoy, and the chores that keep that up to date.
 import { servedSplit, type ServedSplit } from '../../experiment/stages/served.ts';
-import { currentSplit } from '../../experiment/stages/split-file.ts';
+import { splitFollower } from '../../experiment/stages/split-file.ts';
 import { appendEvent } from '../../infra/host/events.ts';
 import type { PartReport } from '../../infra/host/part.ts';
 import { repeat, type Repeating } from '../../infra/host/repeat.ts';
@@ -67,9 +67,10 @@ export async function startServing(generation: Generation, hotRestart: HotRestar
     const module = envoy.model.recorder.kind === 'module';
     appendEvent(layout, edgeName, 'heartbeat', { ...split.loaded, module, withheld: withheldIn(generation) });
   };
+  const splitInForce = splitFollower(config);
   async function followRollout(): Promise<void> {
     try {
-      wanted = currentSplit(config);
+      wanted = splitInForce();
     } finally {
       // With a stage that cannot be read, the last split stays, and certificates are still followed.
       if (await split.update(() => splitToServe(generation, wanted), certificatesIn(generation))) heartbeat();

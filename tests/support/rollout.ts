@@ -33,6 +33,14 @@ export async function startWebhook() {
   return hook;
 }
 
+/** An upstream in this process, which answers 200 to everything. */
+export async function startPlainSite() {
+  const server = createServer((_, response) => response.end());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const stop = () => void server.close().closeAllConnections();
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, stop };
+}
+
 interface Site {
   readonly dir: string;
   readonly ca: string;

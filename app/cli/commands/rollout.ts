@@ -1,3 +1,5 @@
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
 import { Option } from 'commander';
 import { parsePercent } from '../../../model/config/fields.ts';
 import type { Config } from '../../../model/config/index.ts';
@@ -20,11 +22,30 @@ interface Options {
 
 const percentArgument = parsedAs('from 0 to 100, in steps of 0.01', parsePercent);
 
+/** Under sudo, becomes the user that `up` runs as. A stage that root wrote would be closed to that user. */
+function actAsOwner({ data_dir }: Config): void {
+  if (process.getuid?.() !== 0) return;
+  const owner = statSync(join(data_dir, 'up.lock'), { throwIfNoEntry: false });
+  if (!owner || owner.uid === 0) return;
+  process.setgid?.(owner.gid);
+  process.setuid?.(owner.uid);
+}
+
 async function operate<T>(cli: Cli, config: Config, work: (operator: Operator) => Promise<T>): Promise<T> {
-  const { connectForRollout } = await import('../../../experiment/stages/connect.ts');
+  const [{ connectForRollout }, { retreatEdge }] = await Promise.all([
+    import('../../../experiment/stages/connect.ts'),
+    import('../../../proxy/run/retreat.ts'),
+  ]);
+  actAsOwner(config);
   const store = connectForRollout(config, cli.env);
   try {
-    return await work({ config, env: cli.env, store, say: (message) => cli.progress(printable(message)) });
+    return await work({
+      config,
+      env: cli.env,
+      store,
+      retreat: (stage) => retreatEdge(config, stage),
+      say: (message) => cli.progress(printable(message)),
+    });
   } finally {
     await store.close();
   }
@@ -150,7 +171,7 @@ export default ((program, cli) => {
 
   rollout
     .command('abort')
-    .description('put every client back in control; works with the store down')
+    .description('put every client back in control; works with the store down and up frozen')
     .option(...reason)
     .option(...json)
     .action(async (options: Options) => {

@@ -1,0 +1,177 @@
+// `rollout.guard`: `up` itself takes the split to 0 on harm, whoever set it. With the key off it looks all the same,
+// and `status` warns.
+import type { Part, PartContext, PartReport } from '../../infra/host/part.ts';
+import { repeat } from '../../infra/host/repeat.ts';
+import { whenAborted } from '../../infra/host/until.ts';
+import { messageOf } from '../../model/errors.ts';
+import { controlArm } from '../../model/record.ts';
+import { readSql } from '../../model/sql.ts';
+import type { Store } from '../../model/store.ts';
+import { printable } from '../../model/text.ts';
+import { readStages } from '../../queries/comparison/edges.ts';
+import { connectStore } from '../../store/connect.ts';
+import { currentSplit, decidedStage } from '../stages/split-file.ts';
+import { allControl, decideStage } from '../stages/stages.ts';
+import { followStages, syncStages } from '../stages/sync.ts';
+import { computeVerdict } from '../verdict/compute.ts';
+import { isAllControl } from '../verdict/state.ts';
+import { watchForHarm } from '../verdict/watch.ts';
+import { liveClaims } from './lease.ts';
+import { deliverEvents, eventLines, eventOf, eventNow, queueEvent, type RolloutEvent, webhookUrl } from './webhook.ts';
+
+/** Sudden harm is found by a cheap look at the newest connections, and slow harm by the whole verdict. */
+const lookEveryMs = 10_000;
+const verdictEveryMs = 60_000;
+const deadlineMs = { look: 60_000, verdict: 300_000 };
+/** An edge reports a stage within this time, and goes on doing so while it serves it: several heartbeats. */
+const reportedWithinMs = 30_000;
+
+const withheldSql = readSql(import.meta, 'withheld');
+
+/** Gives the reasons to roll back, if there are any. */
+type Look = (signal: AbortSignal) => Promise<readonly string[]>;
+
+type GuardContext = Pick<PartContext, 'config' | 'env' | 'progress'>;
+
+export class Guard {
+  readonly #context: GuardContext;
+  readonly #store: Store;
+  readonly #looks: Record<'look' | 'verdict', Look>;
+  /** What each kind of look last found and left standing. */
+  readonly #harm = new Map<string, readonly string[]>();
+  /** Why a rollback would make things worse. */
+  #obstacle: string | undefined;
+
+  /** `store` needs the admin's login. */
+  constructor(context: GuardContext, store: Store) {
+    const { config } = context;
+    const watch = watchForHarm(store, config);
+    this.#context = context;
+    this.#store = store;
+    this.#looks = {
+      look: (signal) => watch.look(signal),
+      async verdict(signal) {
+        // A controller reads the verdict already, and rolls back by it.
+        if ((await liveClaims(store, config.experiment.name)).length > 0) return [];
+        const { decision, reasons } = await computeVerdict(store, config, { signal });
+        return decision === 'rollback' ? reasons : [];
+      },
+    };
+  }
+
+  get harm(): readonly string[] {
+    return [...this.#harm.values()].find((reasons) => reasons.length > 0) ?? [];
+  }
+
+  get obstacle(): string | undefined {
+    return this.harm.length > 0 ? this.#obstacle : undefined;
+  }
+
+  async round(kind: 'look' | 'verdict', signal: AbortSignal): Promise<void> {
+    const { config } = this.#context;
+    await followStages(config, this.#store, 'stages');
+    const { stage } = currentSplit(config);
+    if (!(await this.#isTreating())) return this.#harm.clear();
+    const reasons = await this.#looks[kind](signal);
+    this.#harm.set(kind, reasons);
+    if (reasons.length === 0 || !config.rollout.guard) return;
+
+    const obstacle = await this.#whyNotControl(signal);
+    if (obstacle && !this.#obstacle) this.#announce(eventNow(config, 'hold', 'rollback', [obstacle, ...reasons]));
+    this.#obstacle = obstacle;
+    if (obstacle) return;
+    // The look took time, in which someone may have rolled back, or begun a new attempt.
+    await syncStages(config, this.#store).catch(() => {});
+    if (currentSplit(config).stage !== stage || signal.aborted) return;
+    const decision = { cause: 'rollback', percents: allControl(config), verdict: 'rollback', reasons } as const;
+    this.#announce(eventOf(decideStage(config, decision)));
+    this.#harm.clear();
+    // If this fails, the next round publishes it.
+    await syncStages(config, this.#store);
+  }
+
+  /**
+   * Whether any client is out of control. A new split counts once an edge has reported it: until then the evidence is
+   * about what was served before, perhaps a chain that has been replaced since.
+   */
+  async #isTreating(): Promise<boolean> {
+    const { config } = this.#context;
+    const [decided, nowMs] = [decidedStage(config), Date.now()];
+    if (decided && isAllControl(decided.percents)) return false;
+    if (decided && Math.abs(nowMs - Date.parse(decided.time)) > reportedWithinMs) return true;
+    const stages = await readStages(this.#store, { experiment: config.experiment.name, sinceMs: undefined }, nowMs);
+    if (decided) return stages.some(({ stage }) => stage === decided.stage);
+    const newestMs = Math.max(...stages.map(({ toMs }) => toMs));
+    return stages.some(({ percents, toMs }) => !isAllControl(percents) && toMs > newestMs - reportedWithinMs);
+  }
+
+  /** After a rollout, control's certificate may have been left to expire. Going back would then fail every visitor. */
+  async #whyNotControl(signal: AbortSignal): Promise<string | undefined> {
+    const values = { experiment: this.#context.config.experiment.name, arm: controlArm };
+    const asked = this.#store.rows<{ edge: string; why: string }>(withheldSql, values, { signal });
+    const [found] = await asked.catch(() => []);
+    return found && `The guard does not roll back, since control's certificate on ${found.edge} is bad: ${found.why}`;
+  }
+
+  #announce(event: RolloutEvent): void {
+    const { config, progress } = this.#context;
+    progress(`The guard: ${eventLines(event).join('\n')}`);
+    try {
+      queueEvent(config, event);
+    } catch (error) {
+      progress(`The webhook will not be told: ${messageOf(error)}`);
+    }
+  }
+}
+
+function reportOf({ config }: GuardContext, { harm, obstacle }: Guard, troubles: readonly string[]): PartReport {
+  const enabled = config.rollout.guard;
+  const advice = enabled
+    ? (obstacle ?? 'The guard is about to roll back.')
+    : 'Nothing rolls back, since rollout.guard is off. To do it now, run: firstflight rollout abort';
+  return {
+    details: { guard: { enabled, harm } },
+    summary: [enabled ? 'rolls back on harm' : 'off: harm shows here, and is not rolled back (see rollout.guard)'],
+    warnings: [
+      ...(harm.length > 0 ? [printable(`Visitors are being harmed. ${harm[0]} ${advice}`)] : []),
+      // The store's own part reports a store that is away.
+      ...(enabled ? troubles : []),
+    ],
+  };
+}
+
+export const guardPart: Part = {
+  name: 'guard',
+  role: 'store',
+  async start(context) {
+    const { config, env } = context;
+    const store = connectStore(config, env, 'admin');
+    const guard = new Guard(context, store);
+    const every = (ms: number, kind: 'look' | 'verdict') =>
+      repeat(ms, (stopping) => {
+        const signal = AbortSignal.any([stopping, AbortSignal.timeout(deadlineMs[kind])]);
+        return Promise.race([guard.round(kind, signal), whenAborted(signal).then(() => signal.throwIfAborted())]);
+      });
+    const loops = [every(Math.min(lookEveryMs, config.rollout.interval), 'look'), every(verdictEveryMs, 'verdict')];
+    // Apart from the looks, so that a slow webhook delays none. A missing address shows now, not at the rollback.
+    let webhookProblem: string | undefined;
+    const posting = repeat(Math.min(lookEveryMs, config.rollout.interval) / 2, async () => {
+      if (config.rollout.guard && webhookUrl(config, env)) webhookProblem = await deliverEvents(config, env);
+    });
+    return {
+      report() {
+        const blind = loops.map((loop) => loop.failure()).find(Boolean);
+        const troubles = [blind && `The guard cannot look for harm: ${blind}`, posting.failure() ?? webhookProblem];
+        return reportOf(
+          context,
+          guard,
+          troubles.filter((trouble) => trouble !== undefined),
+        );
+      },
+      async stop() {
+        await Promise.all([...loops, posting].map((loop) => loop.stop()));
+        await store.close();
+      },
+    };
+  },
+};
