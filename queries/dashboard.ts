@@ -67,7 +67,16 @@ export async function planReading(
 interface TrafficRows {
   histogram: { stage: number; arm: string; bin: number; handshakes: number };
   course: { start: string; arm: string; handshakes: number; p50_ms: number; p95_ms: number };
-  outcomes: { arm: string; outcome: string; failure_reason: string | null; resumed: boolean | null; total: number };
+  outcomes: {
+    arm: string;
+    outcome: string;
+    failure_reason: string | null;
+    resumed: boolean | null;
+    total: number;
+    unused: number;
+    uncounted: number;
+  };
+  failures: { start: string; arm: string; total: number; failed: number; unused: number | null };
 }
 
 export function askTraffic<Name extends keyof TrafficRows>(
@@ -77,11 +86,12 @@ export function askTraffic<Name extends keyof TrafficRows>(
   signal?: AbortSignal,
 ): Promise<Answer<TrafficRows[Name]>> {
   const [firstDay, lastDay] = [up(scope.from, dayMs), down(scope.to, dayMs)];
-  const hasDays = firstDay < lastDay && (name !== 'course' || scope.stepMs >= dayMs);
+  const hasDays = firstDay < lastDay && (!['course', 'failures'].includes(name) || scope.stepMs >= dayMs);
   const days = { days_from: sqlTime(hasDays ? firstDay : scope.to), days_to: sqlTime(hasDays ? lastDay : scope.to) };
   const selected = readQuery(`dashboard/from-${origin}`).replace(/^/gm, '    ');
   const sql = `WITH selected AS (\n${selected}\n)\n${readQuery(`dashboard/${name}`)}`;
   return ask(store, sql, { ...parametersOf(scope), ...days }, signal);
 }
 
+export type FailuresRow = TrafficRows['failures'];
 export type HistogramRow = TrafficRows['histogram'];

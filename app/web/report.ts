@@ -2,36 +2,38 @@
 import { readFileSync } from 'node:fs';
 import { parseHTML } from 'linkedom';
 import { packagePath, writeUserFile } from '../../infra/files.ts';
-import type { Config } from '../../model/config/index.ts';
 import type { Verdict } from '../../model/verdict.ts';
+import { browserSections } from './client/browsers.ts';
 import { compareSections } from './client/compare.ts';
 import { drawOn, h, link, type Surface } from './client/dom.ts';
 import { moment } from './client/format.ts';
 import { healthSections } from './client/health.ts';
 import { monitorSections } from './client/monitor.ts';
+import type { Section } from './client/parts.ts';
 import { rolloutSections } from './client/rollout.ts';
-import { views } from './views/index.ts';
-import { screenshotFile } from './views/monitor.ts';
+import { whileStoreAnswers } from '../../store/watchdog.ts';
+import { loadView, type ViewData } from './views/index.ts';
+import { readScreenshot } from './views/screenshots.ts';
 import type { ViewContext } from './views/view.ts';
 
 const phoneWidth = 340;
 
-const pages = {
-  Rollout: rolloutSections,
-  // The Rollout page has the same two interval plots.
-  Compare: compareSections().filter(({ view }) => view !== 'clients' && view !== 'networks'),
-  Monitor: monitorSections,
-  Health: healthSections,
-};
+/** A page leaves out what Rollout already shows. */
+function pagesFor({ browsers }: ViewData<'verdict'>): Record<string, Section[]> {
+  return {
+    Rollout: rolloutSections,
+    Compare: compareSections().filter(({ view }) => view !== 'clients' && view !== 'networks'),
+    ...(!browsers?.cells.length && { Browsers: browserSections }),
+    Monitor: monitorSections,
+    Health: healthSections,
+  };
+}
 
-function paper(config: Config, document: Document): Surface {
+function paper(pictures: ReadonlyMap<string, Buffer | undefined>, document: Document): Surface {
   return {
     document,
     isLive: false,
-    screenshotUrl(name) {
-      const file = screenshotFile(config, name);
-      return file ? `data:image/jpeg;base64,${readFileSync(file, 'base64')}` : '';
-    },
+    screenshotUrl: (name) => `data:image/jpeg;base64,${pictures.get(name)?.toString('base64') ?? ''}`,
     mount(holder, draw, usualWidth) {
       const [large, small] = [draw(usualWidth), draw(phoneWidth)];
       large.classList.add('large');
@@ -44,17 +46,25 @@ function paper(config: Config, document: Document): Surface {
 /** Writes the report, and gives the verdict that it states. */
 export async function writeReport(context: ViewContext, file: string, signal?: AbortSignal): Promise<Verdict> {
   const { config } = context;
-  // This comes first, since it also brings the rollups up to date.
-  const stated = await views.verdict(context, {}, signal);
+  const stated = (await loadView('verdict', context, {}, signal)) as ViewData<'verdict'>;
+  const pages = pagesFor(stated);
   const { verdict } = stated;
   const filters = { handshakes: verdict.comparisons[0]?.tail_handshakes };
   const data = new Map<string, unknown>([['verdict', stated]]);
   for (const { view } of Object.values(pages).flat()) {
-    if (!data.has(view)) data.set(view, await views[view](context, filters, signal));
+    if (!data.has(view)) data.set(view, await loadView(view, context, filters, signal));
+  }
+  const pictures = new Map<string, Buffer | undefined>();
+  for (const { screenshot: name } of (data.get('probes') as ViewData<'probes'>)?.failures.rows ?? []) {
+    if (name)
+      pictures.set(
+        name,
+        await whileStoreAnswers(context.admin, (signal) => readScreenshot(context, name, signal), signal),
+      );
   }
 
   const { document } = parseHTML('<!doctype html><html><body></body></html>');
-  drawOn(paper(config, document));
+  drawOn(paper(pictures, document));
   const heading = (name: string): HTMLElement => Object.assign(h('h1', name), { id: name.toLowerCase() });
   const top = h(
     'header.top',

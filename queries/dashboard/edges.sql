@@ -1,7 +1,8 @@
 SELECT
     edge,
     max(time) AS last_seen,
-    greatest(0, dateDiff('millisecond', last_seen, now64(3))) AS age_ms,
+    -- Below zero if the edge's clock is ahead of the store's.
+    dateDiff('millisecond', last_seen, now64(3)) AS age_ms,
     toBool(argMax(type, time) = 'edge_stopped') AS stopped,
     argMaxIf(JSONExtractRaw(payload, 'percents'), time, type = 'heartbeat') AS split,
     toBool(argMaxIf(JSONExtractBool(payload, 'module'), time, type = 'heartbeat')) AS module

@@ -1,6 +1,20 @@
-SELECT time, region, journey, browser, arm, page_index, url, error, screenshot
+-- Failed pages, grouped by their error, with the latest of each. Every site, region and journey gets its turn.
+SELECT
+    target, region, journey, error,
+    uniqExact(visit_id) AS visits,
+    uniqExactIf(visit_id, retried) AS retried_visits,
+    min(time) AS first,
+    max(time) AS last,
+    arraySort(groupUniqArray(browser)) AS browsers,
+    arraySort(groupUniqArray(arm)) AS arms,
+    argMax(visit_id, time) AS visit,
+    argMax(url, time) AS last_url,
+    count() OVER () AS kinds
 FROM page_loads
 WHERE time >= {from:DateTime64(3, 'UTC')} AND time < {to:DateTime64(3, 'UTC')} AND source = 'probe' AND NOT ok
     AND ({region:String} = '' OR region = {region:String})
-ORDER BY time DESC
-LIMIT 12
+    AND ({target:String} = '' OR target = {target:String})
+    AND ({journey:String} = '' OR journey = {journey:String})
+GROUP BY target, region, journey, error
+ORDER BY row_number() OVER (PARTITION BY target, region, journey ORDER BY last DESC), last DESC
+LIMIT 48

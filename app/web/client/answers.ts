@@ -1,50 +1,63 @@
 // The three questions at the top of the Rollout page.
-import type { Breakage, Comparison, HandshakeKind, Verdict } from '../../../model/verdict.ts';
-import { type Effect, sizeOf } from './charts.ts';
+import type { Breakage, Change, Comparison, RecentFinding, Segment, Verdict } from '../../../model/verdict.ts';
 import { h } from './dom.ts';
-import { count, counted, ms, named, range, sentence, signed } from './format.ts';
-import { tile } from './parts.ts';
+import { type Effect, sizeOf } from './effects.ts';
+import { amount, count, counted, moment, ms, named, range, sentence, signed } from './format.ts';
+import { tile, type Tone } from './parts.ts';
 
-export const kindNames: Readonly<Record<HandshakeKind, string>> = { full: 'full handshake', all: 'handshake' };
+/** The change that leads: `speed`, unless the edge cannot tell full handshakes from resumed ones. */
+export function headlineOf({ tail_handshakes }: Comparison): { words: string; of(segment: Segment): Change } {
+  return tail_handshakes === 'full'
+    ? { words: 'the median full handshake, with its round trips taken out', of: ({ speed }) => speed }
+    : { words: 'the median handshake', of: ({ latency }) => latency.all.p50 };
+}
+
+/** Whether what the attempt has shown on average still holds: data is coming in, and nothing has gone wrong since. */
+export function isCurrent({ freshness, recent, holds, rollout }: Verdict): boolean {
+  const isUnderWay = ['waiting', 'advancing', 'complete', 'unguarded'].includes(rollout.state);
+  return isUnderWay && freshness.fresh && recent.clean && holds.length === 0;
+}
 
 export function effectsBy(comparison: Comparison, dimension: 'client_family' | 'network'): Effect[] {
   return comparison.segments
     .filter((segment) => segment.dimension === dimension)
-    .map(({ value, clients, latency }) => ({
-      label: named(value),
-      clients,
-      change: latency[comparison.tail_handshakes].p50,
+    .map((segment) => ({
+      label: named(segment.value),
+      clients: segment.clients,
+      change: headlineOf(comparison).of(segment),
     }));
 }
 
-function isItFaster(comparison: Comparison, subject: string, confidence: number): HTMLElement {
+function isItFaster(comparison: Comparison, subject: string, confidence: number, good: Tone): HTMLElement {
   const question = `Is ${subject} faster?`;
-  const { p50, p95 } = comparison.overall.latency[comparison.tail_handshakes];
-  if (p50.kind !== 'measured') return tile(question, 'plain', 'No answer yet', sentence(p50.reason));
-  const size = `${ms(Math.abs(p50.change_ms.estimate))}`;
+  const headline = headlineOf(comparison);
+  const change = headline.of(comparison.overall);
+  const { p95 } = comparison.overall.latency[comparison.tail_handshakes];
+  if (change.kind !== 'measured') return tile(question, 'plain', 'No answer yet', sentence(change.reason));
+  const size = ms(Math.abs(change.change_ms.estimate));
   const [tone, answer] = (
     {
-      faster: ['good', `Yes, by ${size}`],
+      faster: [good, `Yes, by ${size}`],
       slower: ['bad', `No, ${size} slower`],
       unclear: ['plain', 'No clear change'],
     } as const
-  )[p50.finding];
+  )[change.finding];
   return tile(
     question,
     tone,
     answer,
     [
-      `The median ${kindNames[comparison.tail_handshakes]} goes from `,
-      h('b', ms(p50.control_ms)),
-      ' to ',
-      h('b', ms(p50.treatment_ms)),
-      ` (${signed(p50.change_percent.estimate)}%).`,
+      `The change in ${headline.words}: `,
+      h('b', `${signed(change.change_percent.estimate)}%`),
+      ' of control’s ',
+      h('b', ms(change.control_ms)),
+      '.',
     ],
-    `${confidence}% interval: ${range(p50.change_ms, ' ms')}. ${p95.kind === 'measured' ? `At p95: ${range(p95.change_ms, ' ms')}.` : 'No answer for p95 yet.'}`,
+    `${confidence}% interval: ${range(change.change_ms, ' ms')}. ${p95.kind === 'measured' ? `Plain p95: ${range(p95.change_ms, ' ms')}.` : 'No answer for p95 yet.'}`,
   );
 }
 
-function forWhom(comparison: Comparison): HTMLElement {
+function forWhom(comparison: Comparison, good: Tone): HTMLElement {
   const families = effectsBy(comparison, 'client_family');
   const networks = effectsBy(comparison, 'network').map((effect) => ({ ...effect, label: `RTT ${effect.label}` }));
   // A single network class is everyone, and says nothing of whom.
@@ -72,7 +85,7 @@ function forWhom(comparison: Comparison): HTMLElement {
   const undecided = all.length - faster.length - slower.length;
   return tile(
     'For whom?',
-    slower.length > 0 ? 'warn' : faster.length > 0 ? 'good' : 'plain',
+    slower.length > 0 ? 'warn' : faster.length > 0 ? good : 'plain',
     names.length > 0 ? `${names.join(', ')}${others}` : slower.length > 0 ? 'Faster for none' : 'Not clear yet',
     faster.length > 0 && `Largest gains: ${largest(faster)}.`,
     slower.length > 0 && h('b', `Slower for ${counted(slower.length, 'group')}, most of all ${largest(slower)}.`),
@@ -87,18 +100,42 @@ export const symptomWords: Readonly<Record<Breakage['symptom'], string>> = {
 
 export const whoOf = (breakage: Breakage): string => breakage.client_family ?? 'An unnamed client';
 
-/** "No" needs the guardrails to have shown it. An empty list of who breaks is not enough. */
+const lately = {
+  harm: ['bad', 'Yes, now'],
+  suspected: ['warn', 'Perhaps, now'],
+  outage: ['warn', 'Visitors are failing'],
+} as const;
+
+function failingNow(question: string, finding: RecentFinding): HTMLElement {
+  const { kind, arm, value, symptom, since, clients, affected_clients, expected_percent, against } = finding;
+  const [tone, answer] = lately[kind];
+  return tile(
+    question,
+    tone,
+    answer,
+    `Since ${moment(since)}, ${count(affected_clients)} of ${counted(clients, 'client')} in ${arm}${value ? ` (${value})` : ''} ${symptomWords[symptom]}, against ${amount(expected_percent)}% ${against === 'control' ? 'in control' : 'before'}.`,
+    kind === 'outage' && 'It does not look like the certificate’s doing.',
+  );
+}
+
+/** "No" needs the guardrails to have shown it, and the present to agree. An empty list of who breaks is not enough. */
 function didAnyoneBreak(verdict: Verdict, { arm, overall, segments, clients }: Comparison): HTMLElement {
   const question = 'Did anyone break?';
   const breakages = verdict.who_breaks.filter((breakage) => breakage.arm === arm);
   const worst = breakages.find(({ confirmed }) => confirmed) ?? breakages[0];
+  const [finding] = verdict.recent.findings.filter((each) => each.arm === arm);
+  if (finding && !worst?.confirmed && (!worst || finding.kind === 'harm')) return failingNow(question, finding);
   if (worst) {
     const { treatment, control } = worst;
+    const baseline =
+      control.clients > 0
+        ? `, against ${count(control.affected_clients)} of ${count(control.clients)} in control`
+        : '. Control has no such clients now';
     return tile(
       question,
       worst.confirmed ? 'bad' : 'warn',
       `${worst.confirmed ? 'Yes' : 'Perhaps'}: ${whoOf(worst)}`,
-      `${count(treatment.affected_clients)} of ${counted(treatment.clients, 'client')} in ${arm} ${symptomWords[worst.symptom]}, against ${count(control.affected_clients)} of ${count(control.clients)} in control.`,
+      `${count(treatment.affected_clients)} of ${counted(treatment.clients, 'client')} in ${arm} ${symptomWords[worst.symptom]}${baseline}.`,
       breakages.length > 1 && `${counted(breakages.length - 1, 'more group')} below.`,
     );
   }
@@ -116,7 +153,19 @@ function didAnyoneBreak(verdict: Verdict, { arm, overall, segments, clients }: C
       seen,
     );
   }
+  if (verdict.decision === 'invalid') return incomparable(question);
+  if (verdict.rollout.state === 'rolled_back')
+    return tile(question, 'bad', 'It was rolled back', 'The reasons are above.', seen);
   if (kindsOf(overall).every((kind) => kind === 'within')) {
+    if (!isCurrent(verdict)) {
+      return tile(
+        question,
+        'plain',
+        'Not known for now',
+        'Earlier clients were within the margins, but that does not speak for the present. The reasons are above.',
+        seen,
+      );
+    }
     return tile(
       question,
       'good',
@@ -134,18 +183,21 @@ function didAnyoneBreak(verdict: Verdict, { arm, overall, segments, clients }: C
   );
 }
 
+function incomparable(question: string): HTMLElement {
+  return tile(question, 'warn', 'Cannot tell', 'The arms are not comparable until the experiment is repaired.');
+}
+
 export function answerTiles(
   verdict: Verdict,
   comparison: Comparison,
   subject: string,
   confidence: number,
 ): HTMLElement {
-  // With a broken split the arms are not comparable, whatever the numbers say.
+  // A gain stays a fact when visitors fail, but it must not make the page look well.
+  const good = isCurrent(verdict) ? 'good' : 'plain';
   const timing =
     verdict.decision === 'invalid'
-      ? [`Is ${subject} faster?`, 'For whom?'].map((question) =>
-          tile(question, 'warn', 'Cannot tell', 'The arms are not comparable until the experiment is repaired.'),
-        )
-      : [isItFaster(comparison, subject, confidence), forWhom(comparison)];
+      ? [`Is ${subject} faster?`, 'For whom?'].map(incomparable)
+      : [isItFaster(comparison, subject, confidence, good), forWhom(comparison, good)];
   return h('div.tiles', timing, didAnyoneBreak(verdict, comparison));
 }

@@ -1,8 +1,9 @@
-/** Throws the server's own words if it refuses. */
-export async function call(path: string, options?: RequestInit): Promise<Response> {
+/** Throws the server's own words if it refuses. The deadline covers the body too. */
+export async function call(path: string, options: RequestInit, deadlineMs: number): Promise<Response> {
+  const signal = AbortSignal.any([AbortSignal.timeout(deadlineMs), ...(options.signal ? [options.signal] : [])]);
   // A relative path would inherit a login from the page's URL, which fetch refuses.
-  const response = await fetch(location.origin + path, options).catch((error: unknown) => {
-    options?.signal?.throwIfAborted();
+  const response = await fetch(location.origin + path, { ...options, signal }).catch((error: unknown) => {
+    options.signal?.throwIfAborted();
     throw new Error('firstflight does not answer. Is it still running?', { cause: error });
   });
   if (response.ok) return response;
@@ -10,6 +11,6 @@ export async function call(path: string, options?: RequestInit): Promise<Respons
   throw new Error([error ?? `The server answered with status ${response.status}.`, hint].filter(Boolean).join('\n'));
 }
 
-export function messageOf(error: unknown): string {
+export function reasonOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,4 +1,4 @@
-import { call, messageOf } from './api.ts';
+import { call, reasonOf } from './api.ts';
 import { type Child, h, nodesOf, set } from './dom.ts';
 import { count, counted } from './format.ts';
 import { card, empty, table } from './parts.ts';
@@ -11,6 +11,8 @@ interface Column {
 interface Result {
   readonly meta: readonly Column[];
   readonly data: readonly (readonly (string | null)[])[];
+  /** The row of WITH TOTALS. */
+  readonly totals?: readonly (string | null)[];
   readonly statistics?: { readonly elapsed: number; readonly rows_read: number };
 }
 
@@ -28,6 +30,8 @@ WHERE source = 'visitor' AND outcome = 'ok' AND NOT resumed
     AND time >= now() - INTERVAL 1 DAY
 GROUP BY stage, arm
 ORDER BY min(min(time)) OVER (PARTITION BY stage) DESC, arm`;
+/** The server ends a statement sooner, at `web.sql.timeout`. This is for a server that has stopped answering. */
+const deadlineMs = 3_600_000;
 const mostRowsShown = 1000;
 const downloads = [
   ['CSV', 'CSVWithNames', 'csv'],
@@ -49,16 +53,17 @@ function button(selector: string, text: Child, onClick: () => void): HTMLButtonE
   return element;
 }
 
-function resultTable({ meta, data }: Result): HTMLElement {
-  if (data.length === 0) return empty('The statement gave no rows.');
+function resultTable({ meta, data, totals }: Result): HTMLElement {
+  if (data.length === 0 && !totals) return empty('The statement gave no rows.');
   const isNumber = (type: string): boolean => /^((Nullable|LowCardinality)\()*(U?Int|Float|Decimal)/.test(type);
   const headings = meta.map(({ name, type }) => (isNumber(type) ? `#${name}` : name.replace(/^#/, ' #')));
   const cell = (value: string | null): Child => (value === null || value === 'ᴺᵁᴸᴸ' ? h('i.note', 'NULL') : value);
-  return table(
+  const result = table(
     'Result',
     headings,
     data.slice(0, mostRowsShown).map((row) => row.map(cell)),
   );
+  return totals ? h('div', result, h('h3', 'Totals'), table('Totals', headings, [totals.map(cell)])) : result;
 }
 
 function schemaOf(views: readonly SchemaView[], insert: (text: string) => void): Child {
@@ -86,6 +91,14 @@ export function editorPage(): HTMLElement {
   }) as HTMLTextAreaElement;
   input.value = statementInUrl();
   addEventListener('hashchange', () => location.hash !== '#main' && (input.value = statementInUrl()));
+  // The address holds the draft, so that a reload keeps it. Browsers drop changes of address that come too fast.
+  const keepDraft = (): void => history.replaceState(null, '', `#${encodeURIComponent(input.value.toWellFormed())}`);
+  let lastTry: ReturnType<typeof setTimeout> | undefined;
+  input.addEventListener('input', () => {
+    clearTimeout(lastTry);
+    lastTry = setTimeout(keepDraft, 1000);
+    keepDraft();
+  });
   const status = set(h('p.note'), { role: 'status' });
   const output = h('div.result', empty('Run a statement to see its result.'));
   let running: AbortController | undefined;
@@ -95,17 +108,17 @@ export function editorPage(): HTMLElement {
     const own = (running = new AbortController());
     cancel.hidden = false;
     status.textContent = 'Running…';
-    history.replaceState(null, '', `#${encodeURIComponent(input.value)}`);
+    // The last result or error may be of another statement.
+    output.replaceChildren();
+    keepDraft();
     try {
       status.textContent = await use(
-        await call(`/api/sql?format=${format}`, { method: 'POST', body: input.value, signal: own.signal }),
+        await call(`/api/sql?format=${format}`, { method: 'POST', body: input.value, signal: own.signal }, deadlineMs),
       );
     } catch (error) {
       if (running !== own) return;
       status.textContent = own.signal.aborted ? 'Cancelled.' : '';
-      output.replaceChildren(
-        own.signal.aborted ? '' : set(h('div.error', h('p', messageOf(error))), { role: 'alert' }),
-      );
+      output.replaceChildren(own.signal.aborted ? '' : set(h('div.error', h('p', reasonOf(error))), { role: 'alert' }));
     }
     if (running === own) cancel.hidden = true;
   }
@@ -149,10 +162,11 @@ export function editorPage(): HTMLElement {
   const insert = (text: string): void => {
     input.setRangeText(text, input.selectionStart, input.selectionEnd, 'end');
     input.focus();
+    keepDraft();
   };
-  call('/api/schema')
+  call('/api/schema', {}, 15_000)
     .then(async (response) => schemaOf((await response.json()) as SchemaView[], insert))
-    .catch((error: unknown) => set(h('div.error', h('p', messageOf(error))), { role: 'alert' }))
+    .catch((error: unknown) => set(h('div.error', h('p', reasonOf(error))), { role: 'alert' }))
     .then((content) => schema.replaceChildren(...nodesOf(content)), reportError);
 
   const actions = h(

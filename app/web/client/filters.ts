@@ -5,10 +5,18 @@ import { h, set } from './dom.ts';
 export interface Filter {
   readonly name: string;
   readonly label: string;
-  /** By value. The first is the default, and stays out of the URL. */
+  /** By value. The first is the default, and stays out of the URL. Further ones may come from the data. */
   readonly options: readonly (readonly [value: string, text: string])[];
-  /** Its further options come from the data. */
-  readonly isOpen?: boolean;
+  /** It shows only while the URL has it, or while this holds. */
+  readonly appliesTo?: (search: URLSearchParams) => boolean;
+}
+
+export interface FilterSet {
+  /** What a page covers without `from`. */
+  readonly usualRange: string;
+  readonly filters: readonly Filter[];
+  /** The views that give the filters' further options. */
+  readonly choices: readonly string[];
 }
 
 const ages = [
@@ -18,90 +26,185 @@ const ages = [
   ['30d', 'Last 30 days'],
   ['all', 'All time'],
 ] as const;
-const open = (name: string, label: string): Filter => ({ name, label, options: [['', 'All']], isOpen: true });
+const open = (name: string, label: string): Filter => ({ name, label, options: [['', 'All']] });
 
-export const compareFilters: Filter[] = [
-  { name: 'from', label: 'Time', options: [['', 'This attempt'], ...ages] },
-  { name: 'to', label: 'Until', options: [['', 'Now']] },
-  { name: 'experiment', label: 'Experiment', options: [], isOpen: true },
-  { name: 'arm', label: 'Arm', options: [], isOpen: true },
-  {
-    name: 'source',
-    label: 'Source',
-    options: [
-      ['visitor', 'Visitors'],
-      ['probe', 'Probes'],
-    ],
-  },
-  {
-    name: 'handshakes',
-    label: 'Handshakes',
-    options: [
-      ['full', 'Full'],
-      ['resumed', 'Resumed'],
-      ['all', 'All'],
-    ],
-  },
-  {
-    name: 'quantile',
-    label: 'Compare at',
-    options: [
-      ['p50', 'Median'],
-      ['p95', 'p95'],
-      ['p99', 'p99'],
-    ],
-  },
-  open('client_family', 'Client type'),
-  open('network', 'Network'),
-  open('country', 'Country'),
-];
+export const compareFilters: FilterSet = {
+  usualRange: 'This attempt',
+  choices: ['choices', 'probe-choices'],
+  filters: [
+    { name: 'experiment', label: 'Experiment', options: [] },
+    { name: 'arm', label: 'Arm', options: [] },
+    {
+      name: 'source',
+      label: 'Source',
+      options: [
+        ['visitor', 'Visitors'],
+        ['probe', 'Probes'],
+      ],
+    },
+    { ...open('region', 'Region'), appliesTo: (search) => search.get('source') === 'probe' },
+    {
+      name: 'handshakes',
+      label: 'Handshakes',
+      options: [
+        ['full', 'Full'],
+        ['resumed', 'Resumed'],
+        ['all', 'All'],
+      ],
+    },
+    {
+      name: 'quantile',
+      label: 'Compare at',
+      options: [
+        ['speed', 'Speed'],
+        ['p50', 'Median'],
+        ['p95', 'p95'],
+        ['p99', 'p99'],
+      ],
+    },
+    open('client_family', 'Client type'),
+    open('network', 'Network'),
+    open('country', 'Country'),
+  ],
+};
+export const browserFilters: FilterSet = {
+  usualRange: 'All time',
+  choices: ['probe-choices'],
+  filters: [open('region', 'Region')],
+};
+export const monitorFilters: FilterSet = {
+  usualRange: 'Last 24 hours',
+  choices: ['probe-choices'],
+  filters: [open('target', 'Site'), open('region', 'Region'), open('journey', 'Journey')],
+};
 
-export const monitorFilters: Filter[] = [
-  { name: 'from', label: 'Time', options: [ages[1], ages[0], ...ages.slice(2)] },
-  { name: 'to', label: 'Until', options: [['', 'Now']] },
-  { name: 'region', label: 'Region', options: [['', 'All']] },
-];
+/** Filters that mean nothing once another has changed. */
+const dependents: Readonly<Record<string, readonly string[]>> = { experiment: ['arm'], source: ['region'] };
+const choicesEveryMs = 30_000;
+const fixedRange = 'fixed';
+const current = (): URLSearchParams => new URLSearchParams(location.search);
 
-export function filterBar(filters: readonly Filter[], onChange: () => void): HTMLElement {
+/** A time from the URL as a date field takes it, in UTC. An age has no such form. */
+function forField(text: string | null): string {
+  if (!/^\d{4}-/.test(text ?? '')) return '';
+  const iso = text!
+    .replace(/ ?UTC$/i, 'Z')
+    .replace(/^(.{10}) /, '$1T')
+    .replace(/ ?[ +](\d\d):?(\d\d)?$/, (_, hours, minutes = '00') => `+${hours}:${minutes}`);
+  return new Date(iso.length === 10 || /(Z|[+-]\d\d:\d\d)$/.test(iso) ? iso : `${iso}Z`).toJSON()?.slice(0, 19) ?? '';
+}
+
+/** `onChange` is called once the URL has the new filters. */
+export function filterBar(
+  { usualRange, filters, choices: sources }: FilterSet,
+  onChange: () => void,
+): { bar: HTMLElement; update(): void } {
+  function go(changes: Readonly<Record<string, string>>): void {
+    const search = current();
+    for (const [name, value] of Object.entries(changes)) {
+      if (value) search.set(name, value);
+      else search.delete(name);
+    }
+    // A whole URL would differ from the page's own by its login, and be refused.
+    history.pushState(null, '', `${location.pathname}${search.size > 0 ? `?${search}` : ''}`);
+    onChange();
+  }
+
+  const labelled = (text: string, control: HTMLElement): HTMLElement => h('label', h('span', text), control);
+  const time = set(h('select'), { name: 'from' }) as HTMLSelectElement;
+  time.addEventListener('change', () => {
+    if (time.value !== fixedRange) return go({ from: time.value, to: '' });
+    const [from, to] = [Date.now() - 3_600_000, Date.now()].map((ms) => `${new Date(ms).toISOString().slice(0, 19)}Z`);
+    go({ from: from!, to: to! });
+  });
+  const ends = (
+    [
+      ['from', 'From (UTC)'],
+      ['to', 'Until (UTC)'],
+    ] as const
+  ).map(([name, text]) => {
+    const input = set(h('input'), { type: 'datetime-local', step: 1, name: `${name}-time` }) as HTMLInputElement;
+    input.addEventListener('change', () => input.value && go({ [name]: `${input.value}Z` }));
+    return { name, input, label: labelled(text, input) };
+  });
   const fields = filters.map((filter) => {
     const select = set(h('select'), { name: filter.name }) as HTMLSelectElement;
-    select.addEventListener('change', () => {
-      const url = new URL(location.href);
-      if (select.selectedIndex === 0) url.searchParams.delete(filter.name);
-      else url.searchParams.set(filter.name, select.value);
-      history.pushState(null, '', url);
-      onChange();
-    });
-    return { filter, select, label: h('label', h('span', filter.label), select) };
+    const cleared = Object.fromEntries((dependents[filter.name] ?? []).map((name) => [name, '']));
+    select.addEventListener('change', () =>
+      go({ ...cleared, [filter.name]: select.selectedIndex === 0 ? '' : select.value }),
+    );
+    return { filter, select, label: labelled(filter.label, select) };
   });
 
-  function fill(choices?: Record<string, string[]>): void {
+  function offer(select: HTMLSelectElement, options: Map<string, string>, chosen: string | null): void {
+    // Whatever the URL says is in force, so it must show.
+    if (chosen && !options.has(chosen)) options.set(chosen, chosen);
+    // Replacing the options would close a list that is open.
+    if (JSON.stringify([...options.keys()]) !== JSON.stringify([...select.options].map(({ value }) => value))) {
+      select.replaceChildren(...[...options].map(([value, text]) => new Option(text, value)));
+    }
+    select.selectedIndex = Math.max(0, [...options.keys()].indexOf(chosen ?? ''));
+  }
+
+  let choices: Record<string, string[]> = {};
+  function fill(): void {
+    const search = current();
+    const isFixed = search.has('to') || forField(search.get('from')) !== '';
+    const ranges = new Map<string, string>([
+      ['', usualRange],
+      ...ages.filter(([, text]) => text !== usualRange),
+      [fixedRange, 'Fixed range…'],
+    ]);
+    offer(
+      time,
+      ranges,
+      isFixed
+        ? fixedRange
+        : ages.find(([value, text]) => value === search.get('from') && text === usualRange)
+          ? ''
+          : search.get('from'),
+    );
+    for (const { name, input, label } of ends) {
+      label.hidden = !isFixed;
+      if (document.activeElement !== input) input.value = forField(search.get(name));
+    }
     for (const { filter, select, label } of fields) {
       const options = new Map([
         ...filter.options,
-        ...(choices?.[filter.name] ?? []).map((value) => [value, value] as const),
+        ...(choices[filter.name] ?? []).map((value) => [value, value] as const),
       ]);
-      const chosen = new URLSearchParams(location.search).get(filter.name);
-      // Whatever the URL says is in force, so it must show.
-      if (chosen && !options.has(chosen)) options.set(chosen, chosen);
-      select.replaceChildren(...[...options].map(([value, text]) => new Option(text, value, false, value === chosen)));
-      label.hidden = !chosen && [...options.keys()].filter((value) => value !== 'unknown').length < 2;
+      const chosen = search.get(filter.name);
+      offer(select, options, chosen);
+      label.hidden =
+        !chosen &&
+        (filter.appliesTo?.(search) === false || [...options.keys()].filter((value) => value !== 'unknown').length < 2);
     }
   }
 
-  fill();
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  async function load(): Promise<void> {
+    clearTimeout(timer);
+    timer = setTimeout(() => void load(), choicesEveryMs);
+    const { search } = location;
+    // The sections report a failure. Without its choices the bar still shows what is in force.
+    const ask = (view: string): Promise<object> =>
+      call(`/api/views/${view}${search}`, {}, choicesEveryMs)
+        .then((response) => response.json() as Promise<object>)
+        .catch(() => ({}));
+    const answers = await Promise.all(sources.map(ask));
+    if (search !== location.search) return;
+    choices = Object.assign({}, choices, ...answers) as typeof choices;
+    fill();
+  }
+
   const bar = set(
     h(
       'form.filters',
-      fields.map(({ label }) => label),
+      labelled('Time', time),
+      [...ends, ...fields].map(({ label }) => label),
     ),
     { 'aria-label': 'Filters' },
   );
-  if (filters.some(({ isOpen }) => isOpen)) {
-    // The sections report a failure. Without its choices the bar still shows what is in force.
-    call(`/api/views/choices${location.search}`)
-      .then(async (response) => fill((await response.json()) as Record<string, string[]>))
-      .catch(() => {});
-  }
-  return bar;
+  bar.addEventListener('submit', (event) => event.preventDefault());
+  return { bar, update: () => (fill(), void load()) };
 }

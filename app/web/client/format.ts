@@ -2,6 +2,10 @@ import type { Interval } from '../../../model/verdict.ts';
 
 export const none = '–';
 
+/** With fewer observations than these, a figure is mostly chance, and says so. */
+export const fewestForShare = 30;
+export const fewestFor = { p50_ms: 20, p95_ms: 200 };
+
 const withDigits = (digits: number): Intl.NumberFormat =>
   new Intl.NumberFormat('en-US', { minimumFractionDigits: digits, maximumFractionDigits: digits });
 const formats = [0, 1, 2, 3].map(withDigits);
@@ -59,3 +63,5 @@ export function named(value: string | null | undefined): string {
 export function sentence(text: string): string {
   return `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.?!]$/.test(text) ? '' : '.'}`;
 }
+
+export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);

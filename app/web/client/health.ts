@@ -1,56 +1,112 @@
 import * as Plot from '@observablehq/plot';
-import type { EdgeRow, HealthData } from '../views/health.ts';
+import type { EdgeRow, HealthData, LocalStatus } from '../views/health.ts';
 import { chart, timeAxis, timeMargin } from './charts.ts';
 import { type Child, h } from './dom.ts';
-import { amount, count, counted, moment, none, share, span } from './format.ts';
-import { badge, card, empty, type Section, section, table, tile } from './parts.ts';
+import { amount, count, counted, moment, none, sentence, share, span } from './format.ts';
+import { badge, bullets, card, command, empty, type Section, section, table, tile } from './parts.ts';
 
 type Stored = NonNullable<HealthData['stored']>;
-const elsewhere = (role: string): string => `No ${role} reports on this machine. Run firstflight status where it runs.`;
+/** A clock that is further ahead than this makes its heartbeats look fresh for as long. */
+const aheadMs = 60_000;
 
-function lag({ stored, stale_after_ms }: HealthData): HTMLElement {
-  if (!stored) return tile('Lag', 'bad', 'Store away', 'Records wait in the collector’s queue.');
-  const running = stored.edges.rows.filter(({ stopped }) => !stopped);
-  const [oldest] = running.toSorted((a, b) => b.age_ms - a.age_ms);
+const localOf = ({ local }: HealthData): LocalStatus | undefined => (typeof local === 'object' && local) || undefined;
+
+/** Whether this machine should have a collector that works, and has none. */
+const isCollectorDown = (data: HealthData): boolean =>
+  localOf(data)?.roles.includes('collector') === true && !localOf(data)?.collector;
+
+function absence(data: HealthData, role: 'collector' | 'edge'): string {
+  if (data.local === 'silent') return 'firstflight up does not answer.';
+  if (localOf(data)?.roles.includes(role)) return `The ${role} on this machine does not answer.`;
+  return `This machine runs no ${role}. Run firstflight status where one runs.`;
+}
+
+function oldestEdge({ stored }: HealthData): EdgeRow | undefined {
+  return stored?.edges.rows
+    .filter(({ stopped }) => !stopped)
+    .sort((a, b) => Math.abs(b.age_ms) - Math.abs(a.age_ms))[0];
+}
+
+function isFlowing(data: HealthData): boolean {
+  const ageMs = oldestEdge(data)?.age_ms;
+  return (
+    ageMs !== undefined && ageMs > -aheadMs && ageMs <= Math.min(30_000, data.stale_after_ms) && !isCollectorDown(data)
+  );
+}
+
+function lag(data: HealthData): HTMLElement {
+  if (!data.stored) return tile('Lag', 'bad', 'Store away', 'Records wait until it is back.');
+  if (isCollectorDown(data))
+    return tile(
+      'Lag',
+      'bad',
+      'Collector down',
+      'The store answers, but gets nothing. Records wait in the edge’s spool.',
+    );
+  const oldest = oldestEdge(data);
   if (!oldest) return tile('Lag', 'plain', 'Unknown', 'No running edge was heard from in the last day.');
+  if (oldest.age_ms <= -aheadMs)
+    return tile('Lag', 'warn', 'Unknown', `The clock of ${oldest.edge} is ${span(-oldest.age_ms)} ahead.`);
   return tile(
     'Lag',
-    oldest.age_ms > stale_after_ms ? 'bad' : oldest.age_ms > 30_000 ? 'warn' : 'good',
-    span(oldest.age_ms),
+    isFlowing(data) ? 'good' : oldest.age_ms > data.stale_after_ms ? 'bad' : 'warn',
+    span(Math.max(0, oldest.age_ms)),
     `The age of the last stored heartbeat from ${oldest.edge}. Edges send one every 5 s.`,
   );
 }
 
-function queue({ local }: HealthData): HTMLElement {
-  const { queue_bytes: bytes, queue_limit_bytes: limit } = local?.collector ?? {};
-  if (bytes === undefined || limit === undefined) return tile('Queue', 'plain', 'Unknown', elsewhere('collector'));
+function queue(data: HealthData): HTMLElement {
+  const collector = localOf(data)?.collector;
+  if (!collector)
+    return isCollectorDown(data)
+      ? tile('Queue', 'bad', 'Collector down', absence(data, 'collector'))
+      : tile('Queue', 'plain', 'Unknown', absence(data, 'collector'));
+  const { queue_bytes: bytes, queue_limit_bytes: limit } = collector;
   return tile(
     'Queue',
-    bytes > limit / 2 ? 'warn' : 'good',
+    bytes > limit / 2 || !data.stored ? 'warn' : 'good',
     bytes === 0 ? 'Empty' : bytes < 1e6 ? `${amount(bytes / 1e3)} kB` : `${amount(bytes / 1e6)} MB`,
     `${share(bytes, limit)} of the collector’s ${amount(limit / 1e6)} MB on disk.`,
   );
 }
 
-function drops({ stored, local }: HealthData): HTMLElement {
-  if (!stored) return tile('Drops', 'plain', 'Unknown', 'Losses are recorded in the store.');
-  const counts = [...stored.drops.rows.map(({ records }) => records), local?.collector?.failed_records ?? 0];
+function drops(data: HealthData): HTMLElement {
+  if (!data.stored) return tile('Drops', 'plain', 'Unknown', 'Losses are recorded in the store.');
+  const counts = [
+    ...data.stored.drops.rows.map(({ records }) => records),
+    localOf(data)?.collector?.failed_records ?? 0,
+  ];
   const total = counts.reduce<number>((sum, records) => sum + (records ?? 0), 0);
   if (counts.includes(null)) return tile('Drops', 'warn', 'Some', 'A loss in the last day could not be counted.');
-  if (total === 0) return tile('Drops', 'good', 'None', 'No record was reported lost or set aside in the last day.');
-  return tile(
-    'Drops',
-    'warn',
-    `Up to ${count(total)}`,
-    'Records lost or set aside in the last day, or given up by the collector since its start.',
-  );
+  if (total > 0)
+    return tile(
+      'Drops',
+      'warn',
+      `Up to ${count(total)}`,
+      'Records lost or set aside in the last day, or given up by the collector since its start.',
+    );
+  return isFlowing(data)
+    ? tile('Drops', 'good', 'None', 'No record was reported lost or set aside in the last day.')
+    : tile(
+        'Drops',
+        'plain',
+        'None reported',
+        'Edges report their losses along with their records, and those are not arriving.',
+      );
 }
 
-function resumption({ local }: HealthData): HTMLElement {
+function resumption(data: HealthData): HTMLElement {
   const title = 'Resumption cross-check';
-  const check = local?.edge?.resumption_check;
+  const check = localOf(data)?.edge.resumption_check;
   if (!check)
-    return tile(title, 'plain', 'Unknown', check === null ? 'The edge runs without its module.' : elsewhere('edge'));
+    return tile(
+      title,
+      'plain',
+      'Unknown',
+      check === null ? 'The edge runs without its module, or Envoy does not answer.' : absence(data, 'edge'),
+    );
+  if (check.agrees && check.envoy === 0)
+    return tile(title, 'plain', 'Nothing to check', 'No handshake has been resumed yet.');
   const counts = `Envoy counted ${counted(check.envoy, 'resumed handshake')}, and the module ${count(check.module)}.`;
   return tile(
     title,
@@ -112,23 +168,35 @@ function edgeCells({ edge, stopped, age_ms, split, module }: EdgeRow, staleAfter
     ? badge('plain', 'stopped')
     : age_ms > staleAfterMs
       ? badge('bad', 'silent')
-      : badge('good', 'reporting');
+      : age_ms <= -aheadMs
+        ? badge('warn', 'clock ahead')
+        : badge('good', 'reporting');
   return [
     h('b', edge),
     standing,
-    `${span(age_ms)} ago`,
+    `${span(Math.max(0, age_ms))} ago`,
     percents.map(([arm, percent]) => `${arm} ${percent}%`).join(', ') || none,
     module ? 'yes' : 'no',
   ];
 }
 
 function healthCards(data: HealthData): Child {
-  const { local, stored } = data;
-  const troubles = [...(local?.problems ?? []), ...(local?.warnings ?? [])];
+  const { stored, store_error } = data;
+  const local = localOf(data);
+  const problems = [
+    ...(store_error ? [sentence(store_error)] : []),
+    ...(data.local === 'silent' ? ['firstflight up does not answer.'] : []),
+    ...(local?.problems ?? []),
+  ];
+  const troubles = [...problems, ...(local?.warnings ?? [])];
+  const isSilent = (name: string): boolean =>
+    (name === 'store' && !stored) ||
+    (name === 'collector' && isCollectorDown(data)) ||
+    (name === 'edge' && local?.edge.is_silent === true);
   const edges = stored?.edges.rows.map((row) => edgeCells(row, data.stale_after_ms)) ?? [];
   const processes = local?.processes.map(({ name, state, restarts, started_at }) => [
     h('b', name),
-    badge(state === 'running' ? 'good' : 'bad', state),
+    state !== 'running' ? badge('bad', state) : isSilent(name) ? badge('bad', 'not answering') : badge('good', state),
     started_at ? moment(started_at) : none,
     count(restarts),
   ]);
@@ -141,15 +209,14 @@ function healthCards(data: HealthData): Child {
       moment(row.last),
     ]) ?? [];
   return [
-    h('div.tiles.four', lag(data), queue(data), drops(data), resumption(data)),
     troubles.length > 0 &&
-      card(
-        { title: 'Needs attention' },
-        h(
-          'ul.reasons',
-          troubles.map((trouble) => h('li', trouble)),
-        ),
+      h(
+        `section.card.attention.${problems.length > 0 ? 'bad' : 'warn'}`,
+        h('h2', 'Needs attention'),
+        bullets(troubles),
+        command('firstflight status'),
       ),
+    h('div.tiles.four', lag(data), queue(data), drops(data), resumption(data)),
     losses.length > 0 &&
       card(
         { title: 'Drops in the last day', sql: stored?.drops.sql, isPrivate: true },
@@ -159,14 +226,14 @@ function healthCards(data: HealthData): Child {
     card(
       { title: 'Edges', half: true, sql: stored?.edges.sql },
       edges.length > 0
-        ? table('Edges', ['Edge', 'State', 'Heard', 'Split', 'Module'], edges)
+        ? table('Edges', ['Edge', 'State', 'Heard', 'Split', 'Module'], edges, { stacks: true })
         : empty(stored ? 'No edge was heard from in the last day.' : 'The store does not answer.'),
     ),
     card(
       { title: 'Processes on this machine', half: true },
       processes
-        ? table('Processes', ['Role', 'State', 'Started', '#Restarts'], processes)
-        : empty('firstflight up is not running here.'),
+        ? table('Processes', ['Role', 'State', 'Started', '#Restarts'], processes, { stacks: true })
+        : empty(data.local === 'silent' ? 'firstflight up does not answer.' : 'firstflight up is not running here.'),
     ),
   ];
 }

@@ -1,24 +1,35 @@
-// Keeps one section of a page loaded and up to date.
-import { call, messageOf } from './api.ts';
+// Keeps a page's sections loaded and up to date, and says so when it cannot.
+import { call, reasonOf } from './api.ts';
 import { type Child, h, nodesOf, set } from './dom.ts';
 import { card, type Section } from './parts.ts';
 
 const shortestPauseMs = 5000;
-/** A slow view is asked less often, so that an open tab keeps the store busy a twentieth of the time at most. */
-const pausePerLoad = 20;
+const longestPauseMs = 30_000;
+/** A slow view is asked less often, so that an open tab leaves the store time for other work. */
+const pausePerLoad = 10;
+const viewDeadlineMs = 120_000;
+/** Figures whose refresh takes longer than this are marked as old. */
+const lateMs = 8000;
+/** How long new figures wait for a reader who is selecting the old ones. */
+const selectingMs = 8000;
 const focusable = 'a, button, summary, [tabindex]';
 
 /** A refresh must not close what the reader opened, move their focus or scroll the page. */
 function replaceContent(slot: HTMLElement, content: Child): void {
   const all = <E extends Element>(selector: string): E[] => [...slot.querySelectorAll<E>(selector)];
-  const open = all<HTMLDetailsElement>('details').map((details) => details.open);
+  // Cards and items come and go, so a place in the page would not do.
+  const keyOf = (details: Element): string => {
+    const owner = details.closest<HTMLElement>('[data-key], .card') ?? slot;
+    return `${owner.dataset.key ?? owner.querySelector('h2')?.textContent} ${[...owner.querySelectorAll('details')].indexOf(details as HTMLDetailsElement)}`;
+  };
+  const open = new Set(all('details[open]').map(keyOf));
   const heights = all<HTMLElement>('.chart').map((chart) => chart.offsetHeight);
   const offsets = all('.scroll, pre').map(({ scrollLeft, scrollTop }) => [scrollLeft, scrollTop] as const);
   const focused = all(focusable).indexOf(document.activeElement!);
   const { scrollX, scrollY } = window;
 
   slot.replaceChildren(...nodesOf(content));
-  all<HTMLDetailsElement>('details').forEach((details, index) => (details.open = open[index] ?? false));
+  all<HTMLDetailsElement>('details').forEach((details) => (details.open = open.has(keyOf(details))));
   all<HTMLElement>('.chart').forEach((chart, index) => (chart.style.minHeight = `${heights[index] ?? 0}px`));
   all('.scroll, pre').forEach((box, index) => box.scrollTo(...(offsets[index] ?? [0, 0])));
   all<HTMLElement>(focusable)[focused]?.focus({ preventScroll: true });
@@ -33,47 +44,127 @@ export interface Watch {
   onUpdate(): void;
 }
 
-export function liveSection({ view, title, half, render }: Section, watch: Watch): HTMLElement {
-  const { search, signal } = watch;
-  const loading = card({ title, half }, set(h('div.loading', 'Loading…'), { role: 'status' }));
-  const slot = set(h('div.slot', loading), { 'aria-busy': 'true', 'data-view': view });
-  let timer: ReturnType<typeof setTimeout> | undefined;
-  let shown: string | undefined;
-  signal.addEventListener('abort', () => clearTimeout(timer));
+/** One view, and the sections that are drawn from it. */
+export class LiveView {
+  readonly slots = new Map<Section, HTMLElement>();
+  readonly view: string;
+  readonly #watch: Watch;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #loading: AbortController | undefined;
+  #shown: string | undefined;
+  #shownAt = 0;
+  #lastLoadMs = 0;
 
-  async function load(): Promise<void> {
-    clearTimeout(timer);
+  constructor(sections: readonly Section[], watch: Watch) {
+    this.view = sections[0]!.view;
+    this.#watch = watch;
+    for (const section of sections) {
+      const loading = card(section, set(h('div.loading', 'Loading…'), { role: 'status' }));
+      this.slots.set(section, set(h('div.slot', loading), { 'aria-busy': 'true', 'data-view': this.view }));
+    }
+    watch.signal.addEventListener('abort', () => clearTimeout(this.#timer));
+    void this.load();
+  }
+
+  /** Loads it now, in place of a load that is under way. */
+  async load(): Promise<void> {
+    const { search, signal } = this.#watch;
+    clearTimeout(this.#timer);
+    this.#loading?.abort();
+    const own = (this.#loading = new AbortController());
     const started = performance.now();
+    const late = setTimeout(() => !own.signal.aborted && this.markOld(), lateMs);
+    let pauseMs = shortestPauseMs;
     try {
-      const text = await (await call(`/api/views/${view}${search}`, { signal })).text();
-      if (text !== shown) replaceContent(slot, render(JSON.parse(text)));
-      shown = text;
-      watch.onUpdate();
+      const response = await call(
+        `/api/views/${this.view}${search}`,
+        { signal: AbortSignal.any([signal, own.signal]) },
+        viewDeadlineMs,
+      );
+      this.#show(await response.text());
+      // One slow load, as after a stall, does not slow the page down.
+      const tookMs = performance.now() - started;
+      pauseMs = Math.min(longestPauseMs, Math.max(pauseMs, pausePerLoad * Math.min(tookMs, this.#lastLoadMs)));
+      this.#lastLoadMs = tookMs;
     } catch (error) {
-      if (signal.aborted) return;
-      // The last numbers go too: left in place, they would pass for current ones.
-      shown = undefined;
+      if (signal.aborted || own.signal.aborted) return;
+      this.fail(reasonOf(error));
+    } finally {
+      clearTimeout(late);
+    }
+    this.#loadAfter(pauseMs);
+  }
+
+  /** Takes the green out of the figures, until the next ones come. */
+  markOld(): void {
+    if (this.#shown === undefined) return;
+    for (const slot of this.slots.values()) slot.classList.add('old');
+  }
+
+  /** The last numbers go: left in place, they would pass for current ones. */
+  fail(message: string): void {
+    this.#shown = undefined;
+    for (const [index, [section, slot]] of [...this.slots].entries()) {
       const retry = h('button', 'Try again');
-      retry.addEventListener('click', () => void load());
+      retry.addEventListener('click', () => void this.load());
       replaceContent(
         slot,
-        card({ title, half }, set(h('div.error', h('p', messageOf(error)), retry), { role: 'alert' })),
+        index === 0 && card(section, set(h('div.error', h('p', message), retry), { role: 'alert' })),
       );
+      slot.className = 'slot';
+      slot.setAttribute('aria-busy', 'false');
     }
-    slot.setAttribute('aria-busy', 'false');
-    loadAfter(Math.max(shortestPauseMs, Math.min(300_000, pausePerLoad * (performance.now() - started))));
   }
 
-  function loadAfter(pauseMs: number): void {
-    clearTimeout(timer);
-    if (signal.aborted) return;
-    timer = setTimeout(() => {
-      const isSelecting = getSelection()?.isCollapsed === false && getSelection()?.containsNode(slot, true);
-      if (watch.isLive() && !document.hidden && !isSelecting) void load();
-      else loadAfter(500);
+  #show(text: string): void {
+    const selection = getSelection();
+    const isSelecting =
+      selection?.isCollapsed === false && [...this.slots.values()].some((slot) => selection.containsNode(slot, true));
+    if (
+      isSelecting &&
+      this.#shown !== undefined &&
+      text !== this.#shown &&
+      performance.now() - this.#shownAt < selectingMs
+    )
+      return;
+    const data: unknown = JSON.parse(text);
+    for (const [{ render }, slot] of this.slots) {
+      if (text !== this.#shown) replaceContent(slot, render(data));
+      slot.className = 'slot';
+      slot.setAttribute('aria-busy', 'false');
+    }
+    [this.#shown, this.#shownAt] = [text, performance.now()];
+    this.#watch.onUpdate();
+  }
+
+  #loadAfter(pauseMs: number): void {
+    if (this.#watch.signal.aborted) return;
+    this.#timer = setTimeout(() => {
+      if (this.#watch.isLive() && !document.hidden) return void this.load();
+      this.markOld();
+      this.#loadAfter(250);
     }, pauseMs);
   }
+}
 
-  void load();
-  return slot;
+const pulseEveryMs = 3000;
+const pulseDeadlineMs = 11_000;
+
+/**
+ * Asks whether the server and its store answer, for ever. `onChange` gets the reason why not, or nothing once they do
+ * again or the split has changed.
+ */
+export async function watchPulse(
+  isLive: () => boolean,
+  onChange: (problem: string | undefined) => void,
+): Promise<never> {
+  for (let last: string | undefined; ; await new Promise((resolve) => setTimeout(resolve, pulseEveryMs))) {
+    if (!isLive() || document.hidden) continue;
+    let problem: string | undefined;
+    const beat = await call('/api/views/pulse', {}, pulseDeadlineMs)
+      .then((response) => response.text())
+      .catch((error: unknown) => (problem = reasonOf(error)));
+    if (last === undefined ? problem : beat !== last) onChange(problem);
+    last = beat;
+  }
 }

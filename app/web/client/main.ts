@@ -1,9 +1,10 @@
+import { browserSections } from './browsers.ts';
 import { compareSections } from './compare.ts';
-import { drawOn, h } from './dom.ts';
+import { drawOn, h, set } from './dom.ts';
 import { editorPage } from './editor.ts';
-import { compareFilters, type Filter, filterBar, monitorFilters } from './filters.ts';
+import { browserFilters, compareFilters, filterBar, type FilterSet, monitorFilters } from './filters.ts';
 import { healthSections } from './health.ts';
-import { liveSection } from './live.ts';
+import { LiveView, watchPulse } from './live.ts';
 import { monitorSections } from './monitor.ts';
 import type { Section } from './parts.ts';
 import { rolloutSections } from './rollout.ts';
@@ -28,12 +29,13 @@ drawOn({
   },
 });
 
-const pages: Readonly<Record<string, { sections(): Section[]; filters?: Filter[] }>> = {
+const pages: Readonly<Record<string, { sections(): Section[]; filters?: FilterSet }>> = {
   '/': { sections: () => rolloutSections },
   '/compare': {
-    sections: () => compareSections(new URLSearchParams(location.search).get('quantile')),
+    sections: () => compareSections(new URLSearchParams(location.search)),
     filters: compareFilters,
   },
+  '/browsers': { sections: () => browserSections, filters: browserFilters },
   '/monitor': { sections: () => monitorSections, filters: monitorFilters },
   '/health': { sections: () => healthSections },
 };
@@ -46,29 +48,63 @@ tab.setAttribute('aria-current', 'page');
 document.title = `${tab.textContent} · firstflight`;
 const heading = h('h1.unseen', tab.textContent);
 
+const updated = document.querySelector('#updated')!;
+const trouble = set(h('p.cut-off'), { role: 'alert', hidden: true });
+const clock = (): string => `${new Date().toISOString().slice(11, 19)} UTC`;
+
+// As a link it would add an entry to the history, and replace the statement in the editor's address.
+document.querySelector('.skip')!.addEventListener('click', (event) => (event.preventDefault(), main.focus()));
+
+let views: LiveView[] = [];
 const page = pages[path];
 if (page) {
   const board = h('div.board');
+  const filters = page.filters && filterBar(page.filters, show);
   let leaving: AbortController | undefined;
-  const show = (): void => {
+  let shownFor: string | undefined;
+  let wanted = location.hash.slice(1);
+
+  function onUpdate(): void {
+    updated.textContent = clock();
+    // The browser looked for the link's target before there was one.
+    const target = wanted && document.getElementById(wanted);
+    if (!target) return;
+    wanted = '';
+    requestAnimationFrame(() => setTimeout(() => target.scrollIntoView()));
+  }
+
+  function show(): void {
+    if (shownFor === location.search) return;
+    shownFor = location.search;
     leaving?.abort();
     leaving = new AbortController();
-    const watch = {
-      search: location.search,
-      signal: leaving.signal,
-      isLive: () => live.checked,
-      onUpdate: () =>
-        (document.querySelector('#updated')!.textContent = `${new Date().toISOString().slice(11, 19)} UTC`),
-    };
-    board.replaceChildren(...page.sections().map((section) => liveSection(section, watch)));
-  };
-  const start = (): void => {
-    main.replaceChildren(heading, page.filters ? filterBar(page.filters, show) : '', board);
-    show();
-  };
-  addEventListener('popstate', () => location.hash === '' && start());
-  start();
+    const watch = { search: location.search, signal: leaving.signal, isLive: () => live.checked, onUpdate };
+    const sections = page!.sections();
+    views = [...Map.groupBy(sections, ({ view }) => view).values()].map((own) => new LiveView(own, watch));
+    board.replaceChildren(...sections.flatMap((section) => views.flatMap(({ slots }) => slots.get(section) ?? [])));
+    filters?.update();
+  }
+
+  main.replaceChildren(heading, trouble, filters?.bar ?? '', board);
+  addEventListener('popstate', show);
+  live.addEventListener('change', () => views.forEach((view) => (live.checked ? void view.load() : view.markOld())));
+  show();
 } else {
   live.parentElement!.hidden = true;
-  main.replaceChildren(heading, editorPage());
+  main.replaceChildren(heading, trouble, editorPage());
 }
+
+void watchPulse(
+  () => live.checked,
+  (problem) => {
+    trouble.hidden = problem === undefined;
+    trouble.textContent = problem ? `This page cannot refresh, as of ${clock()}: ${problem}` : '';
+    for (const view of views) {
+      if (!problem) (view.markOld(), void view.load());
+      // These answer without the store, and say more about it than this can.
+      else if (['health', 'certificates'].includes(view.view) && !problem.startsWith('firstflight does not'))
+        view.markOld();
+      else view.fail(problem);
+    }
+  },
+);

@@ -1,5 +1,6 @@
 import type { ViewData, ViewName } from '../views/index.ts';
 import { type Child, h, link, set, surface } from './dom.ts';
+import { moment } from './format.ts';
 
 export type Tone = 'good' | 'bad' | 'warn' | 'plain';
 
@@ -28,8 +29,46 @@ export function badge(tone: Tone, text: string): HTMLElement {
   return h(`span.badge.${tone}`, set(h('span', signs[tone]), { 'aria-hidden': 'true' }), text);
 }
 
+export function bullets(items: readonly Child[]): Child {
+  return (
+    items.length > 0 &&
+    h(
+      'ul.reasons',
+      items.map((item) => h('li', item)),
+    )
+  );
+}
+
+/** A command line to copy. */
+export function command(text: string): HTMLElement {
+  const code = h('code', text);
+  const copy = surface.isLive && set(h('button', 'Copy'), { type: 'button' });
+  if (copy) {
+    copy.addEventListener('click', () => {
+      // A page on plain HTTP has no clipboard, unless it is on this machine. The selection is then the way.
+      getSelection()?.selectAllChildren(code);
+      void navigator.clipboard?.writeText(text).then(
+        () => (copy.textContent = 'Copied'),
+        () => {},
+      );
+    });
+  }
+  return h('p.command', code, copy);
+}
+
+/** States the range that a page's cards cover, with a link that keeps it as it is now. */
+export function rangeNote({ from, to }: { from: string; to: string }, more = ''): HTMLElement {
+  const fixed = (): string =>
+    `?${new URLSearchParams({ ...Object.fromEntries(new URLSearchParams(location.search)), from, to })}`;
+  return h(
+    'p.note.range',
+    `${moment(from)} to ${moment(to)}. ${more} `,
+    surface.isLive && link(fixed(), 'Link to exactly this range'),
+  );
+}
+
 export function empty(message: string, next?: Child): HTMLElement {
-  return h('div.empty', h('p', message), next && h('p.note', next));
+  return h('div.empty', h('p', message), next && h('div.note', next));
 }
 
 export interface CardOptions {
@@ -38,6 +77,8 @@ export interface CardOptions {
   readonly half?: boolean;
   /** The chart's numbers, for those who cannot see or point at it. */
   readonly numbers?: HTMLElement;
+  /** For links to this card. */
+  readonly id?: string;
   readonly sql?: string;
   /** Said above the SQL. */
   readonly sqlNote?: string;
@@ -46,14 +87,14 @@ export interface CardOptions {
 }
 
 export function card(
-  { title, note, half, numbers, sql, sqlNote, isPrivate }: CardOptions,
+  { title, note, half, id, numbers, sql, sqlNote, isPrivate }: CardOptions,
   ...body: Child[]
 ): HTMLElement {
   const toEditor = sql && surface.isLive && !isPrivate && link(`/sql#${encodeURIComponent(sql)}`, 'Open in the editor');
   const statement = sql && [sqlNote && h('p.note', sqlNote), set(h('pre', h('code', sql)), { tabindex: 0 }), toEditor];
   return h(
     half ? 'section.card.half' : 'section.card',
-    h('header', h('h2', title), note && h('p.note', note)),
+    set(h('header', h('h2', title), note && h('p.note', note)), { id }),
     body,
     (numbers || statement) &&
       h(
@@ -64,8 +105,13 @@ export function card(
   );
 }
 
-/** A heading that starts with `#` marks a column of numbers. */
-export function table(label: string, headings: readonly string[], rows: readonly (readonly Child[])[]): HTMLElement {
+/** A heading that starts with `#` marks a column of numbers. With `stacks`, a phone shows each row as a block. */
+export function table(
+  label: string,
+  headings: readonly string[],
+  rows: readonly (readonly Child[])[],
+  { stacks = false } = {},
+): HTMLElement {
   const kind = (index: number): string => (headings[index]?.startsWith('#') ? '.number' : '');
   const head = headings.map((heading, index) =>
     set(h(`th${kind(index)}`, heading.replace(/^#/, '')), { scope: 'col' }),
@@ -73,10 +119,14 @@ export function table(label: string, headings: readonly string[], rows: readonly
   const body = rows.map((row) =>
     h(
       'tr',
-      row.map((cell, index) => h(`td${kind(index)}`, cell)),
+      row.map((cell, index) =>
+        set(h(`td${kind(index)}`, stacks ? h('div', cell) : cell), {
+          'data-label': stacks && headings[index]?.replace(/^#/, ''),
+        }),
+      ),
     ),
   );
-  return scrolling(label, h('table', h('thead', h('tr', head)), h('tbody', body)));
+  return scrolling(label, h(stacks ? 'table.stacks' : 'table', h('thead', h('tr', head)), h('tbody', body)));
 }
 
 /** A keyboard can scroll only what it can reach. */

@@ -3,10 +3,11 @@ import { createRequire, stripTypeScriptTypes } from 'node:module';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { packagePath } from '../../../infra/files.ts';
-import { filterNames } from '../../../queries/scope-options.ts';
+import { whileStoreAnswers } from '../../../store/watchdog.ts';
 import { HttpError, json, type Reply, type WebRoute, type WebRequest } from '../route.ts';
-import { type ViewName, views } from '../views/index.ts';
+import { loadView, type ViewName, views } from '../views/index.ts';
 import { readScreenshot } from '../views/screenshots.ts';
+import { viewFilterNames } from '../views/view.ts';
 
 const notFound = new HttpError(404, 'there is nothing at this path');
 const script = 'text/javascript; charset=utf-8';
@@ -54,7 +55,7 @@ const shell = (): Reply => ({
 });
 
 export const dashboardRoutes: WebRoute[] = [
-  ...['/', '/rollout', '/compare', '/monitor', '/sql', '/health'].map((path): WebRoute => ({
+  ...['/', '/rollout', '/compare', '/browsers', '/monitor', '/sql', '/health'].map((path): WebRoute => ({
     method: 'GET',
     path,
     handle: shell,
@@ -67,16 +68,20 @@ export const dashboardRoutes: WebRoute[] = [
       const name = nameIn(request);
       if (!Object.hasOwn(views, name)) throw notFound;
       const filters = Object.fromEntries(
-        filterNames.map((key) => [key, request.url.searchParams.get(key) ?? undefined]),
+        viewFilterNames.map((key) => [key, request.url.searchParams.get(key) ?? undefined]),
       );
-      return json(await views[name as ViewName](web, filters, request.signal));
+      return json(await loadView(name as ViewName, web, filters, request.signal));
     },
   },
   {
     method: 'GET',
     path: '/screenshots/*',
     async handle(request, web) {
-      const body = await readScreenshot(web, nameIn(request), request.signal);
+      const body = await whileStoreAnswers(
+        web.admin,
+        (signal) => readScreenshot(web, nameIn(request), signal),
+        request.signal,
+      );
       if (!body) throw notFound;
       return { type: 'image/jpeg', body, headers: { 'cache-control': 'private, max-age=3600' } };
     },

@@ -6,6 +6,7 @@ import { parseStatement } from '../../../queries/user-sql/parse.ts';
 import { keepAsText } from '../../../queries/user-sql/spreadsheet.ts';
 import { StatementError } from '../../../store/client.ts';
 import { readQuery } from '../../../queries/named.ts';
+import { whileStoreAnswers } from '../../../store/watchdog.ts';
 import { HttpError, json, type Reply, type WebRoute, type Web, type WebRequest } from '../route.ts';
 
 /** Some other formats load a schema or a template from a file. */
@@ -97,7 +98,11 @@ export const sqlRoutes: WebRoute[] = [
       }
       running++;
       try {
-        return await runStatement(request, text, web);
+        return await whileStoreAnswers(
+          web.admin,
+          (signal) => runStatement({ ...request, signal }, text, web),
+          request.signal,
+        );
       } catch (error) {
         throw blameStatement(error);
       } finally {
@@ -108,6 +113,13 @@ export const sqlRoutes: WebRoute[] = [
   {
     method: 'GET',
     path: '/api/schema',
-    handle: async (_request, { admin }) => json(await admin.rows(readQuery('dashboard/schema'))),
+    handle: async (request, { admin }) =>
+      json(
+        await whileStoreAnswers(
+          admin,
+          (signal) => admin.rows(readQuery('dashboard/schema'), {}, { signal }),
+          request.signal,
+        ),
+      ),
   },
 ];

@@ -1,6 +1,7 @@
 // The verdict for other controllers. Nothing here moves the split.
 import type { Verdict } from '../../../model/verdict.ts';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
+import { whileStoreAnswers } from '../../../store/watchdog.ts';
 import { json, type WebRoute, type Web } from '../route.ts';
 
 const inProgress = new WeakMap<Web, Promise<Verdict>>();
@@ -9,9 +10,11 @@ const inProgress = new WeakMap<Web, Promise<Verdict>>();
 function answer(web: Web): Promise<Verdict> {
   const pending =
     inProgress.get(web) ??
-    computeVerdict(web.admin, web.config, { signal: AbortSignal.timeout(120_000) }).finally(() =>
-      inProgress.delete(web),
-    );
+    whileStoreAnswers(
+      web.admin,
+      (signal) => computeVerdict(web.admin, web.config, { signal }),
+      AbortSignal.timeout(120_000),
+    ).finally(() => inProgress.delete(web));
   inProgress.set(web, pending);
   return pending;
 }

@@ -1,19 +1,29 @@
 import { type Answer, ask } from '../../../queries/dashboard.ts';
 import { readQuery } from '../../../queries/named.ts';
-import { readStatus } from '../../../infra/host/status.ts';
 import type { EdgeStatus, StackStatus } from '../../../model/status.ts';
+import { messageOf } from '../../../model/errors.ts';
+import { whileStoreAnswers } from '../../../store/watchdog.ts';
+import { localStatus } from './local.ts';
 import type { View } from './view.ts';
 
 /** What the `up` on this machine says. A role that it does not run is missing. */
 export interface LocalStatus extends Pick<
   StackStatus,
-  'healthy' | 'problems' | 'warnings' | 'processes' | 'collector'
+  'healthy' | 'roles' | 'problems' | 'warnings' | 'processes' | 'collector'
 > {
-  readonly edge: Partial<Pick<EdgeStatus, 'resumption_check'>>;
+  readonly edge: Partial<Pick<EdgeStatus, 'resumption_check'>> & { readonly is_silent: boolean };
 }
 
-function localOf({ healthy, problems, warnings, processes, collector, edge }: StackStatus): LocalStatus {
-  return { healthy, problems, warnings, processes, collector, edge: { resumption_check: edge?.resumption_check } };
+function localOf({ healthy, roles, problems, warnings, processes, collector, edge }: StackStatus): LocalStatus {
+  return {
+    healthy,
+    roles,
+    problems,
+    warnings,
+    processes,
+    collector,
+    edge: { resumption_check: edge?.resumption_check, is_silent: !edge?.counts },
+  };
 }
 
 export interface EdgeRow {
@@ -27,7 +37,8 @@ export interface EdgeRow {
 
 export interface HealthData {
   readonly now: string;
-  readonly local: LocalStatus | null;
+  /** Null if no `up` runs here, and `silent` if it does not answer. */
+  readonly local: LocalStatus | 'silent' | null;
   readonly stale_after_ms: number;
   /** Null while the store is away, when this page matters most. */
   readonly stored: {
@@ -35,24 +46,22 @@ export interface HealthData {
     readonly deliveries: Answer<{ start: string; records: number; lag_s: number }>;
     readonly drops: Answer<{ origin: string; cause: string; times: number; records: number | null; last: string }>;
   } | null;
+  readonly store_error: string | null;
 }
 
-export const health: View<HealthData> = async ({ admin, config }, _filters, signal) => {
-  const answer = <Row>(name: string): Promise<Answer<Row>> => ask(admin, readQuery(`dashboard/${name}`), {}, signal);
-  const readStored = async (): Promise<HealthData['stored']> => ({
-    edges: await answer('edges'),
-    deliveries: await answer('deliveries'),
-    drops: await answer('drops'),
-  });
-  const isUp = await admin.rows('SELECT 1', {}, { signal }).then(
-    () => true,
-    () => false,
-  );
-  const [status, stored] = await Promise.all([readStatus(config), isUp ? readStored() : null]);
+export const health: View<HealthData> = async ({ admin, config }, _filters, gone) => {
+  async function readStored(signal: AbortSignal): Promise<HealthData['stored']> {
+    const answer = <Row>(name: string): Promise<Answer<Row>> => ask(admin, readQuery(`dashboard/${name}`), {}, signal);
+    return { edges: await answer('edges'), deliveries: await answer('deliveries'), drops: await answer('drops') };
+  }
+  const [status, stored] = await Promise.all([
+    localStatus(config),
+    whileStoreAnswers(admin, readStored, gone).catch(messageOf),
+  ]);
   return {
     now: new Date().toISOString(),
-    local: status ? localOf(status) : null,
+    local: status === 'silent' ? status : status ? localOf(status) : null,
     stale_after_ms: config.verdict.stale_after,
-    stored,
+    ...(typeof stored === 'string' ? { stored: null, store_error: stored } : { stored, store_error: null }),
   };
 };

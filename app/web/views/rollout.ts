@@ -1,27 +1,49 @@
-import { treatmentArms } from '../../../model/split.ts';
-import type { Verdict } from '../../../model/verdict.ts';
-import { type Answer, ask } from '../../../queries/dashboard.ts';
-import { namedQuery, readQuery, withValues } from '../../../queries/named.ts';
-import { parametersOf } from '../../../queries/scope.ts';
-import { scopeOf } from '../../../queries/scope-options.ts';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
+import { controlArm } from '../../../model/record.ts';
+import { defaultArm, treatmentArms } from '../../../model/split.ts';
+import type { Verdict } from '../../../model/verdict.ts';
+import {
+  type Answer,
+  ask,
+  askTraffic,
+  type FailuresRow,
+  planReading,
+  type Reading,
+} from '../../../queries/dashboard.ts';
+import { namedQuery, readQuery, withValues } from '../../../queries/named.ts';
+import { scopeOf } from '../../../queries/scope-options.ts';
+import { parametersOf } from '../../../queries/scope.ts';
+import { attemptStart } from './attempt.ts';
+import { browsers, type BrowsersData } from './browsers.ts';
+import { type CertificateRow, certificates } from './certificates.ts';
 import type { View } from './view.ts';
 
 export interface VerdictData {
   readonly verdict: Verdict;
   readonly confidence: number;
-  /** What each arm tries out: ECDSA if that is what it adds to control, else the arm's name. */
+  /** What each arm tries out, in a few words. */
   readonly subjects: Readonly<Record<string, string>>;
   /** By arm. */
   readonly sql: Readonly<Record<string, { readonly client_family: string; readonly network: string }>>;
+  /** The probes' comparison, while there is none from visitors. */
+  readonly browsers: BrowsersData | null;
 }
 
-export const verdict: View<VerdictData> = async ({ admin, config }, _filters, signal) => {
-  const { arms } = config.experiment;
+/** The keys that an arm adds to control's, else its name. "ECDSA" alone is enough where control has none. */
+function subjectOf(arm: string, isOnlyArm: boolean, rows: readonly CertificateRow[]): string {
+  const keysOf = (name: string): string[] =>
+    rows.flatMap(({ arms, summary }) => (arms.includes(name) && summary?.key_type) || []);
+  const added = [...new Set(keysOf(arm))].filter((key) => !keysOf(controlArm).includes(key));
+  if (added.length === 0 || rows.some(({ summary }) => !summary)) return arm;
+  if (!isOnlyArm) return `${arm} (${added.join(', ')})`;
+  const isEcdsa = (key: string): boolean => key.startsWith('ECDSA');
+  return added.every(isEcdsa) && !keysOf(controlArm).some(isEcdsa) ? 'ECDSA' : added.join(', ');
+}
+
+export const verdict: View<VerdictData> = async (context, _filters, signal) => {
+  const { admin, config } = context;
   const others = treatmentArms(config.experiment);
-  const addsEcdsa = (arm: string): boolean =>
-    arms[arm]!.certificates.some((name) => /^ecdsa/i.test(name) && !arms.control!.certificates.includes(name));
-  const result = await computeVerdict(admin, config, { signal });
+  const [result, served] = await Promise.all([computeVerdict(admin, config, { signal }), certificates(context, {})]);
   const sql = result.comparisons.map(({ arm, tail_handshakes: handshakes }) => {
     const values = parametersOf(scopeOf(config, { arm, handshakes, from: result.since ?? undefined }));
     const of = (query: string): string => withValues(namedQuery(query).sql, values);
@@ -30,8 +52,9 @@ export const verdict: View<VerdictData> = async ({ admin, config }, _filters, si
   return {
     verdict: result,
     confidence: config.verdict.confidence,
-    subjects: Object.fromEntries(others.map((arm) => [arm, others.length === 1 && addsEcdsa(arm) ? 'ECDSA' : arm])),
+    subjects: Object.fromEntries(others.map((arm) => [arm, subjectOf(arm, others.length === 1, served.rows)])),
     sql: Object.fromEntries(sql),
+    browsers: result.comparisons.length === 0 ? await browsers(context, {}, signal) : null,
   };
 };
 
@@ -46,15 +69,71 @@ export interface StageRow {
 }
 
 export interface StagesData {
+  /** The arm that the rollout moves. */
   readonly arm: string;
   readonly planned: readonly number[];
   readonly history: Answer<StageRow>;
+  /** When the present attempt began, if an earlier one was set aside. */
+  readonly since: string | null;
   readonly now: string;
 }
 
-export const stages: View<StagesData> = async ({ admin, config }, _filters, signal) => ({
-  arm: scopeOf(config, {}).arm,
-  planned: config.rollout.stages.map(({ percent }) => percent),
-  history: await ask(admin, readQuery('dashboard/history'), { experiment: config.experiment.name }, signal),
-  now: new Date().toISOString(),
-});
+export const stages: View<StagesData> = async (context, _filters, signal) => {
+  const { admin, config } = context;
+  const history = await ask<StageRow>(
+    admin,
+    readQuery('dashboard/history'),
+    { experiment: config.experiment.name },
+    signal,
+  );
+  const others = treatmentArms(config.experiment);
+  // `rollout auto --arm` may move another than the default one.
+  const moved = history.rows
+    .map(({ percents }, index) =>
+      others.filter((arm) => index > 0 && (percents[arm] ?? 0) > (history.rows[index - 1]!.percents[arm] ?? 0)),
+    )
+    .findLast((raised) => raised.length === 1)?.[0];
+  return {
+    arm: moved ?? defaultArm(config),
+    planned: config.rollout.stages.map(({ percent }) => percent),
+    history,
+    since: (await attemptStart(context, signal))?.toISOString() ?? null,
+    now: new Date().toISOString(),
+  };
+};
+
+export interface FailuresOverTime extends Answer<FailuresRow> {
+  readonly from: string;
+  readonly to: string;
+  readonly step_ms: number;
+}
+
+export interface FailuresData {
+  readonly lately: FailuresOverTime;
+  /** Null while the attempt is no longer than that. */
+  readonly attempt: FailuresOverTime | null;
+  readonly stages: readonly StageRow[];
+}
+
+const minuteMs = 60_000;
+const latelyMs = 30 * minuteMs;
+
+/** Every arm's failures: lately, always from the rows themselves, and over the whole attempt. */
+export const failures: View<FailuresData> = async (context, _filters, signal) => {
+  const { admin, config } = context;
+  const scope = { ...scopeOf(config, {}), arm: '', from: await attemptStart(context, signal) };
+  const to = new Date(Math.ceil(Date.now() / minuteMs) * minuteMs);
+  const from = new Date(Math.max(to.getTime() - latelyMs, scope.from?.getTime() ?? 0));
+  const over = async (reading: Reading): Promise<FailuresOverTime> => ({
+    ...(await askTraffic(admin, 'failures', reading, signal)),
+    from: reading.scope.from.toISOString(),
+    to: to.toISOString(),
+    step_ms: reading.scope.stepMs,
+  });
+  const whole = await planReading(admin, scope, new Date(Date.now() - config.store.retention.raw), signal);
+  return {
+    lately: await over({ origin: 'rows', scope: { ...scope, from, to, stepMs: minuteMs } }),
+    attempt: whole && whole.scope.from < from ? await over(whole) : null,
+    stages: await admin.rows(readQuery('dashboard/history'), { experiment: config.experiment.name }, { signal }),
+  };
+};

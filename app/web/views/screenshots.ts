@@ -4,13 +4,15 @@ import { layoutOf } from '../../../model/layout.ts';
 import { readQuery } from '../../../queries/named.ts';
 import type { ViewContext } from './view.ts';
 
+export const isScreenshotName = (name: string): boolean => /^[\w-]{1,64}\.jpg$/.test(name);
+
 /** The picture of a failed visit, from an agent on this machine or else from the store. Agents choose the name. */
 export async function readScreenshot(
   { config, admin }: ViewContext,
   name: string,
   signal?: AbortSignal,
 ): Promise<Buffer | undefined> {
-  if (!/^[\w-]{1,64}\.jpg$/.test(name)) return undefined;
+  if (!isScreenshotName(name)) return undefined;
   const local = await readFile(screenshotPath(config.data_dir, name)).catch(() => undefined);
   if (local) return local;
   const [row] = await admin.rows<{ jpeg: string }>(

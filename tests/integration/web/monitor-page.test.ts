@@ -1,0 +1,187 @@
+// Monitor, Browsers and Health in Chromium: what the probes see now comes before their average.
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
+import { after, test } from 'node:test';
+import { pathToFileURL } from 'node:url';
+import { writeReport } from '../../../app/web/report.ts';
+import { storeClient } from '../../../store/client.ts';
+import { loginOf } from '../../../store/login.ts';
+import { launchBrowser, pageRow } from '../../support/dashboard.ts';
+import { opensslFolder } from '../../support/openssl.ts';
+import { markup, openTab, serveDashboard } from '../../support/pages.ts';
+import { startStore } from '../../support/store.ts';
+import { minutesAgo } from '../../support/verdict.ts';
+
+const [store, browser] = await Promise.all([startStore(), launchBrowser()]);
+after(() => Promise.all([store.stop(), browser.close()]));
+
+const [shop, bank] = ['https://shop.example.com', 'https://bank.example.com'];
+const failed = (error: string) => ({ ok: false, error, load_us: null });
+
+/** A visit every five minutes. `each` is given its age in minutes. */
+function visits(fields: object, fromAgo: number, toAgo: number, each: (ago: number) => object = () => ({})) {
+  const ages = Array.from({ length: (fromAgo - toAgo) / 5 + 1 }, (_, n) => fromAgo - 5 * n);
+  return ages.map((ago) => pageRow({ target: shop, time: minutesAgo(ago), ...fields, ...each(ago) }));
+}
+
+async function open(t, overrides: object = {}) {
+  const site = await serveDashboard(t, store, overrides);
+  return { site, tab: await openTab(t, browser, site.base) };
+}
+
+test('an empty store gives empty states', async (t) => {
+  const { tab } = await open(t);
+  assert.match(await tab.visit('/monitor'), /ECDSA-P256[^]*No probe has reported/);
+  assert.match(await tab.visit('/browsers'), /No probe has visited two arms[^]*firstflight compare/);
+  assert.match(await tab.visit('/compare'), /No connections in this range/);
+  assert.match(await tab.visit('/health'), /LagUnknown[^]*QueueUnknown/);
+  assert.deepEqual(await tab.texts('.good'), []);
+});
+
+test('what fails or is silent now comes first, for each site and region, and leads to its errors', async (t) => {
+  const { tab } = await open(t);
+  await store.admin.insert('pages', [
+    ...visits({ region: 'mended' }, 1400, 0, (ago) => (ago > 1200 ? failed(`old error ${ago}`) : {})),
+    ...visits({ region: 'gone' }, 1400, 600),
+    ...visits({ region: 'eu-west' }, 1400, 0),
+    ...visits({ region: 'eu-west', target: bank }, 1400, 0, (ago) =>
+      ago < 70 ? failed('step 2 (click): no such button') : {},
+    ),
+  ]);
+  await tab.visit('/monitor');
+  assert.deepEqual(await tab.texts('[aria-label=Now] :is(.badge, b)'), [
+    ...['✕failing', 'eu-west · shopping-cart · bank.example.com'],
+    ...['!silent', 'gone · shopping-cart · shop.example.com'],
+    ...['✓passing', 'eu-west · shopping-cart · shop.example.com'],
+    ...['✓passing', 'mended · shopping-cart · shop.example.com'],
+  ]);
+  assert.match((await tab.texts('[aria-label=Now] tbody tr')).join(), /the last 14 failed[^]*10 h ago/);
+  assert.match((await tab.texts('.failures li'))[0], /no such button/, "one region's 40 errors hide no other's");
+  await tab.checkLayout('monitor');
+
+  await Promise.all([tab.page.waitForNavigation(), tab.page.click('[aria-label=Now] a')]);
+  await tab.text();
+  assert.deepEqual(await tab.texts('.failures h3'), ['eu-west · shopping-cart · bank.example.com']);
+  await tab.visit('/monitor');
+  await tab.choose('region', 'gone');
+  assert.deepEqual(await tab.texts('[aria-label=Now] .badge'), ['!silent']);
+});
+
+test('a failure shows its steps and its picture, from this machine or from an agent elsewhere, also in the report', async (t) => {
+  const { site, tab } = await open(t);
+  const jpeg = Buffer.from(await tab.page.screenshot({ type: 'jpeg', quality: 10 }));
+  const folder = join(site.config.data_dir, 'probes/screenshots');
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, 'here.jpg'), jpeg);
+  const steps = JSON.stringify([{ verb: 'click', subject: markup, time_ms: 1000, duration_us: 40_000, error: markup }]);
+  const requests = JSON.stringify([
+    { method: 'GET', url: `${shop}/pay`, time_ms: 1010, duration_us: 20_000, status: 500 },
+  ]);
+  await store.admin.insert('pages', [
+    pageRow({ ...failed(markup), region: markup, url: markup, screenshot: 'here.jpg', steps, requests }),
+    pageRow({ ...failed('none'), region: 'no-picture', screenshot: 'elsewhere.jpg', steps: '{"not": "a list"}' }),
+    pageRow({ ...failed('sent'), region: 'remote', screenshot: 'remote.jpg' }),
+  ]);
+  await store.admin.run(
+    `ALTER TABLE pages UPDATE screenshot_jpeg = unhex('${jpeg.toString('hex')}') WHERE region = 'remote' SETTINGS mutations_sync = 1`,
+  );
+  const file = join(site.dir, 'report.html');
+  await writeReport(site, file);
+  for (const url of [`${site.base}/monitor`, pathToFileURL(file).href]) {
+    await tab.page.goto(url);
+    const text = await tab.text();
+    assert.ok(text.includes(markup) && text.includes('No screenshot was sent.'));
+    assert.deepEqual(await tab.texts('.waterfall .note'), ['40.0 ms, failed', '500, 20.0 ms']);
+    await tab.page.waitForFunction(
+      () => [...document.querySelectorAll('.failures img')].filter((image: any) => image.naturalWidth > 0).length === 2,
+    );
+    const width = () => tab.page.$eval('.failures img', (image) => image.clientWidth);
+    const small = await width();
+    await tab.page.click('.failures img');
+    assert.ok((await width()) > 2 * small);
+    await tab.page.click('summary::-p-text(Steps and requests)');
+    await tab.checkLayout('failed-visit');
+  }
+});
+
+test('with probes alone, the browsers’ comparison leads, and emulated links stay apart from real ones', async (t) => {
+  const { tab } = await open(t);
+  const pairs = (fields: object, baseUs: number, changeUs: number) =>
+    Array.from({ length: 30 }, (_, n) => n).flatMap((n) => {
+      const shared = { pair_id: randomUUID(), target: shop, verification: 'cold', device: 'real', ...fields };
+      const tls_us = baseUs + ((n * 7) % 30) * 100;
+      return [
+        pageRow({ ...shared, tls_us }),
+        pageRow({ ...shared, arm: 'treatment', tls_us: tls_us + changeUs + ((n % 5) - 2) * 100 }),
+      ];
+    });
+  await store.admin.insert('pages', [
+    ...pairs({ network: '3g', network_emulated: true }, 300_000, -5000),
+    ...pairs({ region: 'ap-south' }, 80_000, 2000),
+  ]);
+  await tab.visit('/');
+  assert.match((await tab.texts('.card h2'))[0], /^In real browsers/);
+  const cells = (await tab.texts('.cell:not(.titles) > div:first-child')).sort();
+  assert.match(cells[0], /^ap-south · chromium · real network\+2\.0+ .* slower · 30 pairs/);
+  assert.match(cells[1], /^eu-west · chromium · emulated 3g−5\.0+ .* faster · 30 pairs/);
+  await tab.checkLayout('probes-only');
+  await tab.visit('/compare?source=probe&region=ap-south');
+  assert.deepEqual(await tab.texts('.cell h3'), ['ap-south · chromium · real network']);
+});
+
+test('a chain has as long left as its weakest certificate', async (t) => {
+  const { site, tab } = await open(t);
+  const { certify, read, write } = await opensslFolder(join(site.dir, 'ecdsa'));
+  const extensions = ['basicConstraints=critical,CA:TRUE'];
+  await certify('top', { extensions });
+  const middle = await certify('middle', { issuer: 'top', extensions, days: 3 });
+  const leaf = await certify('leaf', {
+    issuer: 'middle',
+    extensions: ['subjectAltName=DNS:shop.example.com'],
+    days: 85,
+  });
+  write('fullchain.pem', leaf + middle);
+  write('privkey.pem', read('leaf.key'));
+  assert.match(await tab.visit('/monitor'), /✕3 days left.{23}, the intermediate (CN=)?middle/);
+});
+
+test('a page says when an external store is cut off or the server stops, and shows no old figure', async (t) => {
+  // A network that drops packets: connections are accepted, and nothing more happens.
+  let isCut = false;
+  const login = loginOf(store.config, process.env, 'admin');
+  const relay = createServer((near) => {
+    const far = connect(Number(new URL(login.url).port), '127.0.0.1');
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
+      from.on('data', (bytes) => isCut || to.write(bytes));
+      from.on('error', () => {}).on('close', () => to.destroy());
+    }
+  });
+  await once(relay.listen(0, '127.0.0.1'), 'listening');
+  const url = `http://127.0.0.1:${(relay.address() as any).port}`;
+  const admin = storeClient({ ...login, url }, { database: store.config.store.database });
+  t.after(() => admin.close().then(() => relay.close()));
+  const site = await serveDashboard(t, { ...store, admin });
+  const { page, visit, texts, checkLayout } = await openTab(t, browser, site.base);
+  await store.admin.insert('pages', visits({}, 10, 0));
+  await visit('/monitor');
+
+  isCut = true;
+  await page.waitForSelector('.cut-off::-p-text(cannot refresh)');
+  assert.deepEqual(await texts('[aria-label=Now], .strip'), []);
+  await checkLayout('store-cut-off');
+  await assert.rejects(writeReport(site, join(site.dir, 'report.html')), /answer/);
+  isCut = false;
+  await page.waitForSelector('[aria-label=Now] .badge.good');
+  await page.waitForSelector('.cut-off[hidden]');
+
+  site.stop();
+  await page.waitForSelector('.cut-off::-p-text(firstflight does not answer)');
+  assert.deepEqual(await texts('.badge'), []);
+});
