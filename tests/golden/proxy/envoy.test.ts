@@ -1,5 +1,5 @@
 // A case is one config in envoy/. Its output is also put to Envoy's own validation.
-import { globSync, readFileSync } from 'node:fs';
+import { globSync, readFileSync, symlinkSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
 import { writeFiles, writeState, writeTickets } from '../../../proxy/run/files.ts';
@@ -35,7 +35,7 @@ for (const file of globSync(join(import.meta.dirname, 'envoy/*.yaml'))) {
       upstreamCaFile: './roots.pem',
       beacon: config.beacon.enabled ? { host: '127.0.0.1', port: 9002 } : undefined,
       certificates: Object.fromEntries(Object.keys(config.certificates).map((name) => [name, certificate(name)])),
-      recorder: config.edge.module ? { kind: 'module', file: await toolbox.ensure(edgeModule) } : { kind: 'stock' },
+      recorder: config.edge.module ? { kind: 'module', file: './libfirstflight.so' } : { kind: 'stock' },
       dir: '.',
       logFile: './edge.jsonl',
       adminSocket: './admin.sock',
@@ -46,6 +46,7 @@ for (const file of globSync(join(import.meta.dirname, 'envoy/*.yaml'))) {
 
     const dir = scratchDir();
     await labCertificates(dir);
+    symlinkSync(await toolbox.ensure(edgeModule), join(dir, 'libfirstflight.so'));
     writeFiles(dir, { ...output.secrets, 'envoy.json': JSON.stringify(output.bootstrap) });
     writeState(dir, model, split);
     for (const arm of Object.keys(config.experiment.arms)) writeTickets(dir, arm, []);
