@@ -79,6 +79,12 @@ export interface Lanes {
   check(): Promise<void>;
 }
 
+/** How many lanes may run together on a network. */
+export function lanesAllowed(profile: NetworkProfile | undefined): number {
+  const eachS = (roundTrips * (profile?.rttMs ?? 0)) / 1000;
+  return Math.max(1, Math.floor(Math.min(mostLanes, mostHandshakesPerS * eachS)));
+}
+
 /** Enough lanes for runs of `connections`, each lane making at least `leastEach`. They close with the lab's scope. */
 export async function openLanes(
   lab: Lab,
@@ -87,8 +93,7 @@ export async function openLanes(
   { connections, leastEach }: { connections: number; leastEach: number },
 ): Promise<Lanes> {
   const eachMs = roundTrips * (profile?.rttMs ?? 0);
-  const allowed = Math.min(mostLanes, (mostHandshakesPerS * eachMs) / 1000, connections / leastEach);
-  const count = Math.max(1, Math.floor(allowed));
+  const count = Math.max(1, Math.min(lanesAllowed(profile), Math.floor(connections / leastEach)));
   const links: Link[] = [];
   while (profile && links.length < count) {
     const link = await openLink(lab.toolbox, profile);

@@ -2,7 +2,7 @@
 import { quantileOf } from '../load/histogram.ts';
 import { sum } from '../../queries/stats/clusters.ts';
 import { estimateOf, type Figure } from '../estimate.ts';
-import type { Lab } from '../lab.ts';
+import type { Effort, Lab } from '../lab.ts';
 import { measure, mostConnections, type SubjectRun, type Subject } from '../subject.ts';
 import { findRow, measureThroughput, type ThroughputRow, type FetchMix } from './throughput.ts';
 
@@ -30,7 +30,20 @@ export interface LatencyResult {
   readonly peaks: readonly ThroughputRow[];
 }
 
+export interface LatencyOptions extends Partial<Pick<Effort, 'rounds' | 'runMs'>> {
+  /** Requests a second. Left out, they are `shares` of each subject's peak. */
+  readonly rates?: readonly number[] | undefined;
+  readonly shares?: readonly number[];
+  readonly peaks?: readonly ThroughputRow[];
+  readonly concurrency?: number | undefined;
+}
+
 const sharesOfPeak = { quick: [0.1, 0.5, 0.8, 1.2], full: [0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.2] };
+
+/** For a study's curves, on which no finding rests. A queue needs longer runs to build up than a study's are. */
+export function asStudyCurves({ rounds, runMs, quick }: Effort): LatencyOptions {
+  return quick ? {} : { rounds: Math.min(rounds, 3), runMs: 5 * runMs, shares: [0.1, 0.5, 0.8, 1, 1.2] };
+}
 
 function rowOf(subject: Subject, workload: FetchMix, rate: number, runs: readonly SubjectRun[]): LatencyRow {
   const quantile = (q: number): Figure => estimateOf(runs.map((run) => quantileOf(run.first_response_us, q)));
@@ -57,11 +70,11 @@ export async function measureLatency(
   lab: Lab,
   subjects: readonly Subject[],
   workloads: readonly FetchMix[],
-  options: { rates?: readonly number[]; concurrency?: number; peaks?: readonly ThroughputRow[] } = {},
+  options: LatencyOptions = {},
 ): Promise<LatencyResult> {
-  const { rates, concurrency = 32 } = options;
+  const { rates, concurrency = 32, rounds = lab.effort.rounds, runMs = lab.effort.runMs } = options;
   const peaks = rates ? [] : (options.peaks ?? (await measureThroughput(lab, subjects, workloads)));
-  const steps = rates ?? sharesOfPeak[lab.effort.quick ? 'quick' : 'full'];
+  const steps = rates ?? options.shares ?? sharesOfPeak[lab.effort.quick ? 'quick' : 'full'];
   const cases = workloads.flatMap((workload) =>
     steps.flatMap((step) =>
       subjects.map((subject) => {
@@ -70,11 +83,11 @@ export async function measureLatency(
       }),
     ),
   );
-  const runs = await lab.interleave('Latency', cases, ({ subject, workload, rate }, round) =>
+  const run = ({ subject, workload, rate }: (typeof cases)[number], round: number): Promise<SubjectRun> =>
     measure(lab, subject, {
       connections: mostConnections,
       // A median needs some connections, however low the rate.
-      durationMs: Math.max(lab.effort.runMs, Math.min(10 * lab.effort.runMs, 20_000 / rate)),
+      durationMs: Math.max(runMs, Math.min(10 * runMs, 20_000 / rate)),
       rate,
       arrivals: 'poisson',
       seed: round + 1,
@@ -83,8 +96,8 @@ export async function measureLatency(
       reuse: workload.reuse,
       method: workload.method,
       path: subject.server.pathFor(workload.pageBytes ?? 0),
-    }),
-  );
+    });
+  const runs = await lab.interleave('Latency', cases, run, rounds);
   const rows = cases.map(({ subject, workload, rate }, index) => rowOf(subject, workload, rate, runs[index]!));
   if (rows.some((row) => row.client_limited))
     lab.warn('Where the client was the limit, its own queue is in the times.');

@@ -6,7 +6,7 @@ import { sum } from '../../queries/stats/clusters.ts';
 import { minus, estimateOf, type Figure } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
 import { failureOf, generate, mostConnections, type Subject } from '../subject.ts';
-import { type ClientKind, type LaneRun, openLanes } from './lanes.ts';
+import { type ClientKind, type LaneRun, lanesAllowed, openLanes } from './lanes.ts';
 import { measureThroughput } from './throughput.ts';
 
 export interface NetworkRow {
@@ -63,18 +63,19 @@ async function measureNetwork(
   client: ClientKind,
 ): Promise<NetworkRow[]> {
   const network = profile?.name ?? 'real';
-  const inRound = (round: number): number => Math.ceil((handshakes - round) / lab.effort.rounds);
-  const lanes = await openLanes(lab, client, profile, {
-    connections: inRound(0),
-    leastEach: client === 'node' ? 2 : 1,
-  });
+  const leastEach = client === 'node' ? 2 : 1;
+  // On a slow network, rounds that are too small to fill the lanes would only add waiting.
+  const filled = Math.floor(handshakes / (lanesAllowed(profile) * leastEach));
+  const rounds = Math.min(lab.effort.rounds, Math.max(5, filled));
+  const inRound = (round: number): number => Math.ceil((handshakes - round) / rounds);
+  const lanes = await openLanes(lab, client, profile, { connections: inRound(0), leastEach });
   const planFor = ({ server }: Subject, connections: number) =>
     ({ connections, method: 'HEAD', path: server.pathFor(0), durationMs: day, timeoutMs: 60_000 }) as const;
   // Node's first handshake of each kind compiles code.
   if (client === 'node') for (const subject of subjects) await lanes.run(subject, planFor(subject, lanes.count));
-  const results = await lab.interleave(`${handshakes} handshakes on ${network}`, subjects, async (subject, round) =>
-    checked(lab, subject.label, await lanes.run(subject, planFor(subject, inRound(round)))),
-  );
+  const run = async (subject: Subject, round: number): Promise<LaneRun[]> =>
+    checked(lab, subject.label, await lanes.run(subject, planFor(subject, inRound(round))));
+  const results = await lab.interleave(`${handshakes} handshakes on ${network}`, subjects, run, rounds);
   await lanes.check();
   const medians = results.map((rounds) => byRound(rounds, (run) => run.full_handshake_us, median));
   return results.map((rounds, index) => {
@@ -111,8 +112,11 @@ export async function measureNetworks(
   return rows;
 }
 
-/** Symantec's mobile test: 90 K at 68% reuse over LTE, while desktops fetch 200 K with no reuse. */
-const mobile = { pageBytes: 90 * 1024, reuse: 0.68, backgroundBytes: 200 * 1024 };
+/**
+ * Symantec's mobile test: 90 K at 68% reuse over LTE, while desktops fetch 200 K with no reuse. A run takes seconds
+ * however short the others are, so its rounds have a limit.
+ */
+const mobile = { pageBytes: 90 * 1024, reuse: 0.68, backgroundBytes: 200 * 1024, mostRounds: 12 };
 /** The desktops' load, as a share of the weakest subject's peak, so that every subject can bear it. */
 const backgroundShare = 0.5;
 
@@ -139,14 +143,20 @@ export function measureSlowClient(
     const weakest = Math.min(...peaks.map((peak) => peak.fetches_per_s!.estimate));
     const rates = loaded ? [0, Math.ceil(weakest * backgroundShare)] : [0];
     // Two of each three resume. Exactly 68% takes 25 in a lane.
-    const leastEach = lab.effort.quick ? 3 : 25;
+    const leastEach = lab.effort.runMs < 1000 ? 3 : 25;
     const lanes = await openLanes(lab, 'generator', networkProfiles.lte, { connections: 6 * leastEach, leastEach });
     const cases = rates.flatMap((rate) => subjects.map((subject) => ({ subject, rate })));
-    const results = await lab.interleave('Slow client on lte', cases, ({ subject, rate }) => {
+    const run = ({ subject, rate }: (typeof cases)[number]): Promise<LaneRun[]> => {
       const path = subject.server.pathFor(mobile.pageBytes);
       const plan = { connections: lanes.count * leastEach, reuse: mobile.reuse, slowdown, path, durationMs: 300_000 };
       return underLoad(lab, subject, rate, async () => checked(lab, subject.label, await lanes.run(subject, plan)));
-    });
+    };
+    const results = await lab.interleave(
+      'Slow client on lte',
+      cases,
+      run,
+      Math.min(lab.effort.rounds, mobile.mostRounds),
+    );
     await lanes.check();
     return results.map((rounds, index) => ({
       subject: cases[index]!.subject.label,

@@ -56,7 +56,10 @@ export function outcomeOf({ name, title, findings, substitutes, data, details }:
     title: 'Findings',
     header: ['Experiment', 'Finding', 'Published', 'Measured', 'Today'],
     rows: findings.map((it) => [it.experiment, it.finding, it.published, it.measured, it.status.replaceAll('_', ' ')]),
-    notes: ['A finding holds if its direction does over the whole interval, whatever its size.'],
+    notes: [
+      'A finding holds if its direction does over the whole interval, whatever its size.',
+      'Latency curves, the slow client and slow networks may have fewer rounds than the rest; the JSON has them all.',
+    ],
   };
   const replaced: ResultSection = {
     title: 'Not repeated',

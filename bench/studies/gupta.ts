@@ -1,7 +1,7 @@
 // Gupta, Stebila, Fung, Chang Shantz, Gura and Eberle: "Speeding up Secure Web Transactions Using Elliptic Curve
 // Cryptography", 2004.
 import { derive, gain, ratio } from '../estimate.ts';
-import { type LatencyRow, measureLatency } from '../experiments/latency.ts';
+import { asStudyCurves, type LatencyRow, measureLatency } from '../experiments/latency.ts';
 import { measurePrimitives, type PrimitiveRow } from '../experiments/primitives.ts';
 import {
   type CostRow,
@@ -33,6 +33,9 @@ const levels = [
 const sizes = [0, 10_000, 30_000, 70_000, 1_000_000];
 const medianPage = 30_000;
 const partialReuse = [0.66, 0.875];
+/** The keys whose first responses are compared, and a number of requests a second that leaves both nearly idle. */
+const largest = ['RSA-2048', 'ECC-224'];
+const lowRate = 60;
 
 const substitutes = [
   { not_repeated: 'RC4-128 with SHA-1', substitute: 'AES-128-CBC with SHA-1, on TLS 1.0' },
@@ -126,7 +129,7 @@ function costFindings(rows: readonly CostRow[]): Finding[] {
 
 function latencyFindings(rows: readonly LatencyRow[], peaks: readonly ThroughputRow[]): Finding[] {
   const experiment = 'First response';
-  const [rsa, ecc] = ['RSA-2048', 'ECC-224'].map((subject) => ({
+  const [rsa, ecc] = largest.map((subject) => ({
     idle: rows.find((row) => row.subject === subject)?.p50_us,
     peak: rateOf(findRow(peaks, subject, medianPage, 0.66)),
   }));
@@ -191,10 +194,13 @@ export async function gupta(lab: Lab): Promise<Study> {
   const workloads = sizes.flatMap((pageBytes) => reuses(pageBytes).map((reuse) => ({ pageBytes, reuse })));
   const throughput = await measureThroughput(lab, subjects, workloads);
   const costs = await splitCosts(lab, subjects, throughput);
-  const plotted = subjects.filter(({ label }) => !lab.effort.quick || ['RSA-2048', 'ECC-224'].includes(label));
-  const { rows: latency } = await measureLatency(lab, plotted, [{ pageBytes: medianPage, reuse: 0.66 }], {
+  const compared = subjects.filter(({ label }) => largest.includes(label));
+  const typical = [{ pageBytes: medianPage, reuse: 0.66 }];
+  const { rows: latency } = await measureLatency(lab, lab.effort.quick ? compared : subjects, typical, {
+    ...asStudyCurves(lab.effort),
     peaks: throughput,
   });
+  const { rows: lowLoad } = await measureLatency(lab, compared, typical, { rates: [lowRate] });
   const facts = subjects.map(factsOf);
   return {
     name: 'gupta-2004',
@@ -202,11 +208,11 @@ export async function gupta(lab: Lab): Promise<Study> {
     findings: [
       ...primitiveFindings(primitives),
       ...costFindings(costs),
-      ...latencyFindings(latency, throughput),
+      ...latencyFindings(lowLoad, throughput),
       ...reuseFindings(throughput),
     ],
     substitutes,
-    data: { subjects: facts, primitives, throughput, costs, latency },
+    data: { subjects: facts, primitives, throughput, costs, latency, low_load: lowLoad },
     details: [
       subjectsSection(facts),
       primitivesSection(primitives),

@@ -2,7 +2,7 @@
 import type { KeyType } from '../../certs/key-types.ts';
 import { LinkUnavailableError } from '../../probes/link/link.ts';
 import { derive, minus, type Figure, ratio } from '../estimate.ts';
-import { measureLatency } from '../experiments/latency.ts';
+import { asStudyCurves, measureLatency } from '../experiments/latency.ts';
 import { measureSlowClient, type SlowClientRow } from '../experiments/networks.ts';
 import { measurePrimitives, type PrimitiveRow } from '../experiments/primitives.ts';
 import { checkSupport, type SupportRow } from '../experiments/support.ts';
@@ -161,7 +161,7 @@ export async function symantec(lab: Lab, startServer: StartServer, slowdown: num
   const primitives = await measurePrimitives(lab, ['RSA-2048', 'RSA-3072', 'P-256', 'P-384']);
   const subjects = await startSubjects(lab, startServer);
   const sequential = await measureThroughput(lab, subjects, sequentialWork, 1);
-  const { rows: latency, peaks } = await measureLatency(lab, subjects, desktopWork);
+  const { rows: latency, peaks } = await measureLatency(lab, subjects, desktopWork, asStudyCurves(lab.effort));
   const mobile = await measureSlowClient(lab, subjects, { slowdown, loaded: true }).catch((error: unknown) => {
     if (!(error instanceof LinkUnavailableError)) throw error;
     lab.warn(`The mobile experiment is left out: ${error.message}.`);

@@ -82,11 +82,11 @@ const httpsUrl = parsedAs('an https:// URL with no password', (text) => {
 export const serverOption = (description: string): Option =>
   new Option('--server <name>', description).argParser(oneOf(['edge', 'apache']));
 
-export function withCommonOptions(command: Command): Command {
+export function withCommonOptions(command: Command, usual = { rounds: 5, duration: '2s' }): Command {
   return command
     .option('--quick', 'short runs, with wider intervals')
-    .option('--rounds <n>', 'how often each case is run (default: 5, or 4 with --quick)', upTo(100))
-    .option('--duration <time>', 'the length of one run (default: 2s, or 250ms with --quick)', runLength)
+    .option('--rounds <n>', `how often each case is run (default: ${usual.rounds}, or 4 with --quick)`, upTo(100))
+    .option('--duration <time>', `the length of one run (default: ${usual.duration}, or 250ms with --quick)`, runLength)
     .option('--out <file>', 'also write an HTML report with charts')
     .option('--json', 'print the result as JSON');
 }

@@ -194,6 +194,7 @@ export interface StudyOptions extends CommonOptions {
   readonly slowdown?: number;
 }
 
+/** A machine's speed drifts within seconds, so many short rounds decide more findings than a few long ones. */
 export function study(cli: Cli, name: string, options: StudyOptions): Promise<void> {
   const { server, slowdown = 10 } = options;
   const refuse = (given: boolean, why: string): void => {
@@ -203,8 +204,9 @@ export function study(cli: Cli, name: string, options: StudyOptions): Promise<vo
   refuse(name === 'pantucek-2016' && server !== undefined, 'pantucek-2016 needs DHE and P-224, so it runs on Node');
   refuse(name !== 'pantucek-2016' && options.handshakes !== undefined, '--handshakes is for pantucek-2016');
   refuse(name !== 'symantec-2013' && options.slowdown !== undefined, '--slowdown is for symantec-2013');
+  const effort = options.quick ? options : { rounds: 30, duration: 100, ...options };
   const handshakes = handshakesOf(options, 10_000);
-  return conduct(cli, options, async (lab) => {
+  return conduct(cli, effort, async (lab) => {
     if (name === 'gupta-2004') return outcomeOf(await gupta(lab));
     if (name === 'pantucek-2016') return outcomeOf(await pantucek(lab, handshakes));
     return outcomeOf(await symantec(lab, server === 'apache' ? startApache : startEdge, slowdown));

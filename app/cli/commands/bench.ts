@@ -89,5 +89,7 @@ export default ((program, cli) => {
     .addOption(serverOption('for symantec-2013: edge or apache (default: edge)'))
     .option('--slowdown <n>', 'for symantec-2013: how many times slower the phone is (default: 10)', slowdown)
     .option('--handshakes <n>', 'for pantucek-2016: on each network (default: 10000, or 40 with --quick)', handshakes);
-  withCommonOptions(study).action(async (name: string, options: object) => (await load()).study(cli, name, options));
+  withCommonOptions(study, { rounds: 30, duration: '100ms' }).action(async (name: string, options: object) =>
+    (await load()).study(cli, name, options),
+  );
 }) satisfies RegisterCommand;
