@@ -79,8 +79,8 @@ export class ComparisonRows {
     if (edgeRecords !== '') {
       const { spool } = layoutOf(config.data_dir);
       makePrivateDir(spool);
-      // The collector reads every such file. A time in the name marks it as closed, to be deleted once it is stored.
-      writeAtomically(join(spool, `compare-${Date.now()}.jsonl`), edgeRecords);
+      // The collector reads each edge*.jsonl. A time in the name marks it as closed, to be deleted once it is stored.
+      writeAtomically(join(spool, `edge-compare-${Date.now()}.jsonl`), edgeRecords);
     }
     this.#status = await readStatus(config);
     const stack = this.#status ? undefined : await startStack(config, this.#surroundings, ['store', 'collector']);

@@ -1,4 +1,5 @@
 // `compare`: finds or starts an edge, has the browsers compare its arms, and stores their visits.
+import { readFile } from 'node:fs/promises';
 import { readBundle } from '../../certs/read.ts';
 import type { Surroundings } from '../../infra/host/part.ts';
 import { readStatus } from '../../infra/host/status.ts';
@@ -13,7 +14,7 @@ import type { Goal } from '../../probes/compare/cell.ts';
 import { type BrowserComparison, runComparison } from '../../probes/compare/run.ts';
 import { loadJourneys } from '../../probes/journeys/journey.ts';
 import { resolveDevice } from '../../probes/link/device.ts';
-import { resolveNetwork } from '../../probes/link/profiles.ts';
+import { type NetworkProfile, resolveNetwork } from '../../probes/link/profiles.ts';
 import { startOwnEdge } from './own-edge.ts';
 import { ComparisonRows } from './results.ts';
 
@@ -82,8 +83,20 @@ function planThrough(config: PartialConfig, status: StackStatus | undefined, arm
   };
 }
 
+/** Where the edge on this host sends with another congestion control than the emulated networks do. */
+async function congestionNotes(networks: readonly (NetworkProfile | undefined)[]): Promise<string[]> {
+  if (!networks.some((network) => network && network.tcp === undefined)) return [];
+  const own = await readFile('/proc/sys/net/ipv4/tcp_congestion_control', 'utf8').catch(() => 'cubic');
+  const name = own.trim();
+  if (name === 'cubic') return [];
+  return [
+    `This host sends with ${name} and the emulated networks with cubic, which can move the first response by a round ` +
+      `trip. To match the host: --network rtt=70ms,rate=12Mbit,tcp=${name}`,
+  ];
+}
+
 export async function compareArms(request: CompareRequest, surroundings: Surroundings): Promise<CompareResult> {
-  const { config, signal, precisionMs, maxTimeMs, serial } = request;
+  const { config, signal, precisionMs, maxTimeMs, leastRounds, serial } = request;
   const { probes } = config;
   const { env, toolbox } = surroundings;
   const progress = (message: string): void => surroundings.progress(message);
@@ -114,7 +127,7 @@ export async function compareArms(request: CompareRequest, surroundings: Surroun
     const entrances = plan.entrances.map((it) => ({ ...it, setup: it.setup && it.setup + note }));
     progress(`Comparing the arms of ${edgeNotes[edge]}, to ±${precisionMs} ms or for ${maxTimeMs / 1000} s.`);
     comparison = await runComparison(
-      { plan: { ...plan, entrances }, networks, devices, precisionMs, maxTimeMs, serial },
+      { plan: { ...plan, entrances }, networks, devices, precisionMs, maxTimeMs, leastRounds, serial },
       { env, toolbox, signal, progress, onVisit: (visit, plan) => results.keep(visit, plan) },
     );
   } finally {
@@ -123,12 +136,13 @@ export async function compareArms(request: CompareRequest, surroundings: Surroun
 
   const problem = await results.deliver(edgeRecords);
   const waiting = problem ? [`The visits wait on disk, and the next compare or probe sends them: ${problem}`] : [];
+  const servesVisitors = edge === 'running' && config.edge?.upstream !== 'demo';
   return {
     ...comparison,
     edge,
     precision_ms: precisionMs,
     max_time_ms: maxTimeMs,
     stored: results.hasDestination && !problem,
-    warnings: [...comparison.warnings, ...waiting],
+    warnings: [...comparison.warnings, ...(servesVisitors ? await congestionNotes(networks) : []), ...waiting],
   };
 }

@@ -28,8 +28,8 @@ export interface DemoOptions {
 }
 
 const demoTools = [chromium, certutil, linkTool];
-/** On 3G a pair takes about four seconds, and an interval needs ten. */
-const goal = { precisionMs: 1, maxTimeMs: 70_000 };
+/** On 3G a pair takes about four seconds. From 14 pairs on an interval can spare an outlier, so a slow machine goes on. */
+const goal = { precisionMs: 1, maxTimeMs: 70_000, leastRounds: 14 };
 
 /** Gives whether everything went as it should. */
 export async function runDemo(cli: Cli, options: DemoOptions): Promise<boolean> {

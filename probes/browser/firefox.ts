@@ -31,6 +31,19 @@ const measuring: Preferences = {
   'termsofuse.bypassNotification': true,
 };
 
+// Work that each new tab would set off, and that competes with its handshake for the CPU.
+const sparing: Preferences = {
+  'fission.webContentIsolationStrategy': 0,
+  'dom.ipc.processCount': 1,
+  'dom.ipc.keepProcessesAlive.web': 1,
+  'dom.ipc.processPrelaunch.enabled': false,
+  'places.history.enabled': false,
+  'browser.pagethumbnails.capturing_disabled': true,
+  'browser.sessionstore.max_tabs_undo': 0,
+  'browser.translations.enable': false,
+  'reader.parse-on-load.enabled': false,
+};
+
 // Firefox shares signature checks between contexts and hosts. Left on, they hide what ECDSA costs to verify.
 const cold: Preferences = { 'security.pki.cert_signature_cache_size': 0, 'security.pki.cert_trust_cache_size': 0 };
 
@@ -102,6 +115,7 @@ export async function startFirefox(spec: BrowserSpec, spawn: Spawn): Promise<Eng
   await installRoots(profile, spec.trust);
   const preferences = {
     ...measuring,
+    ...sparing,
     ...offline,
     ...(spec.verification === 'cold' && cold),
     ...(spec.route && (await routing(spec.route))),

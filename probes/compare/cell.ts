@@ -2,16 +2,18 @@
 import { CheckError, messageOf } from '../../model/errors.ts';
 import { controlArm } from '../../model/record.ts';
 import type { BrowserCell } from '../../queries/browsers/cell.ts';
-import { sum } from '../../queries/stats/clusters.ts';
 import type { Plan } from '../agent/plan.ts';
 import type { Prober, VisitResult } from '../agent/prober.ts';
 import { measuresOf, type Round, standingOf, type TimedVisit } from './tally.ts';
 import type { Turns } from './turns.ts';
+import { expectedShare, measuredShare, shareOn } from './work.ts';
 
 export interface Goal {
   /** The half-width of the interval for TLS time at which a cell stops. */
   readonly precisionMs: number;
   readonly maxTimeMs: number;
+  /** The time limit stops no cell before this many rounds. */
+  readonly leastRounds?: number | undefined;
 }
 
 export type StopReason = 'precision' | 'max_time' | 'failures' | 'interrupted';
@@ -34,11 +36,6 @@ type Place = Pick<BrowserCell, 'browser' | 'network' | 'network_emulated' | 'dev
 export const cellLabel = ({ browser, network, device }: Place): string =>
   [browser, network, ...(device === 'real' ? [] : [device])].join(' ');
 
-/** A page waits for at least TCP, TLS, its HTML and what that names. */
-const roundTripsPerPage = 4;
-/** About what it takes a browser to open a window, draw a page and close the window. */
-const assumedWorkMs = 500;
-
 export class CellRun {
   readonly #plan: Plan;
   readonly #prober: Prober;
@@ -57,7 +54,7 @@ export class CellRun {
     this.#goal = goal;
     this.#arms = plan.entrances.flatMap(({ arm }) => (arm === controlArm ? [] : [arm!]));
     const network = prober.isOnLink ? plan.network : undefined;
-    this.#workShare = assumedWorkMs / (assumedWorkMs + roundTripsPerPage * (network?.rttMs ?? 0));
+    this.#workShare = expectedShare(network?.rttMs ?? 0);
     this.place = {
       browser: plan.settings.browsers[0]!,
       network: network?.name ?? 'real',
@@ -75,14 +72,15 @@ export class CellRun {
     const endMs = performance.now() + this.#goal.maxTimeMs;
     const step = async (): Promise<StopReason | undefined> => {
       if (context.signal.aborted) return 'interrupted';
-      if (this.#rounds.length > 0 && performance.now() >= endMs) return 'max_time';
+      if (this.#rounds.length >= (this.#goal.leastRounds ?? 1) && performance.now() >= endMs) return 'max_time';
       const open = this.#journeysWith('open');
       await this.#walk(open[this.#rounds.length % open.length]!, context);
       if (this.#journeysWith('open').length > 0) return undefined;
       return this.#journeysWith('precise').length > 0 ? 'precision' : 'failures';
     };
+    const device = this.#prober.isThrottled ? this.#plan.device : undefined;
     try {
-      while (!this.#stopped) this.#stopped = await context.turns.take(this.#workShare, step);
+      while (!this.#stopped) this.#stopped = await context.turns.take(shareOn(device, this.#workShare), step);
     } catch (error) {
       if (!(error instanceof CheckError)) throw error;
       context.warn(`${cellLabel(this.place)} broke off: ${messageOf(error)}`);
@@ -128,19 +126,17 @@ export class CellRun {
 
   async #walk(journey: string, context: CellContext): Promise<void> {
     const visits = new Map<string, TimedVisit>();
-    let [allMs, waitedMs] = [0, 0];
+    const made: VisitResult[] = [];
     for await (const visit of this.#prober.run(1, [journey])) {
       context.onVisit(visit, this.#plan);
-      const { arm, error, pages, durationMs } = visit;
+      const { arm, error, pages } = visit;
       const served = pages[0]?.arm ?? arm;
       if (served !== arm) throw new CheckError(`the port given for ${arm} serves ${served}`);
       const times = pages.map(({ tls_us, first_response_us, load_us }) => ({ tls_us, first_response_us, load_us }));
       visits.set(arm!, { pages: times, error });
-      allMs += durationMs;
-      // The TCP handshake takes one round trip, on a real network too.
-      waitedMs += (roundTripsPerPage * sum(pages.map(({ connect_us }) => connect_us ?? 0))) / 1000;
+      made.push(visit);
     }
     this.#rounds.push({ journey, visits });
-    if (allMs > 0) this.#workShare = Math.max(0.05, 1 - waitedMs / allMs);
+    this.#workShare = measuredShare(made) ?? this.#workShare;
   }
 }

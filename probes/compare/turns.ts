@@ -13,7 +13,10 @@ export function fitsBeside(running: readonly number[], share: number, cores: num
   return running.length === 0 || (working.length <= 1 && all.reduce((a, b) => a + b) <= workPerCore * cores);
 }
 
-/** Lets work start in the order in which it asked, each as soon as it fits. With no cores, one runs at a time. */
+/**
+ * Lets work start as soon as it fits, in the order in which it asked. It overtakes only where it leaves room for the
+ * first in line. With no cores, one runs at a time.
+ */
 export class Turns {
   readonly #cores: number;
   readonly #running: number[] = [];
@@ -37,10 +40,14 @@ export class Turns {
   }
 
   #admit(): void {
-    while (this.#waiting[0] && fitsBeside(this.#running, this.#waiting[0].share, this.#cores)) {
-      const { share, start } = this.#waiting.shift()!;
-      this.#running.push(share);
-      start();
+    for (const turn of [...this.#waiting]) {
+      const first = this.#waiting[0]!;
+      const lasting = [...this.#running.filter((share) => share < mostlyWaiting), turn.share];
+      const leavesRoom = turn === first || fitsBeside(lasting, first.share, this.#cores);
+      if (!leavesRoom || !fitsBeside(this.#running, turn.share, this.#cores)) continue;
+      this.#waiting.splice(this.#waiting.indexOf(turn), 1);
+      this.#running.push(turn.share);
+      turn.start();
     }
   }
 }

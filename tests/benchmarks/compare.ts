@@ -1,5 +1,5 @@
 // `compare` in real browsers, through the real stack. Arguments: one of the parts below, and then that part's own.
-// Without any, all run, which takes about half an hour.
+// Without any, all run, which takes about an hour.
 import { readdirSync, readFileSync } from 'node:fs';
 import { formatTable } from '../../infra/table.ts';
 import { parsePartialConfig } from '../../model/config/index.ts';
@@ -9,6 +9,8 @@ import { median } from '../../probes/agent/summary.ts';
 import { resolveNetwork } from '../../probes/link/profiles.ts';
 import { formatBrowserCells, intervalText } from '../../queries/browsers/format.ts';
 import { pageMeasures } from '../../queries/browsers/cell.ts';
+import { scratchDir } from '../support/basics.ts';
+import { labChain, writeChain } from '../support/certs.ts';
 import { noises, seeded, simulatePairs } from '../support/pairs.ts';
 import { browsersOf, startHttpsSite } from '../support/probes.ts';
 import { startUp } from '../support/stack.ts';
@@ -74,7 +76,7 @@ const parts = {
 
   /** Both arms serve the same certificate, so every claimed difference is false. */
   aa: (runs = '20', networks = 'fibre,lte,3g', maxTime = '1m') =>
-    withStack(sameArms, async (compare) => {
+    withStack(sameArms, async (compare, stack) => {
       const results = [];
       while (results.length < Number(runs)) {
         const cells = await compare('--network', networks, '--max-time', maxTime);
@@ -83,6 +85,8 @@ const parts = {
         results.push({ claims, answered: changes.every(({ kind }) => kind === 'measured') });
         console.log(`run ${results.length}: ${cells.map(({ pairs }) => pairs)} pairs${claims ? ', a difference' : ''}`);
       }
+      // All runs' pairs together would show a bias that is too small for one run.
+      console.log((await stack.cli(['query', 'compare-browsers'])).stdout);
       const [claimed, answered] = ['claims', 'answered'].map((key) => results.filter((result) => result[key]).length);
       const text = `${claimed} of ${runs} runs claimed a difference in any time, and ${answered} had every interval`;
       judge(`${text}; the target is a tenth at most`, claimed <= answered / 10 && answered > 0);
@@ -108,9 +112,9 @@ const parts = {
     }),
 
   /** An A/A of the schedule: the same handshakes, made one at a time and side by side, in alternating runs. */
-  beside: (rounds = '3') =>
+  beside: (rounds = '3', maxTime = '5m') =>
     withStack(sameArms, async (compare, stack) => {
-      const flags = ['--network', 'fibre,3g', '--precision', '60s'];
+      const flags = ['--network', 'fibre,3g', '--precision', '60s', '--max-time', maxTime];
       for (let round = 0; round < Number(rounds); round++) {
         for (const mode of round % 2 ? ['beside', 'serial'] : ['serial', 'beside']) {
           await compare(...flags, '--region', mode, ...(mode === 'serial' ? ['--serial'] : []));
@@ -149,10 +153,19 @@ const parts = {
       );
     }),
 
+  /** The mobile test of Kumar et al.: RSA-2048 against P-256 under a P-384 root, on LTE and a slow phone. */
+  async phone(maxTime = '4m') {
+    const { chain, key } = writeChain(scratchDir(), await labChain('ECDSA-P256', { root: 'ECDSA-P384' }));
+    await withStack({ certificates: { ecdsa: { chain, key } } }, async (compare) => {
+      const flags = ['--browser', 'chromium,firefox', '--network', 'lte', '--device', 'slow-phone'];
+      console.log(formatBrowserCells(await compare(...flags, '--max-time', maxTime)));
+    });
+  },
+
   /** Where the time of a one-page visit goes, on loopback. */
-  async visit(visits = '20') {
+  async visit(visits = '20', browsers = 'chromium,firefox') {
     const site = await startHttpsSite();
-    for (const browser of ['chromium', 'firefox']) {
+    for (const browser of browsers.split(',')) {
       const probes = { target: site.url, trust: site.rootFile, browsers: browser };
       const plan = planOf(parsePartialConfig(JSON.stringify({ probes }), 'firstflight.yaml'), process.env, undefined);
       const context = { env: process.env, toolbox, signal: new AbortController().signal, progress: console.error };

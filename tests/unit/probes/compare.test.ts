@@ -6,6 +6,8 @@ import { setupOf } from '../../../probes/agent/setup.ts';
 import { CellRun } from '../../../probes/compare/cell.ts';
 import { exitCodeOf, formatCompared } from '../../../probes/compare/report.ts';
 import { fitsBeside, Turns } from '../../../probes/compare/turns.ts';
+import { measuredShare, shareOn } from '../../../probes/compare/work.ts';
+import { slowPhone } from '../../../probes/link/device.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { writeConfig } from '../../support/config.ts';
 
@@ -57,6 +59,8 @@ test('a cell stops at the precision, or at the time limit with no answer', async
     formatCompared(late, { precisionMs: 1 }),
     /no answer yet: 1 of the 10 pairs[^]*Time ran out before ±1 ms/,
   );
+  const [patient] = await runCell(answer, { maxTimeMs: 0, leastRounds: 12 });
+  assert.deepEqual([patient.pairs, patient.stopped_by], [12, 'max_time']);
 });
 
 test('an interruption keeps the whole pairs', async () => {
@@ -102,7 +106,7 @@ test('each journey gets its pairs, and resumed pages dilute the gain', async () 
   );
 });
 
-test('only cells that mostly wait run beside another, and none is overtaken', async () => {
+test('only cells that mostly wait run beside another, and none is kept from its turn', async () => {
   assert.deepEqual(
     [
       fitsBeside([0.25], 0.95, 2),
@@ -114,16 +118,30 @@ test('only cells that mostly wait run beside another, and none is overtaken', as
   );
   const turns = new Turns(2);
   const started = [];
-  const ends = [0.9, 0.2, 0.9, 0.1].map((share, index) => {
+  const ends = [0.6, 0.2, 0.9, 0.4, 0.1].map((share, index) => {
     const { promise, resolve } = Promise.withResolvers<void>();
     void turns.take(share, () => (started.push(index), promise));
     return resolve;
   });
   await tick();
-  assert.deepEqual(started, [0, 1]);
+  // The fourth fits too, but the third would then have to wait for it.
+  assert.deepEqual(started, [0, 1, 4]);
   ends[0]();
   await tick();
-  assert.deepEqual(started, [0, 1, 2, 3]);
+  assert.deepEqual(started, [0, 1, 4, 2]);
+  ends[2]();
+  await tick();
+  assert.deepEqual(started, [0, 1, 4, 2, 3]);
+});
+
+test('on two cores a cell on 3G or on a slow phone runs beside one on fibre, unless the machine is busy', () => {
+  const share = (durationMs: number, rttMs: number, loadMs: number) =>
+    measuredShare([{ durationMs, pages: [{ connect_us: rttMs * 1e3, load_us: loadMs * 1e3 } as any] }]);
+  const others = [share(1950, 301, 1650), shareOn(slowPhone, share(2000, 70, 900)), share(4000, 301, 2200)];
+  assert.deepEqual(
+    others.map((other) => fitsBeside([share(400, 4, 130)], other, 2)),
+    [true, true, false],
+  );
 });
 
 test("an arm's setup names the key that browsers get, and the settings that the config gives it", () => {
