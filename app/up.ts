@@ -14,6 +14,8 @@ import { Stack, type StackOptions } from '../infra/host/stack.ts';
 import { readStatus } from '../infra/host/status.ts';
 import { beaconPart } from '../probes/beacon/part.ts';
 import { sitePart } from '../probes/site/part.ts';
+import { attachedPathsOf, readAttachment } from '../proxy/run/attached/folder.ts';
+import { checkAttachedEdge, startAttachedEdge } from '../proxy/run/attached/part.ts';
 import { checkEdge, edgePart } from '../proxy/run/part.ts';
 import { dashboardRollupsPart } from '../queries/rollups/dashboard-part.ts';
 import { verdictRollupsPart } from '../queries/rollups/verdict-part.ts';
@@ -21,6 +23,25 @@ import { clientsPart } from '../store/naming/clients-part.ts';
 import { networksPart } from '../store/naming/networks-part.ts';
 import { storePart } from '../store/part.ts';
 import { webPart } from './web/part.ts';
+
+/** firstflight's own Envoy, or the work beside a team's. */
+const eitherEdgePart: Part = {
+  ...edgePart,
+  start(context) {
+    const paths = attachedPathsOf(context.config);
+    return paths ? startAttachedEdge(context, paths) : edgePart.start(context);
+  },
+};
+
+/** A team's Envoy has the beacon's address in its config. */
+const placedBeaconPart: Part = {
+  ...beaconPart,
+  start(context) {
+    const paths = attachedPathsOf(context.config);
+    const listenOn = (name: string) => context.listenOn(name, paths && readAttachment(paths.dir)?.beacon);
+    return beaconPart.start({ ...context, listenOn });
+  },
+};
 
 /**
  * The edge starts first, after its helpers, and stops first. The others start in this order and stop in the reverse,
@@ -34,11 +55,11 @@ const allParts: readonly Part[] = [
   clientsPart,
   guardPart,
   collectorPart,
-  beaconPart,
+  placedBeaconPart,
   rolloutPart,
   sitePart,
   spoolPart,
-  edgePart,
+  eitherEdgePart,
   webPart,
 ];
 
@@ -49,13 +70,14 @@ export async function installRoles(
   roles: readonly RoleName[],
   optional: readonly Tool[] = [],
 ): Promise<void> {
+  const runsEnvoy = roles.includes('edge') && config.edge.envoy_config === undefined;
   const needed = [
     ...(roles.includes('store') && config.store.url === undefined ? [clickhouse] : []),
     ...(roles.includes('collector') ? [collector] : []),
-    ...(roles.includes('edge') ? [envoy] : []),
+    ...(runsEnvoy ? [envoy] : []),
   ];
   // Without its module the edge still serves, and says why.
-  await toolbox.ensureAll(needed, [...(roles.includes('edge') && config.edge.module ? [edgeModule] : []), ...optional]);
+  await toolbox.ensureAll(needed, [...(runsEnvoy && config.edge.module ? [edgeModule] : []), ...optional]);
 }
 
 export function startStack(
@@ -68,7 +90,7 @@ export function startStack(
   const plan = {
     roles,
     parts: allParts.filter(({ role }) => roles.includes(role)),
-    upstreams: [sitePart, beaconPart],
+    upstreams: [sitePart, placedBeaconPart],
     beforeEdge: [rolloutPart],
     install: (latest: Config, role: RoleName) => installRoles(latest, surroundings, [role]),
   };
@@ -88,6 +110,9 @@ export async function checkStack(
   // Envoy only checks the config, so nothing need listen at these.
   const nowhere = { host: '127.0.0.1', port: 1 };
   const endpoints = { site: nowhere, beacon: nowhere };
-  const troubles = await checkEdge({ ...context, endpoints }, (await readStatus(config)) !== undefined);
+  const paths = attachedPathsOf(config);
+  const troubles = paths
+    ? checkAttachedEdge(context, paths)
+    : await checkEdge({ ...context, endpoints }, (await readStatus(config)) !== undefined);
   for (const trouble of troubles) surroundings.progress(printable(`Warning: ${trouble}`));
 }

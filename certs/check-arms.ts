@@ -58,10 +58,24 @@ function uncoveredNames({ bundles, hostnames }: Arm): Problem[] {
   });
 }
 
+/** The config's names for which Envoy would take this one among those of its kind: an exact name beats a wildcard. */
+function namesWon(bundle: Bundle, { bundles, hostnames }: Arm): string[] {
+  const exact = namesIn(bundles.filter((other) => algorithmOf(other) === algorithmOf(bundle)));
+  return hostnames.filter((host) => (exact.includes(host) ? bundle.names.includes(host) : covers(bundle.names, host)));
+}
+
+/** One site may have a certificate of its own, beside a wildcard for the rest. */
+function areRivals(a: Bundle, b: Bundle, arm: Arm): boolean {
+  const [ofA, ofB] = [namesWon(a, arm), namesWon(b, arm)];
+  return ofA.length === 0 || ofB.length === 0 || ofA.some((host) => ofB.includes(host));
+}
+
 function duplicateKeyTypes(arm: Arm): Problem[] {
   return arm.bundles.flatMap((bundle): Problem[] => {
     const algorithm = algorithmOf(bundle);
-    const first = siteOf(bundle, arm).find((other) => algorithmOf(other) === algorithm)!;
+    const first = siteOf(bundle, arm).find(
+      (other) => algorithmOf(other) === algorithm && areRivals(bundle, other, arm),
+    )!;
     if (!algorithm || first === bundle) return [];
     const message = `arm ${arm.name} has two certificates of one key type (${algorithm}) for one name: this one and ${first.chainFile}`;
     const hint = 'Envoy would send only one. To compare them, give each an arm.';

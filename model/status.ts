@@ -103,6 +103,15 @@ export interface EdgeStatus {
   readonly certificates: readonly EdgeCertificateStatus[];
 }
 
+/** How a team's own Envoy stands to the config that `attach` wrote. */
+export interface AttachedStatus {
+  readonly state: 'current' | 'older_config' | 'lacks_config' | 'no_answer' | 'not_attached';
+  readonly envoy_config: string;
+  /** The config that Envoy should run. */
+  readonly out: string | null;
+  readonly shared_dir: string;
+}
+
 export interface RolloutStatus extends Split {
   readonly cause: StageCause;
   readonly decided_at: string | null;
@@ -124,6 +133,7 @@ export interface StatusDetails {
   readonly store?: StoreStatus;
   readonly collector?: CollectorCounts & { readonly queue_limit_bytes: number };
   readonly edge?: EdgeStatus;
+  readonly attached?: AttachedStatus;
   readonly rollout?: RolloutStatus;
   /** `harm` has the reasons to roll back, while nothing has done so. */
   readonly guard?: { readonly enabled: boolean; readonly harm: readonly string[] };

@@ -37,11 +37,15 @@ export class Admin {
     return sumOf(await this.stats(pattern), /^/);
   }
 
-  async runtimeValue(key: string): Promise<string | undefined> {
+  async runtimeValues(): Promise<Record<string, string>> {
     const { entries } = JSON.parse(await this.call('GET', '/runtime')) as {
       entries: Record<string, { final_value: string }>;
     };
-    return entries[key]?.final_value;
+    return Object.fromEntries(Object.entries(entries).map(([key, { final_value }]) => [key, final_value]));
+  }
+
+  async runtimeValue(key: string): Promise<string | undefined> {
+    return (await this.runtimeValues())[key];
   }
 }
 

@@ -6,14 +6,11 @@ import type { Split } from '../../model/split.ts';
 import type { EdgeModel } from '../config/model.ts';
 import { stateFiles, stateLink } from '../config/state.ts';
 import { secretFile, ticketFile, ticketKeyBytes, ticketSecret } from '../config/tls.ts';
-import { swapFolder } from './swap.ts';
+import { keepStateMs, swapFolder } from './swap.ts';
 
 export function writeFiles(dir: string, files: Record<string, string>): void {
   for (const [path, content] of Object.entries(files)) writeAtomically(join(dir, path), content);
 }
-
-/** How long a replaced state folder is kept: Envoy may still be reading it. */
-export const keepStateMs = 60_000;
 
 /** Puts a split in force. `dir` is the model's `dir`, as this process sees it. */
 export function writeState(dir: string, model: EdgeModel, split: Split): void {

@@ -16,11 +16,8 @@ export interface EdgeReport<Key extends keyof EdgeStatus> {
   readonly warnings: readonly string[];
 }
 
-const listener = '^listener\\.(public|probe_.+)\\.';
-const site = '^cluster\\.site(_\\w+)?\\.';
-
-/** Since Envoy started. Each is the sum of the statistics that match. */
-const counted: Record<keyof EdgeCounts, string> = {
+/** Each count is the sum of the statistics that match. `listener` and `site` match how their names start. */
+export const countedIn = (listener: string, site: string): Record<keyof EdgeCounts, string> => ({
   connections_accepted: `${listener}downstream_cx_total$`,
   open_connections: `${listener}downstream_cx_active$`,
   handshakes: `${listener}ssl\\.handshake$`,
@@ -31,11 +28,13 @@ const counted: Record<keyof EdgeCounts, string> = {
   upstream_errors: `${site}upstream_rq_5xx$`,
   rejected_secrets: '^sds\\..*\\.(key_rotation_failed|update_rejected)$',
   log_write_failures: '^filesystem\\.write_failed$',
-};
+});
 
-function countsOf(stats: Stats): EdgeCounts {
+const counted = countedIn('^listener\\.(public|probe_.+)\\.', '^cluster\\.site(_\\w+)?\\.');
+
+export function countsOf(stats: Stats, patterns = counted): EdgeCounts {
   const totals = Object.fromEntries(Object.entries(stats).filter(([name]) => !/\.worker_\d+\.downstream/.test(name)));
-  const entries = Object.entries(counted).map(([name, pattern]) => [name, sumOf(totals, new RegExp(pattern))]);
+  const entries = Object.entries(patterns).map(([name, pattern]) => [name, sumOf(totals, new RegExp(pattern))]);
   return Object.fromEntries(entries) as Record<keyof EdgeCounts, number>;
 }
 
@@ -52,7 +51,7 @@ export function checkResumption(before: Stats, during: Stats, after: Stats, work
   return { envoy: countsOf(during).resumed, module, unknown, agrees };
 }
 
-const withoutModule = 'resumed, cert_key, ecdsa_capable, handshake_bytes_sent, rtt_us and retransmits are NULL';
+export const withoutModule = 'resumed, cert_key, ecdsa_capable, handshake_bytes_sent, rtt_us and retransmits are NULL';
 
 /** The counters that cause a warning, and for how long after they last rose. Lost records stay worth one. */
 const troubles: { count: keyof EdgeCounts; shownForMs: number; text: (count: number) => string }[] = [

@@ -11,8 +11,7 @@ import type { AdminAddress } from '../config/attach.ts';
 import { retreatFiles, stageRuntimeKey, stateLink } from '../config/state.ts';
 import { Admin, adminSocketIn } from './admin.ts';
 import { attachedPathsOf, readAttachment } from './attached/folder.ts';
-import { keepStateMs } from './files.ts';
-import { type Readers, swapFolder } from './swap.ts';
+import { keepStateMs, type Readers, swapFolder } from './swap.ts';
 
 const loadTimeoutMs = 5000;
 

@@ -15,7 +15,7 @@ import { cautiousSplit, type Generation } from './generation.ts';
 import { EdgeHealth } from './health.ts';
 import { LiveSplit } from './split.ts';
 import type { HotRestart } from './succession.ts';
-import { type Withheld, withholding } from './withhold.ts';
+import { describeWithheld, type Withheld, withholding } from './withhold.ts';
 
 export interface Serving {
   readonly generation: Generation;
@@ -106,11 +106,7 @@ export async function startServing(generation: Generation, hotRestart: HotRestar
       ),
       problems: [
         ...parts[0].problems,
-        ...Object.entries(withheld).map(([arm, reason]) =>
-          percents[arm] === 0
-            ? `Arm ${arm} gets no clients until its certificate is replaced: ${reason}`
-            : `Arm ${arm} serves a bad certificate, since no other arm can take its clients: ${reason}`,
-        ),
+        ...describeWithheld(withheld, percents),
         ...Object.entries(lacks).map(([name, reason]) =>
           name === 'log' ? `The edge records nothing: ${reason}` : `The edge serves without ${name}: ${reason}`,
         ),

@@ -33,6 +33,9 @@ export function holdsFiles(dir: string, files: Record<string, string>): boolean 
   return Object.entries(files).every(([name, content]) => readIfPresent(join(dir, name)) === content);
 }
 
+/** How long a replaced state folder is kept: Envoy may still be reading it. */
+export const keepStateMs = 60_000;
+
 /** Points `link` at a new folder with these files, in one rename. Earlier folders go once they are `keepMs` old. */
 export function swapFolder(link: string, files: Record<string, string>, readers: Readers, keepMs: number): void {
   const home = dirname(link);

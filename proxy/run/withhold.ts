@@ -28,3 +28,12 @@ export function withholding(split: Split, withheld: Withheld): Split {
   };
   return { experiment: split.experiment, stage: derivedId(split.experiment, split.stage, percents), percents };
 }
+
+/** For `status`. `percents` are those in force. */
+export function describeWithheld(withheld: Withheld, percents: Percents): string[] {
+  return Object.entries(withheld).map(([arm, reason]) =>
+    percentIn(percents, arm) === 0
+      ? `Arm ${arm} gets no clients until its certificate is replaced: ${reason}`
+      : `Arm ${arm} serves a bad certificate, since no other arm can take its clients: ${reason}`,
+  );
+}

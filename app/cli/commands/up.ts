@@ -9,8 +9,9 @@ const roleList = parsedAs(`a list such as edge,collector, from ${roleNames.join(
   return roles.every((role) => roleNames.includes(role as RoleName)) ? (roles as RoleName[]) : undefined;
 });
 
-function greet(cli: Cli, hostname: string, { endpoints, problems, warnings, web }: StackStatus): void {
-  if (endpoints.edge) cli.progress(`Serving https://${hostname} on ${endpoints.edge}`);
+function greet(cli: Cli, hostname: string, { endpoints, problems, warnings, web, attached }: StackStatus): void {
+  if (attached) cli.progress(`Working beside your own Envoy, through ${attached.shared_dir}`);
+  else if (endpoints.edge) cli.progress(`Serving https://${hostname} on ${endpoints.edge}`);
   if (web) cli.progress(`Dashboard: http://${endpoints.web}/`);
   for (const problem of problems) cli.progress(printable(`Problem: ${problem}`));
   for (const warning of warnings) cli.progress(printable(`Warning: ${warning}`));

@@ -10,7 +10,7 @@ import { InputError } from '../../../model/errors.ts';
 import type { ExperimentArms } from '../../../model/split.ts';
 import type { AdminAddress, Marks } from '../../config/attach.ts';
 import { stateLink } from '../../config/state.ts';
-import { holdsFiles, makeFolder, putFiles, swapFolder } from '../swap.ts';
+import { holdsFiles, keepStateMs, makeFolder, putFiles, swapFolder } from '../swap.ts';
 
 export interface AttachedPaths {
   /** The team's Envoy config. */
@@ -121,8 +121,8 @@ export function shareCertificate(dir: string, name: string, bundle: Bundle, isCo
   if (!holdsFiles(link, files)) swapFolder(link, files, 'shared', 0);
 }
 
-/** Puts a split's files in force, unless they are. Envoy may still be reading the folder before, so that stays a while. */
+/** Puts a split's files in force, unless they are. */
 export function swapState(dir: string, files: Record<string, string>): void {
   const link = join(dir, stateLink);
-  if (!holdsFiles(link, files)) swapFolder(link, files, 'shared', 60_000);
+  if (!holdsFiles(link, files)) swapFolder(link, files, 'shared', keepStateMs);
 }
