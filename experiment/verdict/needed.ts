@@ -3,7 +3,7 @@ import type { VerdictSettings } from '../../model/config/verdict.ts';
 import { controlArm } from '../../model/record.ts';
 import { percentIn, type Percents } from '../../model/split.ts';
 import { type ByArm, type GuardrailName, guardrailNames } from '../../model/verdict.ts';
-import { type Judged, type JudgedArm, judgeSegment, tailKindOf } from '../../queries/comparison/compare.ts';
+import { type Judged, type JudgedArm, judgeSegment, overallOf, tailKindOf } from '../../queries/comparison/compare.ts';
 import { type ArmCell, type Evidence, pairsOf } from '../../queries/comparison/evidence.ts';
 import { guardrails, type Question } from '../../queries/comparison/guardrails.ts';
 import { overallLevels } from '../../queries/comparison/levels.ts';
@@ -136,14 +136,12 @@ export function clientsByStage(
   pace: 'risk' | 'strict',
   settings: VerdictSettings,
 ): (number | null)[] {
-  const overall = <T extends ArmCell>(cells: readonly T[]): T[] => cells.filter((cell) => cell.dimension === 'overall');
   const mirrored = <T extends ArmCell>(cells: readonly T[]): T[] =>
-    overall(cells).flatMap((cell) => (cell.arm === controlArm ? [cell, { ...cell, arm }] : []));
-  const [timings, outcomes] = [mirrored(evidence.timings), mirrored(evidence.outcomes)];
-  const cells = { dimension: 'overall', value: '', timings, outcomes } as const;
+    cells.flatMap((cell) => (cell.arm === controlArm ? [cell, { ...cell, arm }] : []));
+  const cells = overallOf({ timings: mirrored(evidence.timings), outcomes: mirrored(evidence.outcomes) });
   const basis = judgeSegment(cells, arm, tailKindOf(cells, arm), overallLevels(settings, 1), settings);
   const isDecided = forecastFrom(basis, arm, settings);
-  let sizes = sizesIn(overall(evidence.outcomes), arm);
+  let sizes = sizesIn(overallOf(evidence).outcomes, arm);
   return stages.map(({ percent, leastClients = 0 }, index) => {
     const split = { control: 100 - percent, treatment: percent };
     const tolerance = pace === 'risk' ? toleranceFor(percent, stages[index + 1]?.percent ?? 100) : 1;

@@ -15,6 +15,7 @@ import {
 import { sum } from '../stats/clusters.ts';
 import type { ArmRate } from '../stats/rates.ts';
 import {
+  type ArmCell,
   clientsIn,
   type Evidence,
   ofArm,
@@ -26,7 +27,7 @@ import {
 import { failureKinds, failuresOf, fewestHurt } from './failures.ts';
 import { guardrails, type Readings } from './guardrails.ts';
 import { type Levels, overallLevels, segmentLevels } from './levels.ts';
-import { latencyOf, timesOf } from './times.ts';
+import { farthestOf, latencyOf, timesOf } from './times.ts';
 
 /** Above this share of unknowns, the known full handshakes may not be typical. */
 const mostUnknownResumption = 0.05;
@@ -41,6 +42,8 @@ export interface SegmentCells {
   readonly value: string;
   readonly timings: TimingsCell[];
   readonly outcomes: OutcomesCell[];
+  /** The same handshakes by network class. Only `overall` has them. */
+  readonly byNetwork?: readonly TimingsCell[];
 }
 
 /** A result, with what it takes to say how much more data would settle it. */
@@ -69,7 +72,8 @@ export function judgeSegment(
   const pairs = pairsOf(cells.outcomes, arm);
   const timed = cells.timings.filter((cell) => cell.handshakes === 'all');
   const times = timesOf(tailKind === 'full' ? cells.timings : timed, arm);
-  const readings: Readings = { failures: failuresOf(pairs), plain: times[tailKind], net: times.net };
+  const farthest = cells.byNetwork && farthestOf(cells.byNetwork, arm);
+  const readings: Readings = { failures: failuresOf(pairs), plain: times[tailKind], net: times.net, farthest };
   const question = { level: levels.guardrails, margins: settings.margins };
   const segment: Segment = {
     dimension: cells.dimension,
@@ -83,17 +87,30 @@ export function judgeSegment(
   return { segment, cells, rates: readings.failures?.plain, readings, levels };
 }
 
-function segmentsOf({ timings, outcomes }: Evidence): Map<string, SegmentCells> {
+type Cells = Pick<Evidence, 'timings' | 'outcomes'>;
+
+export function overallOf({ timings, outcomes }: Cells): SegmentCells {
+  const by = <T extends ArmCell>(name: Dimension, cells: readonly T[]): T[] =>
+    cells.filter(({ dimension }) => dimension === name);
+  return {
+    dimension: 'overall',
+    value: '',
+    timings: by('overall', timings),
+    outcomes: by('overall', outcomes),
+    byNetwork: by('network', timings),
+  };
+}
+
+function segmentsOf({ timings, outcomes }: Cells): SegmentCells[] {
   const segments = new Map<string, SegmentCells>();
-  const at = ({ dimension, value }: { dimension: string; value: string }): SegmentCells => {
+  const at = ({ dimension, value }: ArmCell): SegmentCells => {
     const key = `${dimension}=${value}`;
     if (!segments.has(key)) segments.set(key, { dimension: dimension as Dimension, value, timings: [], outcomes: [] });
     return segments.get(key)!;
   };
-  at({ dimension: 'overall', value: '' });
   for (const cell of timings) at(cell).timings.push(cell);
   for (const cell of outcomes) at(cell).outcomes.push(cell);
-  return segments;
+  return [...segments.values()].filter(({ dimension }) => dimension !== 'overall');
 }
 
 /** The newest stage on its own: harm that comes with load, or with a new certificate, would drown in earlier ones. */
@@ -147,8 +164,7 @@ export function compareArms(
   arms: ReadonlyMap<string, boolean>,
   settings: VerdictSettings,
 ): JudgedArm[] {
-  const [whole, ...parts] = segmentsOf(evidence).values();
-  const overallCells = whole!;
+  const [overallCells, parts] = [overallOf(evidence), segmentsOf(evidence)];
   // A segment too small to show anything is no test, so made-up fingerprints cannot widen the others' intervals.
   const tested = parts.filter(
     ({ timings, outcomes }) => [...timings, ...outcomes].reduce((sum, cell) => sum + cell.clients, 0) > fewestHurt,

@@ -18,7 +18,7 @@ export interface Failures {
    * Of the viable clients: those with a ClientHello that can complete in control. The others cannot be harmed, and
    * their chance imbalance between the arms would be most of the variance. `unserved` is either symptom.
    */
-  readonly viable: Readonly<Record<'locked_out' | 'retried' | 'no_request' | 'unserved', ByArm<ArmRate>>>;
+  readonly viable: Readonly<Record<Symptom | 'locked_out' | 'retried' | 'unserved', ByArm<ArmRate>>>;
   /** The viable clients' share of all. */
   readonly viableShare: number;
 }
@@ -33,11 +33,13 @@ function rateOf(pairs: Pairs, among: Field, hits: (cell: OutcomesCell) => Number
   );
 }
 
-function unserved({ locked_out: locked, retried, viable_no_request: silent }: OutcomesCell): Numbers {
-  const either = new Array<number>(locked.length);
-  for (let index = 0; index < locked.length; index++) either[index] = locked[index]! + retried[index]! + silent[index]!;
-  return either;
+function plus(a: Numbers, b: Numbers): Numbers {
+  const sums = new Array<number>(a.length);
+  for (let index = 0; index < a.length; index++) sums[index] = a[index]! + b[index]!;
+  return sums;
 }
+
+const failed = (cell: OutcomesCell): Numbers => plus(cell.locked_out, cell.retried);
 
 /** The cell with every client taken as viable, and every failure as a lock-out. */
 const unscreened = (cell: OutcomesCell): OutcomesCell => ({
@@ -64,10 +66,11 @@ export function failuresOf(pairs: Pairs): Failures | undefined {
       no_request: rateOf(pairs, 'totals', (cell) => cell.no_request),
     },
     viable: {
+      failed_handshakes: rateOf(viable, 'viable', failed),
       locked_out: rateOf(viable, 'viable', (cell) => cell.locked_out),
       retried: rateOf(viable, 'viable', (cell) => cell.retried, retriedShare),
       no_request: rateOf(viable, 'viable', (cell) => cell.viable_no_request),
-      unserved: rateOf(viable, 'viable', unserved),
+      unserved: rateOf(viable, 'viable', (cell) => plus(failed(cell), cell.viable_no_request)),
     },
     viableShare: Math.min(1, clients('viable') / clients('totals')),
   };

@@ -1,8 +1,16 @@
 // The guardrails. Each is one entry in the table at the end, from which the comparison of every segment, the shares of
 // the error, the gate of a small stage and the forecasts all follow.
 import type { VerdictSettings } from '../../model/config/verdict.ts';
-import type { ByArm, Guardrail, GuardrailName, Interval, MeasuredGuardrail } from '../../model/verdict.ts';
+import {
+  type ByArm,
+  type Guardrail,
+  type GuardrailName,
+  type Interval,
+  type MeasuredGuardrail,
+  quantiles,
+} from '../../model/verdict.ts';
 import { addition, difference, mapInterval } from '../stats/bounds.ts';
+import { quantileMs } from '../stats/histogram.ts';
 import {
   grownQuantile,
   quantileBounds,
@@ -15,6 +23,7 @@ import { type ArmRate, grownRate, rateChange } from '../stats/rates.ts';
 import type { Level } from '../stats/sequence.ts';
 import { type Symptom, unpaired } from './evidence.ts';
 import { type Failures, fewestHurt } from './failures.ts';
+import type { Times } from './times.ts';
 
 /** One segment in an arm against control. A part is missing where no stage has it in both arms. */
 export interface Readings {
@@ -23,6 +32,8 @@ export interface Readings {
   readonly plain: Quantiles | undefined;
   /** The same handshakes, each less the time that its network accounts for. */
   readonly net: Quantiles | undefined;
+  /** The same for the farthest clients alone. Left out in a segment, whose `within` decides nothing. */
+  readonly farthest: Times | undefined;
 }
 
 export interface Question {
@@ -44,23 +55,33 @@ interface Declaration {
 type Kind = MeasuredGuardrail['kind'];
 const mildestFirst: readonly Kind[] = ['within', 'undecided', 'harm'];
 
-/**
- * A rate's change among the viable clients. `parts` add up to it, and each has bounds of its own, since a lock-out
- * varies more than a retry. A rise in it is excused as far as `excuse` shows none.
- */
-function rate(symptom: Symptom, parts: readonly (keyof Failures['viable'])[], excuse?: keyof Failures['viable']) {
+type Viable = keyof Failures['viable'];
+
+interface RateRule {
+  /** They add up to the symptom. Bounding each by itself shows safety sooner, where one varies less than another. */
+  readonly parts?: readonly Viable[];
+  /** A rise in the symptom is excused as far as this shows none. */
+  readonly excuse?: Viable;
+}
+
+/** A rate's change among the viable clients. */
+function rate(symptom: Symptom, { parts, excuse }: RateRule) {
   return ({ failures }: Readings, { level, margins, tolerance = 1, growth }: Question): Guardrail => {
     if (!failures) return unpaired;
     const grown = (rates: ByArm<ArmRate>): ByArm<ArmRate> => (growth ? grownRate(rates, growth, level) : rates);
     const [plain, margin] = [grown(failures.plain[symptom]), tolerance * margins[symptom]];
-    const judged = (names: typeof parts): { kind: Kind; change: Interval } => {
-      const shares = names.map((name) => rateChange(grown(failures.viable[name]), level)).reduce(addition);
-      const change = mapInterval(shares, (share) => 100 * failures.viableShare * share);
-      const isHarm = change.low > margin && plain.treatment.groupsHit >= fewestHurt;
-      return { kind: isHarm ? 'harm' : change.high < margin ? 'within' : 'undecided', change };
+    const changeIn = (name: Viable): Interval =>
+      mapInterval(rateChange(grown(failures.viable[name]), level), (share) => 100 * failures.viableShare * share);
+    const judged = (whole: Interval, { high } = whole): { kind: Kind; change: Interval } => {
+      const isHarm = whole.low > margin && plain.treatment.groupsHit >= fewestHurt;
+      return {
+        kind: isHarm ? 'harm' : high < margin ? 'within' : 'undecided',
+        change: { ...whole, high: Math.min(100, high) },
+      };
     };
-    const own = judged(parts);
-    const excused = excuse && own.kind !== 'within' ? judged([excuse]) : own;
+    // Lower ends stop at zero, so adding those of a few failures in each part would claim too much.
+    const own = judged(changeIn(symptom), parts?.map(changeIn).reduce(addition));
+    const excused = excuse && own.kind !== 'within' ? judged(changeIn(excuse)) : own;
     const { kind, change } = mildestFirst.indexOf(excused.kind) < mildestFirst.indexOf(own.kind) ? excused : own;
     return {
       kind,
@@ -76,10 +97,10 @@ function rate(symptom: Symptom, parts: readonly (keyof Failures['viable'])[], ex
 
 /**
  * The change in p95, against a margin that is a share of control's plain p95. Net times show it with far fewer clients,
- * but they understate harm that falls on the farthest clients alone. So either kind of time can show harm, and the net
- * times show safety only while the plain estimate agrees.
+ * but their tail is of other clients than the plain one, so they understate harm that grows with distance. Either kind
+ * of time can thus show harm, and the net times show safety only if the farthest clients and the plain estimate agree.
  */
-function tail({ plain, net }: Readings, { level, margins, tolerance = 1, growth }: Question): Guardrail {
+function tail({ plain, net, farthest }: Readings, { level, margins, tolerance = 1, growth }: Question): Guardrail {
   if (!plain) return unpaired;
   const grown = (evidence: QuantileEvidence): QuantileEvidence =>
     growth ? grownQuantile(evidence, growth, level) : evidence;
@@ -102,8 +123,17 @@ function tail({ plain, net }: Readings, { level, margins, tolerance = 1, growth 
     name === 'p95'
       ? judged(difference(treatment, control), difference(treatment, tolerated))
       : judged(quantileShift(grown(plain.p50), level));
-  const netEvidence = net && grown(net[name]);
-  const adjusted = netEvidence && !thinTail(netEvidence) ? judged(quantileShift(netEvidence, level)) : unadjusted;
+  const shiftIn = (evidence: QuantileEvidence | undefined): Interval | undefined =>
+    evidence && !thinTail(grown(evidence)) ? quantileShift(grown(evidence), level) : undefined;
+  const farHigh = ({ full, net: farNet }: Times): number => {
+    const far = shiftIn(farNet?.p50);
+    if (!far || !full) return unadjusted.change.high;
+    // Where those clients are typically quicker than the p95, their shift is scaled up as a proportional one would be.
+    return far.high * Math.max(1, control.estimate / quantileMs(full.p50.control.shares, quantiles.p50));
+  };
+  const shift = shiftIn(net?.[name]);
+  const leastHigh = farthest && name === 'p95' ? farHigh(farthest) : -Infinity;
+  const adjusted = shift ? judged({ ...shift, high: Math.max(shift.high, leastHigh) }) : unadjusted;
   const isPlainDecisive = {
     harm: adjusted.kind !== 'harm',
     within: adjusted.kind === 'undecided',
@@ -125,13 +155,13 @@ export const guardrails: Readonly<Record<GuardrailName, Declaration>> = {
   failed_handshakes: {
     title: 'Failed handshakes',
     harmTests: 1,
-    judge: rate('failed_handshakes', ['locked_out', 'retried']),
+    judge: rate('failed_handshakes', { parts: ['locked_out', 'retried'] }),
   },
   // A cipher scanner fails in control, and in treatment finishes and leaves. It is served no worse than it was.
   no_request: {
     title: 'Connections with no request',
     harmTests: 1,
-    judge: rate('no_request', ['no_request'], 'unserved'),
+    judge: rate('no_request', { excuse: 'unserved' }),
   },
   tail_latency: { title: 'Tail latency (p95)', harmTests: 2, judge: tail },
 };

@@ -1,5 +1,6 @@
 // One segment's handshake times in an arm against control: `speed`, and the plain quantiles.
-import type { Change, Changes, NoAnswer, Segment } from '../../model/verdict.ts';
+import { type Change, type Changes, type NoAnswer, quantiles, type Segment } from '../../model/verdict.ts';
+import { sum } from '../stats/clusters.ts';
 import { netScale, timeScale } from '../stats/histogram.ts';
 import { adjustedChange, quantileChange, quantileEvidence, type Quantiles } from '../stats/latency.ts';
 import type { Level } from '../stats/sequence.ts';
@@ -12,17 +13,34 @@ export type Times = Readonly<Partial<Record<TimingsCell['handshakes'], Quantiles
 /** Rollups of the first format have no net times. Where they hold all but this share, the plain times say more. */
 const leastNetShare = 0.05;
 
+/** If `timings` has several segments, each is compared within itself, as each stage is. */
 export function timesOf(timings: readonly TimingsCell[], arm: string): Times {
   const of = (kind: TimingsCell['handshakes']): Quantiles | undefined => {
-    const pairs = pairsOf(
-      timings.filter(({ handshakes }) => handshakes === kind),
-      arm,
-    );
+    const own = timings.filter(({ handshakes }) => handshakes === kind);
+    const pairs = [...Map.groupBy(own, ({ value }) => value).values()].flatMap((cells) => pairsOf(cells, arm));
     return pairs.length > 0 ? quantileEvidence(pairs, kind === 'net' ? netScale : timeScale) : undefined;
   };
   const [all, full, net] = [of('all'), of('full'), of('net')];
   const clientsIn = ({ p50 }: Quantiles): number => Math.min(p50.control.inTail, p50.treatment.inTail);
   return { all, full, net: full && net && clientsIn(net) >= leastNetShare * clientsIn(full) ? net : undefined };
+}
+
+/** The full handshakes that make the p95: those of the farthest network classes that hold a twentieth between them. */
+export function farthestOf(byNetwork: readonly TimingsCell[], arm: string): Times {
+  const cells = byNetwork.filter(({ handshakes }) => handshakes !== 'all');
+  // A class is named after its least round trip. The unknown one comes last.
+  const distance = ({ value }: TimingsCell): number => (value ? parseInt(value) : -1);
+  const countFrom = (least: number): number =>
+    cells.reduce(
+      (count, cell) => count + (cell.handshakes === 'full' && distance(cell) >= least ? sum(cell.totals) : 0),
+      0,
+    );
+  const enough = (1 - quantiles.p95) * countFrom(-1);
+  const nearest = Math.max(...[...new Set(cells.map(distance))].filter((least) => countFrom(least) >= enough));
+  return timesOf(
+    cells.filter((cell) => distance(cell) >= nearest),
+    arm,
+  );
 }
 
 function changesOf(evidence: Quantiles | undefined, level: Level, absent: NoAnswer): Changes {

@@ -75,7 +75,7 @@ export function quantileEvidence(stages: readonly ByArm<Timings>[], scale = time
 /** Why the quantile has no answer yet, if it has none. */
 export function thinTail({ control, treatment, name }: QuantileEvidence): NoAnswer | undefined {
   if (Math.min(control.inTail, treatment.inTail) >= clientsInTail) return undefined;
-  const thinner = control.inTail < treatment.inTail ? 'control' : 'treatment';
+  const thinner = control.inTail < treatment.inTail ? 'control' : 'the arm';
   return { kind: 'no_answer', reason: `too few clients in ${thinner} for ${name}` };
 }
 

@@ -2,24 +2,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import { refreshRollups } from '../../queries/rollups/options.ts';
-import type { Store } from '../../model/store.ts';
 import { quantiles, type Segment, type Verdict } from '../../model/verdict.ts';
 import { handshakesPerClient } from '../../queries/stats/latency.ts';
 import { readSpans } from '../../queries/rollups/spans.ts';
 import { deliver, experiment } from '../support/traffic.ts';
+import { measured } from '../support/verdict.ts';
+import { peakBytes, reportTarget, timed } from '../support/verdict-cost.ts';
 import { openBigStore } from './big-store.ts';
 
 const { admin, config, traffic, stop } = await openBigStore();
-
-function report(text: string, met: boolean) {
-  console.log(`${text}: ${met ? 'met' : 'MISSED'}`);
-  if (!met) process.exitCode = 1;
-}
-
-async function timed<T>(work: () => Promise<T>): Promise<[T, number]> {
-  const began = performance.now();
-  return [await work(), (performance.now() - began) / 1000];
-}
 
 /** So that a scan of any size fits in the store's memory. */
 const spill = { settings: { max_bytes_before_external_group_by: 3e9 } };
@@ -40,15 +31,34 @@ function weighted<T extends Part>(parts: T[], arm: string): [T, number][] {
   return own.map((part) => [part, weightOf(part) / total]);
 }
 
+type Timings = (Part & { full: boolean; times: number[]; weights: number[] })[];
+
+/** Every microsecond value of `us` among the handshakes that meet `which`, with each client capped over its whole stage. */
+function scanTimings(stage: number, us: string, which = 'true') {
+  return admin.rows<Timings[0]>(
+    `SELECT {stage:UInt64} AS stage, arm, full, sum(weight) AS size, groupArray(us) AS times, groupArray(weight) AS weights
+     FROM (
+       SELECT arm, toBool(resumed = false) AS full, assumeNotNull(${us}) AS us,
+         round(sum(if(made > 0, ${handshakesPerClient} / made, 1)), 4) AS weight
+       FROM connections FINAL ANY LEFT JOIN (
+         SELECT client_id, count() AS made FROM connections FINAL WHERE ${compared} AND outcome = 'ok'
+         GROUP BY client_id HAVING made > ${handshakesPerClient}
+       ) AS busy USING client_id
+       WHERE ${compared} AND outcome = 'ok' AND ${which} GROUP BY arm, full, us
+     ) GROUP BY arm, full`,
+    { experiment, stage },
+    spill,
+  );
+}
+
 /**
- * The overall estimates with no bins, spans, sampling or sketches: every microsecond value, and each client capped over
- * its whole stage. It works out no segment and no interval, so it does less than the verdict does.
+ * The overall estimates with no bins, spans, sampling or sketches. It works out no segment and no interval, so it does
+ * less than the verdict does.
  */
 async function exactScan(stages: number[]) {
-  const timings: (Part & { full: boolean; times: number[]; weights: number[] })[] = [];
+  const [timings, netTimings]: Timings[] = [[], []];
   const outcomes: (Part & { failed_handshakes: number; no_request: number })[] = [];
   for (const stage of stages) {
-    const parameters = { experiment, stage };
     outcomes.push(
       ...(await admin.rows<(typeof outcomes)[0]>(
         `SELECT {stage:UInt64} AS stage, arm, count() AS size, 100 * avg(failed) AS failed_handshakes, 100 * avg(silent) AS no_request
@@ -56,33 +66,21 @@ async function exactScan(stages: number[]) {
            SELECT arm, avg(outcome = 'failed') AS failed, avg(outcome = 'ok' AND NOT had_request) AS silent
            FROM connections FINAL WHERE ${compared} GROUP BY client_id, arm
          ) GROUP BY arm`,
-        parameters,
+        { experiment, stage },
         spill,
       )),
     );
-    timings.push(
-      ...(await admin.rows<(typeof timings)[0]>(
-        `SELECT {stage:UInt64} AS stage, arm, full, sum(weight) AS size, groupArray(us) AS times, groupArray(weight) AS weights
-         FROM (
-           SELECT arm, toBool(resumed = false) AS full, assumeNotNull(handshake_us) AS us,
-             round(sum(if(made > 0, ${handshakesPerClient} / made, 1)), 4) AS weight
-           FROM connections FINAL ANY LEFT JOIN (
-             SELECT client_id, count() AS made FROM connections FINAL WHERE ${compared} AND outcome = 'ok'
-             GROUP BY client_id HAVING made > ${handshakesPerClient}
-           ) AS busy USING client_id
-           WHERE ${compared} AND outcome = 'ok' GROUP BY arm, full, us
-         ) GROUP BY arm, full`,
-        parameters,
-        spill,
-      )),
-    );
+    timings.push(...(await scanTimings(stage, 'handshake_us')));
   }
-  return { timings, outcomes };
+  const netBegan = performance.now();
+  for (const stage of stages)
+    netTimings.push(...(await scanTimings(stage, 'toInt32(handshake_us - first_rtt_us)', 'NOT resumed')));
+  return { timings, netTimings, outcomes, netSeconds: (performance.now() - netBegan) / 1000 };
 }
 
 type Scan = Awaited<ReturnType<typeof exactScan>>;
 
-function exactQuantileMs({ timings }: Scan, arm: string, fullOnly: boolean, p: number) {
+function exactQuantileMs(timings: Timings, arm: string, fullOnly: boolean, p: number) {
   const chosen = timings.filter(({ full }) => full || !fullOnly);
   const parts = [...Map.groupBy(chosen, (part) => `${part.stage} ${part.arm}`).values()].map((own) => ({
     ...own[0],
@@ -98,7 +96,7 @@ function exactQuantileMs({ timings }: Scan, arm: string, fullOnly: boolean, p: n
     }
     return share;
   };
-  let [low, high] = [0, 2 ** 26];
+  let [low, high] = [-(2 ** 26), 2 ** 26];
   while (low < high) {
     const middle = (low + high) >> 1;
     if (shareUpTo(middle) >= p) high = middle;
@@ -113,7 +111,7 @@ function figures({ comparisons: [{ overall, clients }] }: Verdict, scan: Scan, e
     ...(['full', 'all'] as const).flatMap((kind) =>
       Object.entries(quantiles).map(([name, p]) => {
         const change = overall.latency[kind][name as keyof Segment['latency']['full']];
-        const exact = exactQuantileMs(scan, arm, kind === 'full', p);
+        const exact = exactQuantileMs(scan.timings, arm, kind === 'full', p);
         return { name: `${arm} ${kind} ${name}`, found: change.kind === 'measured' ? change[`${arm}_ms`] : NaN, exact };
       }),
     ),
@@ -124,20 +122,6 @@ function figures({ comparisons: [{ overall, clients }] }: Verdict, scan: Scan, e
     }),
     { name: `${arm} clients`, found: clients[arm], exact: exactClients[arm] },
   ]);
-}
-
-/** The store's tracked memory and this process's resident set, each at its highest while `work` runs. */
-async function peakBytes(store: Store, work: () => Promise<unknown>) {
-  let [peak, running] = [0, true];
-  const done = work().finally(() => (running = false));
-  while (running) {
-    const [{ value }] = await store.rows<{ value: number }>(
-      "SELECT value FROM system.metrics WHERE metric = 'MemoryTracking'",
-    );
-    peak = Math.max(peak, value);
-  }
-  await done;
-  return peak + process.resourceUsage().maxRSS * 1024;
 }
 
 try {
@@ -151,8 +135,9 @@ try {
   const builds = spans.reduce((sum, { took_ms }) => sum + took_ms / 1000, 0);
   console.log(`${traffic.rows.toLocaleString('en-US')} rows in ${spans.length} spans, built in ${builds.toFixed(0)} s`);
   console.log(`Verdict ${seconds.toFixed(2)} s (first ${cold.toFixed(2)} s), exact scan ${scanSeconds.toFixed(1)} s`);
-  report(`${(scanSeconds / seconds).toFixed(1)} times faster; target 10`, scanSeconds / seconds >= 10);
-  report(`Peak memory of store and command ${(memory / 1e9).toFixed(2)} GB; target under 2`, memory < 2e9);
+  console.log(`  of which ${scan.netSeconds.toFixed(1)} s for speed`);
+  reportTarget(`${(scanSeconds / seconds).toFixed(1)} times faster; target 50`, scanSeconds / seconds >= 50);
+  reportTarget(`Peak memory of store and command ${(memory / 1e9).toFixed(2)} GB; target under 1`, memory < 1e9);
 
   const counted = await admin.rows<{ arm: string; clients: number }>(
     'SELECT arm, uniqExact(client_id) AS clients FROM connections GROUP BY arm',
@@ -163,10 +148,12 @@ try {
     error: 100 * (found / exact - 1),
   }));
   console.log(errors.map(({ name, error }) => `  ${name}: ${error.toFixed(2)}%`).join('\n'));
-  const { p50 } = verdict.comparisons[0].overall.latency.full;
-  if (p50.kind === 'measured') console.log('Change in the median, in ms; the model has -2.56:', p50.change_ms);
+  const { speed, latency } = verdict.comparisons[0].overall;
+  console.log('Change in the median, in ms; the model has -2.56:', measured(latency.full.p50).change_ms);
+  const [control, treatment] = ['control', 'treatment'].map((arm) => exactQuantileMs(scan.netTimings, arm, true, 0.5));
+  console.log(`Speed, in ms; the scan has ${(treatment - control).toFixed(3)}:`, measured(speed).change_ms);
   const worst = Math.max(...errors.map(({ error }) => Math.abs(error)));
-  report(`Largest difference from the scan ${worst.toFixed(2)}%; target within 1%`, worst <= 1);
+  reportTarget(`Largest difference from the scan ${worst.toFixed(2)}%; target within 1%`, worst <= 1);
 
   const again = Math.round(traffic.rows / 100);
   await deliver(admin, traffic, traffic.rows - again, again);
@@ -174,7 +161,7 @@ try {
   const rounded = ({ comparisons }: Verdict) =>
     JSON.parse(JSON.stringify(comparisons, (_, value) => (typeof value === 'number' ? value.toPrecision(6) : value)));
   const same = isDeepStrictEqual(rounded(await verdictNow()), rounded(verdict));
-  report(
+  reportTarget(
     `${again.toLocaleString('en-US')} rows delivered twice, rebuilt in ${rebuild.toFixed(1)} s, same verdict`,
     same,
   );

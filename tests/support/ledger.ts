@@ -10,9 +10,9 @@ import { type Connection, edgeNames, families, hopelessJa4, nats, networks } fro
 const devices = ['desktop', 'mobile'];
 const segments = [
   ['overall', ''],
+  ...networks.map((name) => ['network', name]),
   ...families.map(({ name }) => ['client_family', name]),
   ...devices.map((name) => ['device', name]),
-  ...networks.map((name) => ['network', name]),
   ...edgeNames.map((name) => ['edge', name]),
 ];
 const startOf = (dimension: string) => segments.findIndex(([name]) => name === dimension);
@@ -22,9 +22,14 @@ const everyBin = Uint16Array.from({ length: binCount }, (_, bin) => bin);
 const everyGroup = everyBin.subarray(0, groupCount);
 const ranks = Object.values(quantiles);
 
-// A handshake in one integer: its group, whether it was full, a bit for each of its segments, and its bin.
-const [fullBit, segmentShift, binShift] = [1 << 8, 9, 21];
+// A handshake in one integer: its group, whether it was full, the number of its set of segments, and its bin.
+const [fullBit, setShift, binShift] = [1 << 8, 9, 21];
 const binIn = (code: number) => code >>> binShift;
+/** Each set has a bit for each of its segments. */
+const sets: number[] = [];
+const setNumbers = new Int16Array(1 << segments.length).fill(-1);
+const numberOf = (set: number) => (setNumbers[set] < 0 ? (setNumbers[set] = sets.push(set) - 1) : setNumbers[set]);
+const setIn = (code: number) => sets[(code >> setShift) & 255];
 
 class Timings {
   counts = new Float64Array(binCount);
@@ -42,14 +47,15 @@ class Timings {
   }
 
   /** Moves each threshold to its quantile, going over only the handshakes that it passes. */
-  settle(byBin: number[][], mask: number) {
+  settle(byBin: number[][], segment: number, full: number) {
     let bin = 0;
     let below = this.counts[0];
     for (let rank = 0; rank < ranks.length; rank++) {
       while (below < ranks[rank] * this.total) below += this.counts[++bin];
       const [was, over] = [this.thresholds[rank], this.over[rank]];
       for (let passed = Math.min(was, bin) + 1; passed <= Math.max(was, bin); passed++) {
-        for (const code of byBin[passed] ?? []) if ((code & mask) === mask) over[code & 255] += bin < was ? 1 : -1;
+        for (const code of byBin[passed] ?? [])
+          if ((setIn(code) >> segment) & 1 && (code & full) === full) over[code & 255] += bin < was ? 1 : -1;
       }
       this.thresholds[rank] = bin;
     }
@@ -86,7 +92,7 @@ class Histograms {
     const [bin, kinds] = [binIn(code), this.#kinds.length];
     this.#lowest = Math.min(this.#lowest, bin);
     this.#highest = Math.max(this.#highest, bin);
-    for (let mask = (code >> segmentShift) & ((1 << segments.length) - 1); mask; mask &= mask - 1) {
+    for (let mask = setIn(code); mask; mask &= mask - 1) {
       const segment = 31 - Math.clz32(mask & -mask);
       this.#timings[kinds * segment].add(bin, code & 255, sign);
       if (kinds > 1 && code & fullBit) this.#timings[kinds * segment + 1].add(bin, code & 255, sign);
@@ -99,7 +105,7 @@ class Histograms {
     return this.#timings.flatMap((own, index): TimingsCell[] => {
       if (own.total === 0) return [];
       const [segment, full] = [Math.floor(index / this.#kinds.length), index % this.#kinds.length];
-      own.settle(this.#byBin, (1 << (segmentShift + segment)) | (full * fullBit));
+      own.settle(this.#byBin, segment, full * fullBit);
       const [[dimension, value], [over_p50, over_p95, over_p99]] = [segments[segment], own.over];
       const [bins, counts, handshakes] = [used(everyBin), used(own.counts), this.#kinds[full]];
       const { clients, totals } = own;
@@ -169,7 +175,7 @@ export class Ledger {
   readonly #firstCodes: Int32Array;
   readonly #samples = new Map<number, { codes: number[]; nets: number[]; draws: number[] }>();
   /** A NAT alone has different counts in different segments. */
-  readonly #natCounts = new Int32Array(3 * nats * firstNetwork);
+  readonly #natCounts = new Int32Array(3 * nats * firstEdge);
   readonly #times: Histograms;
   readonly #nets: Histograms;
   readonly #outcomes: ReturnType<typeof newOutcomes>[];
@@ -179,10 +185,10 @@ export class Ledger {
 
   readonly #withSegments: boolean;
 
-  /** The segments are most of the cost, and have no bearing on the overall intervals. */
+  /** Without segments it keeps only the networks, which are all that the overall intervals need. */
   constructor(mostClients: number, withSegments = true) {
     this.#withSegments = withSegments;
-    const count = withSegments ? segments.length : 1;
+    const count = withSegments ? segments.length : firstFamily;
     this.#times = new Histograms(count, 'all', 'full');
     this.#nets = new Histograms(count, 'net');
     this.#outcomes = Array.from({ length: count }, newOutcomes);
@@ -196,7 +202,7 @@ export class Ledger {
     const at = accountSize * client.index;
     const inFamily = firstFamily + family;
     const inDevice = firstDevice + deviceOf[family];
-    const kept = this.#withSegments ? -1 : 1;
+    const kept = this.#withSegments ? -1 : (1 << firstFamily) - 1;
     const whole = kept & (1 | (1 << (firstNetwork + client.network)) | (1 << (firstEdge + client.edge)));
     if (row.hopeless) {
       this.hopelessClients++;
@@ -207,12 +213,12 @@ export class Ledger {
     const mask = kept & (whole | (1 << inFamily) | (1 << inDevice));
     this.#count(row, accounts, at, client.family < 0 ? whole : mask);
     if (client.family < 0 && this.#withSegments) {
-      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inFamily), 1 << inFamily);
-      this.#count(row, this.#natCounts, 3 * (client.index * firstNetwork + inDevice), 1 << inDevice);
+      this.#count(row, this.#natCounts, 3 * (client.index * firstEdge + inFamily), 1 << inFamily);
+      this.#count(row, this.#natCounts, 3 * (client.index * firstEdge + inDevice), 1 << inDevice);
     }
     if (row.failed) return;
 
-    const place = (client.hash % groupCount) | (row.resumed ? 0 : fullBit) | (mask << segmentShift);
+    const place = (client.hash % groupCount) | (row.resumed ? 0 : fullBit) | (numberOf(mask) << setShift);
     const code = place | (binOf(row.us) << binShift);
     const net = place | (netBinOf(row.us - row.networkUs) << binShift);
     if (accounts[at + timedAt]++ === 0) {

@@ -1,9 +1,10 @@
-// Rollouts and measurements on the model site.
+// Rollouts and measurements on the model site, for its benchmark and the quick tests.
+import { whoBreaks } from '../../experiment/verdict/breakage.ts';
 import { judgeArms } from '../../experiment/verdict/decide.ts';
 import { lackAt } from '../../experiment/verdict/needed.ts';
 import { isHarmed } from '../../queries/comparison/compare.ts';
 import { type ModelSite, modelSite } from './model-site.ts';
-import { defaults, looks } from './simulation.ts';
+import { claimsDifference, defaults, looks, verdictOn } from './simulation.ts';
 
 export type Site = Omit<ModelSite, 'steps'>;
 const clientsPerLook = 500;
@@ -22,7 +23,7 @@ export function* overallLooks(site: Site, clients: number, seed: number, perLook
 
 /**
  * Takes the site through 1, 5, 25 and 50%, leaving each stage as soon as the gate of `pace: risk` opens and its
- * treatment has `leastTreated` clients. Without `segments`, only the overall guardrails can stop it, so harm gets further.
+ * treatment has `leastTreated` clients. Without `segments`, only the overall guardrails and the networks' can stop it, so harm gets further.
  */
 export function rollOut(site: Site, seed: number, { most = 40_000, segments = false } = {}) {
   const percents = [1, 5, 25, 50, 95];
@@ -45,7 +46,36 @@ export function rollOut(site: Site, seed: number, { most = 40_000, segments = fa
   throw new Error('the stages ended before the clients did');
 }
 
-/** What `speed` and the plain p95 estimate, in ms: from sorting the same many clients' times in each arm. */
+/** The clients at an even split by which `speed` says `faster`; Infinity if `most` are not enough. */
+export function clientsToFind(site: Site, seed: number, most: number) {
+  let clients = 0;
+  for (const { speed } of overallLooks(site, most, seed, 1000)) {
+    clients += 1000;
+    if (speed.kind === 'measured' && speed.finding === 'faster') return clients;
+  }
+  return Infinity;
+}
+
+/** Whether any of 15 looks at a ramp with no effect rolls back or claims a difference, in any segment. */
+export function claimsInAa(noise: number, seed: number) {
+  const steps = [1, 5, 25, 50, 95].map((percent) => ({ ...evenSplit(3000, 1000)[0], percent }));
+  return looks({ noise, steps }, seed, modelSite).some(({ evidence }) => claimsDifference(verdictOn(evidence)));
+}
+
+/** Whether the interval of `speed` holds `truthMs` at every look. */
+export const covers = (site: Site, truthMs: number, seed: number, clients: number) =>
+  overallLooks(site, clients, seed, 1000).every(
+    ({ speed }) => speed.kind === 'measured' && speed.change_ms.low <= truthMs && truthMs <= speed.change_ms.high,
+  );
+
+/** The clients of a broken 1% that are hurt by the rollback; Infinity unless it confirms their family. */
+export function hurtUntilNamed(noise: number, seed: number) {
+  const { end, hurt, evidence } = rollOut({ noise, rareBreaks: 'fails' }, seed, { segments: true });
+  const [first] = whoBreaks(judgeArms(evidence, defaults));
+  return end === 'rollback' && first?.confirmed && first.client_family === 'Opera' ? hurt : Infinity;
+}
+
+/** What `speed` estimates, and control's plain p95, in ms: from sorting the same many clients' times in each arm. */
 export function truthOf(site: Site, clients = 300_000) {
   const [control, treatment] = [0, 100].map((percent) => {
     const [plain, net] = [[], []] as number[][];
@@ -58,15 +88,22 @@ export function truthOf(site: Site, clients = 300_000) {
     const at = (times: number[], p: number) => Float64Array.from(times).sort()[Math.floor(p * times.length)];
     return { net: at(net, 0.5), p95: at(plain, 0.95) };
   });
-  return { speed: treatment.net - control.net, p95: treatment.p95 - control.p95, controlP95: control.p95 };
+  return { speed: treatment.net - control.net, controlP95: control.p95 };
 }
 
 /** A gain of 0.5 ms for near clients, and of 8 ms for those beyond 100 ms, as from fewer bytes on a slow link. */
-export const farGainMore = (rttUs: number) => (rttUs > 100_000 ? -8000 : -500);
+const farGainMore = (rttUs: number) => (rttUs > 100_000 ? -8000 : -500);
+
+export const coverageSites: Record<string, Site> = {
+  'the same gain for all': { shiftUs: -1000 },
+  'more gain for far clients': { effectUs: farGainMore },
+  'a third of the round trips missing': { effectUs: farGainMore, unmeasured: 1 / 3 },
+  'all round trips missing': { effectUs: farGainMore, unmeasured: 1 },
+};
 
 /** Each kind of harm at twice its default margin. */
 export function twiceTheMargins(noise: number): Record<string, Site> {
-  const twiceUs = 200 * truthOf({ noise }, 100_000).controlP95;
+  const twiceUs = 200 * truthOf({ noise }, 40_000).controlP95;
   return {
     'locked out': { noise, extraFailures: 0.01 },
     'need a second try': { noise, extraRetries: 0.0205 },

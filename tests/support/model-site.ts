@@ -1,7 +1,7 @@
 // An ordinary site, where the network dwarfs what a certificate can change. Round trips are log-normal around 40 ms, and
 // each packet has jitter of its own. Half of the visitors are phones. 2% of clients are too old for either arm, and 1% of
 // connections fail and are tried again. Each visit is a new client, with one full handshake.
-import { type Client, type Connection, randomSource, rareFamily, type Scenario } from './visitors.ts';
+import { type Client, type Connection, networkOf, randomSource, rareFamily, type Scenario } from './visitors.ts';
 
 export interface ModelSite extends Scenario {
   /** Multiplies the jitter and the clients' own work. */
@@ -37,19 +37,20 @@ export function* modelSite(site: ModelSite, seed: number, record: (connection: C
     const [kind, rttUs, isMeasured] = [random(), 40_000 * Math.exp(1.2 * normal()), random() >= unmeasured];
     const family = kind < 0.4 ? 0 : kind < 0.5 ? 2 : kind < 0.99 ? 1 : rareFamily;
     const { jitter, workUs } = kind < 0.5 ? desktop : phone;
+    const roundTrip = () => rttUs * Math.exp(noise * jitter * normal());
+    const firstRttUs = Math.round(roundTrip());
     const client: Client = {
       index: index++,
       hash: (random() * 2 ** 30) | 0,
       place: 100 * random(),
       family,
-      network: rttUs < 40_000 ? 0 : rttUs < 100_000 ? 1 : 2,
+      network: networkOf(isMeasured ? firstRttUs : null),
       edge: +(random() < 0.4),
       rttUs,
       frailty: random(),
       busyness: 1,
     };
     const treated = client.place < percent;
-    const roundTrip = () => rttUs * Math.exp(noise * jitter * normal());
     const connect = (failed: boolean, resumed = false) => {
       const lostUs = random() < 0.02 ? 200_000 + rttUs : 0;
       const us = roundTrip() + lostUs + noise * workUs * (resumed ? 0.3 : 1) * Math.exp(0.65 * normal());
@@ -61,7 +62,7 @@ export function* modelSite(site: ModelSite, seed: number, record: (connection: C
       row.silent = !failed && ((treated && client.frailty > 1 - extraSilence) || random() < 0.05);
       row.resumed = resumed;
       row.us = Math.max(1, Math.round(treated && !resumed ? us * factor + effectUs(rttUs) : us));
-      row.networkUs = isMeasured ? Math.round(roundTrip()) : usualUs;
+      row.networkUs = isMeasured ? firstRttUs : usualUs;
       row.draw = Math.ceil(random() * 2 ** 30);
       record(row, stage);
     };

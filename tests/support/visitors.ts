@@ -10,7 +10,11 @@ export const families = [
 export const rareFamily = 3;
 /** Of clients that are too old for either arm. */
 export const hopelessJa4 = 't10d070600_c50f5591e341_1a3805c3aa63';
-export const networks = ['10-40ms', '40-100ms', '100-250ms'];
+export const networks = ['0-10ms', '10-40ms', '40-100ms', '100-250ms', '250-500ms', '500ms+', ''];
+const leastRttsUs = networks.map((name) => 1000 * parseInt(name));
+/** An index of `networks`. */
+export const networkOf = (rttUs: number | null) =>
+  rttUs === null ? networks.indexOf('') : leastRttsUs.findLastIndex((least) => least <= rttUs);
 export const edgeNames = ['edge-1', 'edge-2'];
 
 export interface Step {
@@ -97,7 +101,7 @@ export function* visitors(scenario: Scenario, seed: number, record: (connection:
     const busyness = random() ** (-1 / 1.3);
     // Busy clients tend to be slow ones, which puts large clusters in the tail.
     const rttUs = 10_000 + 30_000 * Math.sqrt(distance / (1 - distance)) * (busyness > 10 ? 1.5 : 1);
-    const network = rttUs < 40_000 ? 0 : rttUs < 100_000 ? 1 : 2;
+    const network = networkOf(rttUs);
     const client = {
       index: clients.length,
       hash: (random() * 2 ** 30) | 0,
@@ -130,7 +134,7 @@ export function* visitors(scenario: Scenario, seed: number, record: (connection:
     const visit = (client: Client, cycle: number) => {
       const isNat = client.family < 0;
       row.client = client;
-      row.networkUs = Math.min(249_000, Math.floor(client.rttUs));
+      row.networkUs = Math.floor(client.rttUs);
       row.family = isNat ? anyFamily() : client.family;
       row.treated = client.place < percent;
       const breaks = row.treated && row.family === rareFamily ? rareBreaks : undefined;

@@ -157,7 +157,7 @@ test('clients that fail in control too neither hide harm nor pass for it', async
   // These fail in control and get in with treatment, which would cancel the 2% that treatment locks out.
   const helped = ({ hopeless, treated }: Connection) =>
     hopeless && treated ? { outcome: 'ok', handshake_us: 50_000, resumed: false } : {};
-  const harmed = overallOf(await verdictOf('hidden', { extraFailures: 0.02 }, 5000, helped)).guardrails;
+  const harmed = overallOf(await verdictOf('hidden', { extraFailures: 0.02 }, 8000, helped)).guardrails;
   assert.ok(harmed.failed_handshakes.kind === 'harm' && harmed.failed_handshakes.unadjusted_change.low < 0);
 
   // A cipher scanner has a fingerprint for each suite, and sends no request.
