@@ -19,6 +19,7 @@ import { checkAttachedEdge, startAttachedEdge } from '../proxy/run/attached/part
 import { checkEdge, edgePart } from '../proxy/run/part.ts';
 import { dashboardRollupsPart } from '../queries/rollups/dashboard-part.ts';
 import { verdictRollupsPart } from '../queries/rollups/verdict-part.ts';
+import { deliveryParts } from '../store/delivery-part.ts';
 import { clientsPart } from '../store/naming/clients-part.ts';
 import { networksPart } from '../store/naming/networks-part.ts';
 import { storePart } from '../store/part.ts';
@@ -53,6 +54,7 @@ const allParts: readonly Part[] = [
   verdictRollupsPart,
   dashboardRollupsPart,
   clientsPart,
+  ...deliveryParts,
   guardPart,
   collectorPart,
   placedBeaconPart,
