@@ -33,7 +33,6 @@ function breakagesOf({ comparison: { arm }, segments }: JudgedArm, symptom: Symp
   const harmedFamilies = new Set(
     segments.filter((one) => one.cells.dimension === 'client_family' && harmed(one)).map(({ cells }) => cells.value),
   );
-  harmedFamilies.delete('');
   const explained = new Set(fingerprints.filter(harmed).map(familyOf));
   const worse = ({ rates }: Judged): boolean =>
     !!rates && rates[symptom].treatment.share > rates[symptom].control.share;

@@ -3,7 +3,7 @@ import { defaultArm } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import { whoBreaks } from './breakage.ts';
-import { refreshSpans } from '../../queries/rollups/build.ts';
+import { backlogs, type SpanView, viewSpans } from '../../queries/rollups/view.ts';
 import { decide, judgeArms } from './decide.ts';
 import { completeBreakage } from './naming.ts';
 import { readEvidence } from '../../queries/comparison/read.ts';
@@ -11,10 +11,12 @@ import { readServings } from '../stages/servings.ts';
 import { checkOwnCertificates } from './own-certificate.ts';
 import { withPace } from './pace.ts';
 import { withRecentBreakages } from './recent/breakages.ts';
-import { lookAtPresent } from './recent/look.ts';
+import { lookAtPresent, nothingPresent } from './recent/look.ts';
+import { recordsPerLook } from './recent/sample.ts';
 import { readStanding } from './standing.ts';
-import { StoreAwayError } from '../../store/client.ts';
-import { refreshOptions } from '../../queries/rollups/options.ts';
+import { unreadSentence } from './words.ts';
+import { StatementError, StoreAwayError } from '../../store/client.ts';
+import { nameClients } from '../../store/naming/clients.ts';
 
 export interface VerdictOptions {
   /** Leaves out the stages that began earlier. Left out, the start of the rollout's current attempt; null for all. */
@@ -22,15 +24,15 @@ export interface VerdictOptions {
   readonly experiment?: string;
   /** The arm whose rollout the state is about. Setting it to 0 then stops that rollout, whatever other arms have. */
   readonly arm?: string;
-  /** Unless false, a small backlog of rows is rolled up first, so that the verdict includes the last second. */
+  /** False for a quicker verdict, which on a busy store leaves the newest rows to the change detector alone. */
   readonly refresh?: boolean;
+  /** With this, the rows that the rollups lack are taken in however many they are, and it is told their number. */
+  readonly onBacklog?: (records: number) => void;
   readonly signal?: AbortSignal;
 }
 
-/** The most new records that a verdict summarises itself. A larger backlog is left to the store's job. */
-const smallBacklog = 300_000;
-/** How many of the newest records the change detector reads. */
-const recentRecords = 120_000;
+/** A flood of made-up User-Agents takes minutes to name, and no guardrail needs a name. */
+const namingDeadlineMs = 20_000;
 /** The longest list of who breaks. Each entry costs a query. */
 const mostBreakages = 50;
 
@@ -49,39 +51,60 @@ export async function computeVerdict(store: Store, config: Config, options: Verd
   );
 }
 
+/** The rollups, and the newest rows that they lack. Only the store role writes rollups; a verdict just reads. */
+async function viewOf(store: Store, config: Config, experiment: string, options: VerdictOptions): Promise<SpanView> {
+  const { refresh = true, onBacklog, signal } = options;
+  const mostRecords = onBacklog ? Infinity : refresh ? backlogs.small : backlogs.slight;
+  const view = await viewSpans(store, { experiment, rawRetentionMs: config.store.retention.raw, mostRecords });
+  if (view.live.length === 0) return view;
+  onBacklog?.(view.live.reduce((sum, { records }) => sum + records, 0));
+  const deadline = AbortSignal.any([AbortSignal.timeout(namingDeadlineMs), ...(signal ? [signal] : [])]);
+  // The store role's own job reports a failure to name.
+  if (refresh) await nameClients(store, deadline).catch(() => {});
+  return view;
+}
+
 async function judge(store: Store, config: Config, options: VerdictOptions): Promise<Verdict> {
-  const { experiment = config.experiment.name, refresh = true, signal } = options;
+  const { experiment = config.experiment.name, signal } = options;
   const [standing, servings] = await Promise.all([
     readStanding(store, config, { ...options, experiment }),
     readServings(store, experiment, { signal }),
   ]);
   const sinceMs = options.since === undefined ? standing.attemptStartMs : options.since?.getTime();
-  const rollupLagMs = await refreshSpans(store, {
-    ...refreshOptions(store, config, false, signal),
-    experiment,
-    mostRecords: refresh ? smallBacklog : 0,
-  });
-  const scope = { experiment, sinceMs, counts: servings.counts };
-  const evidence = await readEvidence(store, scope, { nowMs: Date.now(), rollupLagMs }, { signal });
+  const view = await viewOf(store, config, experiment, options);
+  const evidence = await readEvidence(store, { experiment, sinceMs, counts: servings.counts }, view, { signal });
   const isDefault = ({ comparison }: { comparison: { arm: string } }): number =>
     +(comparison.arm === defaultArm(config));
   const arms = judgeArms(evidence, config.verdict).sort((a, b) => isDefault(b) - isDefault(a));
-  const present = await lookAtPresent(
-    store,
-    config,
-    { experiment, sinceMs, servings, most: recentRecords },
-    { signal },
+
+  const holds = [...servings.waiting];
+  if (evidence.segmentsFailure) holds.push(unreadSentence('segments', evidence.segmentsFailure));
+  /** A statement that the store refuses, as for lack of memory, stops an advance and must not stop a rollback. */
+  const orElse =
+    <T>(what: string, fallback: T) =>
+    (error: unknown): T => {
+      if (!(error instanceof StatementError)) throw error;
+      holds.push(unreadSentence(what, error.type || error.message));
+      return fallback;
+    };
+  const look = { experiment, sinceMs, servings, most: recordsPerLook.verdict };
+  const present = await lookAtPresent(store, config, look, { signal }).catch(
+    orElse('newest connections', nothingPresent(evidence.nowMs)),
   );
   const breakages = [];
   for (const breakage of whoBreaks(arms).slice(0, mostBreakages)) {
-    breakages.push(await completeBreakage(store, evidence, breakage));
+    breakages.push(
+      await completeBreakage(store, evidence, view, breakage, { signal }).catch(orElse('broken clients', breakage)),
+    );
   }
   const active = arms.filter(({ comparison }) => comparison.active).map(({ comparison }) => comparison.arm);
   const [everyone, faults] = await Promise.all([
-    withRecentBreakages(store, experiment, breakages, present, { signal }),
-    checkOwnCertificates(store, evidence, active, servings, present.fromMs, { signal }),
+    withRecentBreakages(store, experiment, breakages, present, { signal }).catch(orElse('broken clients', breakages)),
+    checkOwnCertificates(store, evidence, active, servings, present.fromMs, { signal }).catch(
+      orElse('certificates served', []),
+    ),
   ]);
-  const situation = { standing, recent: present.recent, faults, holds: servings.waiting, notes: servings.notes };
+  const situation = { standing, recent: present.recent, faults, holds: [...new Set(holds)], notes: servings.notes };
   const verdict = decide(evidence, arms, everyone, config.verdict, situation);
   return withPace(verdict, { evidence, arms, standing, settings: config.verdict });
 }

@@ -1,9 +1,11 @@
 // What the store knows about clients that break, beyond their cells.
 import { readSql } from '../../model/sql.ts';
 import { controlArm } from '../../model/record.ts';
-import type { Store } from '../../model/store.ts';
+import type { QueryOptions, Store } from '../../model/store.ts';
 import type { Affected, Breakage } from '../../model/verdict.ts';
-import { type Evidence } from '../../queries/comparison/evidence.ts';
+import { countClients } from '../../queries/comparison/distinct.ts';
+import type { Evidence } from '../../queries/comparison/evidence.ts';
+import type { SpanView } from '../../queries/rollups/view.ts';
 import { clientTypeOf } from '../../store/naming/user-agent.ts';
 
 /** Fingerprints are named some seconds after their rows arrive, and a rollback can come sooner. */
@@ -32,23 +34,22 @@ export async function withFamilies(store: Store, breakage: Breakage, newestMs: n
 }
 
 /** Counts each client once, though it has two fingerprints or came in several stages, and says who shares those. */
-export async function completeBreakage(store: Store, evidence: Evidence, breakage: Breakage): Promise<Breakage> {
-  const rows = await store.rows<{ arm: string; seen: number; affected: number }>(
-    readSql(import.meta, 'distinct-clients'),
-    {
-      experiment: evidence.experiment,
-      symptom: breakage.symptom,
-      fingerprints: breakage.fingerprints,
-      stages: evidence.stages.map(({ stage }) => stage),
-    },
-  );
+export async function completeBreakage(
+  store: Store,
+  evidence: Evidence,
+  { live }: SpanView,
+  breakage: Breakage,
+  options: QueryOptions,
+): Promise<Breakage> {
+  const [{ experiment }, stages] = [evidence, evidence.stages.map(({ stage }) => stage)];
+  const counted = await countClients(store, { experiment, stages, live, fingerprints: breakage.fingerprints }, options);
   const distinct = (arm: string, counts: Affected): Affected => {
-    const row = rows.find((own) => own.arm === arm);
-    const clients = Math.min(counts.clients, row?.seen ?? Infinity);
+    const row = counted(arm);
+    const clients = Math.min(counts.clients, row?.clients ?? Infinity);
     return {
       ...counts,
       clients,
-      affected_clients: Math.min(clients, counts.affected_clients, row?.affected ?? Infinity),
+      affected_clients: Math.min(clients, counts.affected_clients, row?.[breakage.symptom] ?? Infinity),
     };
   };
   return {

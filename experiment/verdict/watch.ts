@@ -5,13 +5,11 @@ import { type Delivery, readDeliveries } from '../../queries/comparison/edges.ts
 import { readServings } from '../stages/servings.ts';
 import { withRecentBreakages } from './recent/breakages.ts';
 import { lookAtPresent } from './recent/look.ts';
-import type { BlockCache } from './recent/sample.ts';
+import { type BlockCache, recordsPerLook } from './recent/sample.ts';
 import { readStanding } from './standing.ts';
 import { isAllControl } from './state.ts';
 import { breakageSentence, findingSentence } from './words.ts';
 
-/** Slower harm, and harm to fewer clients than these records show, is for the full verdict to find. */
-const recentRecords = 20_000;
 /** A delivery is counted a moment before its rows can be read. */
 const readableAfterMs = 2000;
 const mostReasons = 4;
@@ -34,7 +32,14 @@ export function watchForHarm(store: Store, config: Config): HarmWatch {
       readServings(store, experiment, { signal }),
     ]);
     if (isAllControl(standing.inForce?.percents)) return [];
-    const options = { experiment, sinceMs: standing.attemptStartMs, servings, most: recentRecords, deliveries, cache };
+    const options = {
+      experiment,
+      sinceMs: standing.attemptStartMs,
+      servings,
+      most: recordsPerLook.guard,
+      deliveries,
+      cache,
+    };
     const present = await lookAtPresent(store, config, options, { signal });
     const harm = present.recent.findings.filter(({ kind }) => kind === 'harm');
     if (harm.length === 0) return [];

@@ -79,6 +79,9 @@ export function findingSentence(finding: RecentFinding): string {
   );
 }
 
+export const unreadSentence = (what: string, cause: string): string =>
+  `The store could not give the ${what} (${cause}), so harm could go unseen. The overall guardrails still count.`;
+
 export function withdrawalSentence({ cause, actor, time }: Stage): string {
   const what = cause === 'abort' ? 'aborted' : cause === 'rollback' ? 'rolled back' : 'set to 0%';
   return `The rollout was ${what} by ${actor} at ${moment(time)}.`;

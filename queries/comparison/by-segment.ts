@@ -1,24 +1,30 @@
 import type { Config } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
+import { backlogs, type SpanView, viewSpans } from '../rollups/view.ts';
 import { checkStages } from './checks.ts';
 import { readEvidence } from './read.ts';
 import { readSegmentChanges, type SegmentChanges, type SegmentQuery } from './segments.ts';
 
 export type { SegmentChanges, GroupingColumn, SegmentQuery } from './segments.ts';
 
+const viewOf = (store: Store, config: Config, experiment: string): Promise<SpanView> =>
+  viewSpans(store, { experiment, rawRetentionMs: config.store.retention.raw, mostRecords: backlogs.slight });
+
 /** Each arm's change in handshake time against control, by segment. `store` needs access to the private tables. */
-export function compareSegments(store: Store, config: Config, query: SegmentQuery): Promise<SegmentChanges[]> {
-  return readSegmentChanges(store, query.experiment ?? config.experiment.name, query, config.verdict);
+export async function compareSegments(store: Store, config: Config, query: SegmentQuery): Promise<SegmentChanges[]> {
+  const { experiment = config.experiment.name } = query;
+  return readSegmentChanges(store, experiment, await viewOf(store, config, experiment), query, config.verdict);
 }
 
 /** Whether a stage in the range would make a verdict `invalid`. */
 export async function hasUnevenSplit(
   store: Store,
+  config: Config,
   { experiment, from, to }: { experiment: string; from?: Date | undefined; to?: Date | undefined },
   signal?: AbortSignal,
 ): Promise<boolean> {
-  const clock = { nowMs: Date.now(), rollupLagMs: 0 };
-  const evidence = await readEvidence(store, { experiment, sinceMs: undefined }, clock, { signal, splitOnly: true });
+  const view = await viewOf(store, config, experiment);
+  const evidence = await readEvidence(store, { experiment, sinceMs: undefined }, view, { signal, splitOnly: true });
   // An edge takes some seconds to leave the stage before a fresh attempt.
   const [first, last] = [(from?.getTime() ?? 0) + 10_000, to?.getTime() ?? Infinity];
   return checkStages(evidence).some(

@@ -2,9 +2,22 @@
 import type { QueryOptions, Store } from '../../model/store.ts';
 import { groupCount } from '../stats/clusters.ts';
 import { binCount } from '../stats/histogram.ts';
-import type { OutcomesCell, TimingsCell } from './evidence.ts';
+import type { ArmCell, OutcomesCell, TimingsCell } from './evidence.ts';
+import { fewestOfFingerprint, withLiveCells } from './live.ts';
 import type { Span } from '../rollups/spans.ts';
-import { mostValues, outcomeDimensions, sparse, timingDimensions, timingsFields } from '../rollups/summaries.ts';
+import {
+  mostValues,
+  outcomeDimensions,
+  outcomesSql,
+  overallDimension,
+  type SpanSummary,
+  sparse,
+  timingDimensions,
+  timingsFields,
+  timingsSql,
+} from '../rollups/summaries.ts';
+import type { Dimensions } from '../rollups/summaries/grouping.ts';
+import type { SpanView } from '../rollups/view.ts';
 
 /** A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. */
 export const readSettings = { max_block_size: 8, max_threads: 4 };
@@ -13,21 +26,22 @@ export const spanParameters = (experiment: string, spans: readonly Span[]): Reco
   experiment,
   stages: spans.map(({ stage }) => stage),
   starts: spans.map(({ starts }) => starts),
+  ends: spans.map(({ ends }) => ends),
 });
 
 const inSpans = `experiment = {experiment:String} AND stage IN {stages:Array(UInt64)}
-  AND has(arrayZip({stages:Array(UInt64)}, {starts:Array(UInt32)}), (stage, starts))`;
+  AND has(arrayZip({stages:Array(UInt64)}, {starts:Array(UInt32)}, {ends:Array(UInt32)}), (stage, starts, ends))`;
 
 /**
  * Whether the value of the cell `c` is among its dimension's commonest. Each span has few values, but in a flood of
- * made-up names each has others. A fingerprint with two clients can show nothing.
+ * made-up names each has others.
  */
-function isCommon(table: string, dimensions: typeof timingDimensions): string {
+function isCommon(table: string, dimensions: Dimensions): string {
   const [names, limits] = [Object.keys(dimensions), Object.values(dimensions).map(mostValues)];
   return `(dimension, c.value) IN (
     SELECT dimension, common FROM ${table} FINAL ARRAY JOIN cells.value AS common, cells.clients AS seen
     WHERE ${inSpans} AND dimension IN {dimensions:Array(String)}
-    GROUP BY dimension, common HAVING dimension != 'fingerprint' OR sum(seen) > 2
+    GROUP BY dimension, common HAVING dimension != 'fingerprint' OR sum(seen) >= ${fewestOfFingerprint}
     QUALIFY row_number() OVER (PARTITION BY dimension ORDER BY sum(seen) DESC, common)
       <= transform(toString(dimension), ['${names.join("', '")}'], [${limits.join()}], 0))`;
 }
@@ -57,16 +71,29 @@ export function mergedTimings(cells: string): string {
     GROUP BY stage, dimension, arm, value, handshakes`;
 }
 
-export function readTimings(
-  store: Store,
-  experiment: string,
-  spans: readonly Span[],
-  options: QueryOptions,
-): Promise<TimingsCell[]> {
-  const dimensions = ['overall', 'client_family', 'device', 'network', 'edge'];
-  const parameters = { ...spanParameters(experiment, spans), dimensions };
-  return store.rows(mergedTimings(storedTimings), parameters, { ...options, settings: readSettings });
+/** The others serve the named queries. */
+const judgedDimensions = Object.fromEntries(
+  ['overall', 'client_family', 'device', 'network', 'edge'].map((name) => [name, timingDimensions[name]!]),
+);
+
+/** `merged` adds up the stored cells, and `summary` makes those of one span from raw rows. */
+function reader<Cell extends ArmCell>(merged: string, summary: SpanSummary['sql'], all: Dimensions) {
+  return async (
+    store: Store,
+    experiment: string,
+    view: Pick<SpanView, 'stored' | 'live'>,
+    overallOnly: boolean,
+    options: QueryOptions,
+  ): Promise<readonly Cell[]> => {
+    const dimensions = overallOnly ? overallDimension : all;
+    const parameters = { ...spanParameters(experiment, view.stored), dimensions: Object.keys(dimensions) };
+    const stored =
+      view.stored.length > 0 ? await store.rows<Cell>(merged, parameters, { ...options, settings: readSettings }) : [];
+    return withLiveCells(store, stored, view.live, dimensions, summary, options);
+  };
 }
+
+export const readTimings = reader<TimingsCell>(mergedTimings(storedTimings), timingsSql, judgedDimensions);
 
 const counters = [
   'clients',
@@ -102,14 +129,4 @@ const mergedOutcomes = `
   WHERE ${inSpans} AND dimension IN {dimensions:Array(String)} AND ${isCommon('verdict_outcomes', outcomeDimensions)}
   GROUP BY stage, dimension, arm, value`;
 
-export function readOutcomes(
-  store: Store,
-  experiment: string,
-  spans: readonly Span[],
-  overallOnly: boolean,
-  options: QueryOptions,
-): Promise<OutcomesCell[]> {
-  const dimensions = overallOnly ? ['overall'] : Object.keys(outcomeDimensions);
-  const parameters = { ...spanParameters(experiment, spans), dimensions };
-  return store.rows(mergedOutcomes, parameters, { ...options, settings: readSettings });
-}
+export const readOutcomes = reader<OutcomesCell>(mergedOutcomes, outcomesSql, outcomeDimensions);

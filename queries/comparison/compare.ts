@@ -22,6 +22,7 @@ import {
   type OutcomesCell,
   pairsOf,
   type Symptom,
+  symptoms,
   type TimingsCell,
 } from './evidence.ts';
 import { failureKinds, failuresOf, fewestHurt } from './failures.ts';
@@ -36,6 +37,17 @@ const mostListed = 120;
 
 const order: readonly Dimension[] = ['overall', 'client_family', 'device', 'network', 'edge', 'fingerprint', 'stage'];
 const untold: NoAnswer = { kind: 'no_answer', reason: 'the edge does not tell full handshakes from resumed ones' };
+
+/**
+ * Failures go by what the JA4 points to, and times by the User-Agent. So the clients of a JA4 that points to no one
+ * family, or device, are not of an unknown one: their times are under the names that they gave.
+ */
+const byJa4 = ['client_family', 'device'];
+const untoldByJa4 = '(not told by JA4)';
+const sharesJa4: NoAnswer = {
+  kind: 'no_answer',
+  reason: 'their JA4 does not tell these clients from others, so their failures count under that fingerprint',
+};
 
 export interface SegmentCells {
   readonly dimension: Dimension;
@@ -75,14 +87,19 @@ export function judgeSegment(
   const farthest = cells.byNetwork && farthestOf(cells.byNetwork, arm);
   const readings: Readings = { failures: failuresOf(pairs), plain: times[tailKind], net: times.net, farthest };
   const question = { level: levels.guardrails, margins: settings.margins };
+  const isUntold = byJa4.includes(cells.dimension) && cells.outcomes.length === 0;
+  const judge = (name: GuardrailName): Guardrail =>
+    isUntold && symptoms.some((symptom) => symptom === name) ? sharesJa4 : guardrails[name].judge(readings, question);
+  const [seen, named] = [clientsIn(pairs), clientsIn(pairsOf(timed, arm))];
   const segment: Segment = {
     dimension: cells.dimension,
     value: cells.value || null,
-    clients: clientsIn(pairs.length > 0 ? pairs : pairsOf(timed, arm)),
+    clients: pairs.length === 0 || (byJa4.includes(cells.dimension) && named.control > seen.control) ? named : seen,
     ...latencyOf(times, levels, tailKind === 'full' ? undefined : untold),
-    guardrails: Object.fromEntries(
-      guardrailNames.map((name) => [name, guardrails[name].judge(readings, question)]),
-    ) as Record<GuardrailName, Guardrail>,
+    guardrails: Object.fromEntries(guardrailNames.map((name) => [name, judge(name)])) as Record<
+      GuardrailName,
+      Guardrail
+    >,
   };
   return { segment, cells, rates: readings.failures?.plain, readings, levels };
 }
@@ -109,7 +126,9 @@ function segmentsOf({ timings, outcomes }: Cells): SegmentCells[] {
     return segments.get(key)!;
   };
   for (const cell of timings) at(cell).timings.push(cell);
-  for (const cell of outcomes) at(cell).outcomes.push(cell);
+  for (const cell of outcomes) {
+    at({ ...cell, value: cell.value || (byJa4.includes(cell.dimension) ? untoldByJa4 : '') }).outcomes.push(cell);
+  }
   return [...segments.values()].filter(({ dimension }) => dimension !== 'overall');
 }
 
@@ -149,8 +168,10 @@ function roundTripsKnown({ timings }: Evidence, arm: string): number | null {
 
 /** At most `most` of the segments, in their order: the harmed ones, then the largest of each dimension in turn. */
 function listed(segments: readonly Segment[], most: number): Segment[] {
-  // A site sees hundreds of fingerprints. They and the newest stage are tested, and listed only when harmed.
-  const wanted = segments.filter((one) => !['fingerprint', 'stage'].includes(one.dimension) || isHarmed(one));
+  // A site sees hundreds of fingerprints. They, and what repeats other segments' clients, are listed only when harmed.
+  const wanted = segments.filter(
+    (one) => isHarmed(one) || !(['fingerprint', 'stage'].includes(one.dimension) || one.value === untoldByJa4),
+  );
   const turns = [...Map.groupBy(wanted, (one) => `${one.dimension} ${isHarmed(one)}`).values()]
     .flatMap((own) => own.map((segment, turn) => ({ segment, turn })))
     .sort((a, b) => +isHarmed(b.segment) - +isHarmed(a.segment) || a.turn - b.turn);

@@ -81,6 +81,8 @@ export interface Evidence {
   readonly clients: Readonly<Record<string, number>>;
   readonly edges: readonly EdgeSighting[];
   readonly rollupLagMs: number;
+  /** Why the segments' cells are missing or incomplete, if they are. */
+  readonly segmentsFailure?: string;
 }
 
 /** One segment's cells as pairs, for the stages that have both arms. Other stages say nothing about a difference. */

@@ -27,9 +27,14 @@ export const comparisons: Readonly<Record<string, readonly SegmentColumn[]>> = {
   'compare-by-country': ['country'],
 };
 
-async function reasonToWithhold(admin: Store, scope: Scope, signal?: AbortSignal): Promise<string | undefined> {
+async function reasonToWithhold(
+  admin: Store,
+  config: Config,
+  scope: Scope,
+  signal?: AbortSignal,
+): Promise<string | undefined> {
   if (scope.handshakes === 'resumed') return 'intervals are for full handshakes, or for all';
-  const isUneven = scope.source === 'visitor' && (await hasUnevenSplit(admin, scope, signal));
+  const isUneven = scope.source === 'visitor' && (await hasUnevenSplit(admin, config, scope, signal));
   return isUneven
     ? 'a stage in this range does not have the intended split, so the arms are not comparable'
     : undefined;
@@ -48,7 +53,7 @@ export async function changesBy(
   );
   const [segments, withheld] = await Promise.all([
     compareSegments(admin, config, { by: [...by], experiment, from, to, source, filters, signal }),
-    reasonToWithhold(admin, scope, signal),
+    reasonToWithhold(admin, config, scope, signal),
   ]);
   const none: Change = { kind: 'no_answer', reason: withheld ?? '' };
   return segments

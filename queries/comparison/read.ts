@@ -1,52 +1,58 @@
-// Gathers a verdict's evidence from the rollups. No raw row is read.
+// Gathers a verdict's evidence from the rollups, and from the few raw rows that they lack.
 import type { QueryOptions, Store } from '../../model/store.ts';
+import { StatementError } from '../../store/client.ts';
+import { type SpanView, withinStages } from '../rollups/view.ts';
 import { readOutcomes, readTimings } from './cells.ts';
-import { type Evidence, type StageEvidence } from './evidence.ts';
+import { countClients } from './distinct.ts';
 import { type EvidenceRange, readEdges, readStages } from './edges.ts';
-import { readSpans } from '../rollups/spans.ts';
+import { type Evidence, type StageEvidence } from './evidence.ts';
 
-/** By arm and stage, and under stage 0 for all the stages together. */
-async function readDistinct(store: Store, experiment: string, stages: readonly number[]) {
-  const rows = await store.rows<{ arm: string; stage: number; clients: number }>(
-    `SELECT arm, stage, uniqCombinedMerge(17)(clients) AS clients FROM verdict_clients
-     WHERE experiment = {experiment:String} AND dimension = 'overall' AND stage IN {stages:Array(UInt64)}
-     GROUP BY GROUPING SETS ((arm, stage), (arm))`,
-    { experiment, stages },
-  );
-  return (stage: number, arm: string) => rows.find((row) => row.stage === stage && row.arm === arm)?.clients;
+type Cells = Pick<Evidence, 'timings' | 'outcomes' | 'segmentsFailure'>;
+
+/** Segments cost most of the time and memory. If the store cannot give them, the overall cells must still come. */
+async function readCells(store: Store, experiment: string, view: SpanView, options: QueryOptions): Promise<Cells> {
+  const read = async (overallOnly: boolean): Promise<Cells> => ({
+    outcomes: await readOutcomes(store, experiment, view, overallOnly, options),
+    timings: await readTimings(store, experiment, view, overallOnly, options),
+  });
+  try {
+    const isPartial = view.stored.some(({ has_segments }) => !has_segments);
+    return { ...(await read(false)), ...(isPartial && { segmentsFailure: 'a part of the rollups lacks them' }) };
+  } catch (error) {
+    if (!(error instanceof StatementError)) throw error;
+    return { ...(await read(true)), segmentsFailure: error.type || error.message };
+  }
 }
 
 /** With `splitOnly`, just enough to check each stage's split. */
 export async function readEvidence(
   store: Store,
   scope: EvidenceRange,
-  clock: Pick<Evidence, 'nowMs' | 'rollupLagMs'>,
+  whole: SpanView,
   { splitOnly = false, ...options }: QueryOptions & { splitOnly?: boolean } = {},
 ): Promise<Evidence> {
-  const { experiment } = scope;
-  const [stageRows, edges, allSpans] = await Promise.all([
-    readStages(store, scope, clock.nowMs),
-    readEdges(store, experiment, clock.nowMs),
-    readSpans(store, experiment),
-  ]);
+  const [{ experiment, sinceMs }, nowMs] = [scope, Date.now()];
+  const [stageRows, edges] = await Promise.all([readStages(store, scope, nowMs), readEdges(store, experiment, nowMs)]);
   const ids = stageRows.map(({ stage }) => stage);
-  const spans = allSpans.filter(({ stage }) => ids.includes(stage));
-  const [timings, outcomes, sketched] = await Promise.all([
-    splitOnly ? [] : readTimings(store, experiment, spans, options),
-    readOutcomes(store, experiment, spans, splitOnly, options),
-    readDistinct(store, experiment, ids),
+  const view = withinStages(whole, ids);
+  const spans = [...view.stored, ...view.live];
+  const [cells, sketched] = await Promise.all([
+    splitOnly
+      ? readOutcomes(store, experiment, view, true, options).then((outcomes) => ({ outcomes, timings: [] }))
+      : readCells(store, experiment, view, options),
+    countClients(store, { experiment, stages: ids, live: view.live, fingerprints: [] }, options),
   ]);
 
   /** One span's count is exact. Across several, only the sketch counts a client once. */
   const clientsOf = (stage: number): Record<string, number> => {
     const isOwn = (part: { stage: number }): boolean => stage === 0 || part.stage === stage;
-    const cells = outcomes.filter((cell) => cell.dimension === 'overall' && isOwn(cell));
-    const arms = [...Map.groupBy(cells, ({ arm }) => arm)].sort(([a], [b]) => (a < b ? -1 : 1));
+    const overall = cells.outcomes.filter((cell) => cell.dimension === 'overall' && isOwn(cell));
+    const arms = [...Map.groupBy(overall, ({ arm }) => arm)].sort(([a], [b]) => (a < b ? -1 : 1));
     return Object.fromEntries(
       arms.map(([arm, own]) => {
         const added = own.reduce((sum, { clients }) => sum + clients, 0);
         const parts = spans.filter((span) => own.some((cell) => cell.stage === span.stage)).length;
-        return [arm, parts === 1 ? added : Math.min(added, sketched(stage, arm) ?? added)];
+        return [arm, parts === 1 ? added : Math.min(added, sketched(arm, stage)?.clients ?? added)];
       }),
     );
   };
@@ -55,5 +61,5 @@ export async function readEvidence(
     const own = spans.filter(({ stage }) => stage === row.stage);
     return { ...row, clients: { ...none, ...clientsOf(row.stage) }, spans: own.length };
   });
-  return { experiment, sinceMs: scope.sinceMs, ...clock, stages, timings, outcomes, clients: clientsOf(0), edges };
+  return { experiment, sinceMs, nowMs, rollupLagMs: view.lagMs, stages, ...cells, clients: clientsOf(0), edges };
 }

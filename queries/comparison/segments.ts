@@ -4,12 +4,12 @@ import { controlArm } from '../../model/record.ts';
 import type { Store } from '../../model/store.ts';
 import type { ByArm, Change, Changes, HandshakeKind } from '../../model/verdict.ts';
 import { timeWithin } from '../../model/time.ts';
-import { summarySettings } from '../rollups/build.ts';
 import { mergedTimings, spanParameters, storedTimings } from './cells.ts';
 import { clientsIn, pairsOf, type TimingsCell } from './evidence.ts';
 import { overallLevels, segmentLevels } from './levels.ts';
 import { latencyOf, timesOf } from './times.ts';
-import { readSpans, type Span } from '../rollups/spans.ts';
+import { inAnyOf, type Span, summarySettings } from '../rollups/spans.ts';
+import type { SpanView } from '../rollups/view.ts';
 import { separator, timingDimensions, timingsSql } from '../rollups/summaries.ts';
 
 export const groupingColumns = ['client_family', 'os', 'device', 'network', 'edge', 'country'] as const;
@@ -40,6 +40,7 @@ export interface SegmentChanges {
 async function readCells(
   store: Store,
   experiment: string,
+  view: SpanView,
   query: SegmentQuery,
   columns: GroupingColumn[],
 ): Promise<TimingsCell[]> {
@@ -56,16 +57,12 @@ async function readCells(
 
   let [whole, parts]: [Span[], string[]] = [[], [raw('true')]];
   if (source === 'visitor' && Object.hasOwn(timingDimensions, dimension)) {
-    const touched = (await readSpans(store, experiment)).filter(
-      (s) => s.last_minute + 60 > from && s.first_minute < to,
-    );
+    const isTouched = (span: Span): boolean => span.last_minute + 60 > from && span.first_minute < to;
     // A range that has not ended yet leaves out no row, though it may end within the newest span's last minute.
     const end = to >= Date.now() / 1000 ? Infinity : to;
-    whole = touched.filter((span) => span.first_minute >= from && span.last_minute + 60 <= end);
-    const cut = touched
-      .filter((span) => !whole.includes(span))
-      .map((s) => `(stage = ${s.stage} AND ${timeWithin(s.first_minute, s.last_minute + 60)})`);
-    parts = cut.length > 0 ? [storedTimings, raw(cut.join(' OR '))] : [storedTimings];
+    whole = view.stored.filter((span) => span.first_minute >= from && span.last_minute + 60 <= end);
+    const cut = [...view.stored, ...view.live].filter((span) => isTouched(span) && !whole.includes(span));
+    parts = cut.length > 0 ? [storedTimings, raw(inAnyOf(cut))] : [storedTimings];
   }
   return store.rows(
     mergedTimings(parts.map((part) => `(${part})`).join(' UNION ALL ')),
@@ -78,6 +75,7 @@ async function readCells(
 export async function readSegmentChanges(
   store: Store,
   experiment: string,
+  view: SpanView,
   query: SegmentQuery,
   settings: VerdictSettings,
 ): Promise<SegmentChanges[]> {
@@ -85,7 +83,7 @@ export async function readSegmentChanges(
   const columns = groupingColumns.filter((column) => by.includes(column) || filters[column] !== undefined);
   const partOf = (value: string, column: GroupingColumn): string =>
     value.split(separator)[columns.indexOf(column)] ?? '';
-  const cells = (await readCells(store, experiment, query, columns)).filter(({ value }) =>
+  const cells = (await readCells(store, experiment, view, query, columns)).filter(({ value }) =>
     columns.every((column) => filters[column] === undefined || filters[column] === partOf(value, column)),
   );
   const arms = [...new Set(cells.map(({ arm }) => arm))].filter((arm) => arm !== controlArm).sort();

@@ -1,120 +1,166 @@
-// Builds the verdict's rollups.
+// The one writer of the verdict's rollups. Only the store role runs it.
 import type { Store } from '../../model/store.ts';
-import { timeWithin } from '../../model/time.ts';
-import { isDue, type RefreshOptions, storeTimeMs } from './pacing.ts';
+import { StatementError } from '../../store/client.ts';
 import {
-  forever,
-  type Limits,
-  planJoin,
-  type PlannedSpan,
-  planSpans,
+  countRows,
+  freshReplicas,
+  isDue,
+  isRecountDue,
+  type RefreshOptions,
+  settlingMs,
+  storeTimeMs,
+} from './pacing.ts';
+import { type Limits, planJoin, type PlannedSpan, planSpans, recordsPerSpan } from './plan.ts';
+import {
+  type BuiltSpan,
+  inSpan,
+  mostEachIn,
   readSpans,
-  recordsPerSpan,
+  receipt,
+  type Span,
   stageKey,
+  summarySettings,
 } from './spans.ts';
-import { clientsSql, outcomesFields, outcomesSql, timingDimensions, timingsFields, timingsSql } from './summaries.ts';
+import { clientsSql, comparable, overallDimension, spanSummaries, summaryFormat } from './summaries.ts';
 
 export interface SpanOptions extends RefreshOptions {
   /** Left out, all. */
   readonly experiment?: string;
-  /** Leaves the rest of a larger backlog for later. */
-  readonly mostRecords?: number;
   readonly recordsPerSpan?: number;
-  readonly onBacklog?: (records: number) => void;
 }
 
-const inSpan = `experiment = {experiment:String} AND stage = {stage:UInt64} AND source = 'visitor'
-  AND ${timeWithin('{first_minute:UInt32}', '{last_minute:UInt32} + 60')}`;
+const keys = 'experiment, stage, starts, ends, last_minute, build';
+const keyValues =
+  '{experiment:String}, {stage:UInt64}, {starts:UInt32}, {ends:UInt32}, {last_minute:UInt32}, {build:UInt64}';
+const ofStage = 'experiment = {experiment:String} AND stage = {stage:UInt64}';
 
-const intoCells = (table: string, fields: string, cells: string): string => `
-  INSERT INTO ${table} (experiment, dimension, stage, starts, last_minute, build, cells)
-  SELECT {experiment:String}, dimension, {stage:UInt64}, {starts:UInt32}, {last_minute:UInt32}, {build:UInt64},
-    groupArray((${fields}))
-  FROM (${cells}) GROUP BY dimension`;
-
-const statements = [
+const building = (hasSegments: boolean): string[] => [
   `INSERT INTO verdict_clients (experiment, stage, last_minute, dimension, arm, value, clients, failed_handshakes, no_request)
    SELECT {experiment:String}, {stage:UInt64}, {last_minute:UInt32}, * FROM (${clientsSql(inSpan)})`,
-  intoCells('verdict_outcomes', outcomesFields, outcomesSql(inSpan, '{mostEach:UInt64}')),
-  intoCells('verdict_timings', timingsFields, timingsSql(timingDimensions, inSpan, '{mostEach:UInt64}')),
+  ...spanSummaries.map(
+    ({ table, fields, dimensions, sql }) => `
+      INSERT INTO ${table} (${keys}, dimension, cells)
+      SELECT ${keyValues}, * FROM (
+        SELECT dimension, groupArray((${fields}))
+        FROM (${sql(hasSegments ? dimensions : overallDimension, inSpan, '{mostEach:UInt64}')}) GROUP BY dimension
+        UNION ALL SELECT '${receipt}', []
+      )`,
+  ),
 ];
 
-export const summarySettings = {
-  // A tuple of named columns would be matched to the table's by name in some versions, and by position in others.
-  enable_named_columns_in_function_tuple: 0,
-  // Each thread gathers arrays of its own, and joining those up costs more than a third thread gains.
-  max_threads: 2,
-};
+/** For a span that is closed when some of its rows may be gone: the cells that it had while open. */
+const keeping = spanSummaries.map(
+  ({ table }) => `
+    INSERT INTO ${table} (${keys}, dimension, cells)
+    SELECT ${keyValues}, dimension, cells FROM ${table} FINAL
+    WHERE ${ofStage} AND starts = {starts:UInt32} AND ends = {endedBefore:UInt32}`,
+);
 
-/**
- * A client counts once in each span. One that is busy enough to fill spans itself would so keep its weight however
- * many others came, and therefore counts only in its stage's first.
- */
-function mostEach({ span, delivered }: PlannedSpan): number {
-  return span.starts <= 1 ? Number.MAX_SAFE_INTEGER : Math.max(10_000, Math.ceil(delivered.records / 10));
+/** Empties the cells of spans that have been closed or joined. Takes the ranges that are in use. */
+const sweeping = spanSummaries.map(
+  ({ table }) => `
+    INSERT INTO ${table} (${keys}, dimension)
+    SELECT experiment, stage, starts, ends, last_minute, build + 1, dimension FROM ${table} FINAL
+    WHERE ${ofStage} AND NOT has(arrayZip({starts:Array(UInt32)}, {ends:Array(UInt32)}), (starts, ends))
+      AND build < {beforeMs:UInt64} AND cells.size0 > 0`,
+);
+/** Cells are swept only this long after their build, so those that a second store role is just writing stay. */
+const sweepAfterMs = 600_000;
+/** A span without segments is tried again this often. */
+const retryAfterMs = 300_000;
+
+const countIn = (store: Store, span: Span, signal?: AbortSignal): Promise<number> =>
+  countRows(store, `${inSpan} AND ${comparable}`, { ...span }, signal);
+
+function record(store: Store, built: Omit<BuiltSpan, 'isReadable'>): Promise<void> {
+  const { experiment, stage, kind, starts, ends, first_minute, last_minute } = built;
+  const { records, build, took_ms, format, has_segments, found, checked } = built;
+  const span = { experiment, stage, kind, starts, ends, first_minute, last_minute };
+  return store.insert('verdict_spans', [{ ...span, records, build, took_ms, format, has_segments, found, checked }]);
 }
 
 async function buildSpan(store: Store, planned: PlannedSpan, signal?: AbortSignal): Promise<void> {
   const { span, delivered, built, frozen } = planned;
   const [build, began] = [Math.max(await storeTimeMs(store), (built?.build ?? 0) + 1), performance.now()];
-  for (const sql of frozen ? [] : statements) {
-    await store.run(sql, { ...span, build, mostEach: mostEach(planned) }, { signal, settings: summarySettings });
+  const { records } = delivered;
+  const { found, format } = frozen ? built! : { found: await countIn(store, span, signal), format: summaryFormat };
+  const parameters = { ...span, build, mostEach: mostEachIn({ ...span, records }), endedBefore: built?.ends ?? 0 };
+  const settings = { ...summarySettings, ...freshReplicas };
+  async function run(statements: readonly string[]): Promise<void> {
+    for (const sql of statements) await store.run(sql, parameters, { signal, settings });
+  }
+  let has_segments = !frozen || built!.has_segments;
+  try {
+    await run(frozen ? keeping : building(true));
+  } catch (error) {
+    // Segments take most of the memory, and the overall guardrails must not be lost with them.
+    if (frozen || !(error instanceof StatementError)) throw error;
+    has_segments = false;
+    await run(building(false));
   }
   // Written last: a build that is cut short leaves the span out of date, and is done again.
-  const took = Math.round(performance.now() - began);
-  await store.insert('verdict_spans', [{ ...span, records: delivered.records, build, took_ms: took }]);
+  const took_ms = Math.round(performance.now() - began);
+  await record(store, { ...span, records, build, took_ms, format, has_segments, found, checked: build });
 }
 
-async function limitsOf(store: Store, options: SpanOptions): Promise<Limits> {
-  const { rawRetentionMs } = options;
-  return { nowMs: await storeTimeMs(store), rawRetentionMs, recordsPerSpan: options.recordsPerSpan ?? recordsPerSpan };
-}
+const again = (built: BuiltSpan): PlannedSpan => ({
+  span: built,
+  delivered: { records: built.records, arrivedMs: 0 },
+  built,
+  frozen: false,
+  waitingSinceMs: undefined,
+});
 
-/** Empties the cells that no span has any more. Those of the latest join stay, since a verdict may be reading them. */
-const emptying = (table: string): string => `
-  INSERT INTO ${table} (experiment, dimension, stage, starts, last_minute, build)
-  SELECT experiment, dimension, stage, starts, last_minute, build + 1 FROM ${table} FINAL
-  WHERE experiment = {experiment:String} AND stage = {stage:UInt64} AND starts < {starts:UInt32}
-    AND starts NOT IN {kept:Array(UInt32)} AND notEmpty(cells)`;
-
-/** Builds pieces again as whole spans, which keeps a long stage quick to read. */
-export async function joinPieces(store: Store, options: SpanOptions): Promise<void> {
-  const { signal } = options;
-  const limits = await limitsOf(store, options);
-  for (const chain of Map.groupBy(await readSpans(store, options.experiment), stageKey).values()) {
-    const joined = planJoin(chain, limits);
-    if (!joined) continue;
-    await buildSpan(store, joined, signal);
-    const parameters = { ...joined.span, kept: chain.map(({ starts }) => starts) };
-    for (const table of ['verdict_outcomes', 'verdict_timings'])
-      await store.run(emptying(table), parameters, { signal });
-  }
-}
-
-/** Rebuilds the spans that have received rows. Gives how long the rows still left out have been waiting, in ms. */
-export async function refreshSpans(store: Store, options: SpanOptions): Promise<number> {
-  const { paced, signal, mostRecords = Infinity } = options;
-  const limits = await limitsOf(store, options);
-  const { nowMs } = limits;
-  const plan = await planSpans(store, limits, options.experiment);
-  const due = plan.filter(
-    ({ span, delivered, built }) =>
-      span.ends !== built?.ends || isDue(delivered, built, nowMs, paced, span.ends === forever),
+/** What a stage needs though no row has arrived: a join, spans that were built short, and one whose cells hold less than they could. */
+async function upkeepOf(store: Store, chain: readonly BuiltSpan[], limits: Limits, signal?: AbortSignal) {
+  const joined = planJoin(chain, limits);
+  if (joined) return [joined];
+  const horizon = (limits.nowMs - limits.rawRetentionMs) / 1000;
+  const whole = chain.filter(({ first_minute }) => first_minute >= horizon);
+  const older = whole.findLast(
+    ({ format, has_segments, build }) =>
+      format < summaryFormat || (!has_segments && limits.nowMs >= build + retryAfterMs),
   );
-  const building: PlannedSpan[] = [];
-  let backlog = 0;
-  // A stage is taken whole or not at all: closing a span without building the next would leave a gap.
-  for (const own of Map.groupBy(due, ({ span }) => stageKey(span)).values()) {
-    const records = own.reduce((sum, { delivered, frozen }) => sum + (frozen ? 0 : delivered.records), 0);
-    if (mostRecords === 0 || backlog + records > mostRecords) continue;
-    building.push(...own);
-    backlog += records;
+  const work = older ? [older] : [];
+  for (const built of whole.filter((own) => own !== older && isRecountDue(own, limits.nowMs))) {
+    if ((await countIn(store, built, signal)) !== built.found) work.push(built);
+    else await record(store, { ...built, checked: limits.nowMs });
   }
-  if (building.length > 0) {
-    options.onBacklog?.(backlog);
-    await options.prepare();
+  return work.map(again);
+}
+
+/** Builds the spans that have received rows, and then sees to the upkeep. */
+export async function refreshSpans(store: Store, options: SpanOptions): Promise<void> {
+  const { paced, signal, experiment, rawRetentionMs } = options;
+  const nowMs = await storeTimeMs(store);
+  const limits = { nowMs, rawRetentionMs, recordsPerSpan: options.recordsPerSpan ?? recordsPerSpan };
+  let prepared: Promise<unknown> | undefined;
+  const reshaped = new Map<string, Span>();
+  async function build(planned: PlannedSpan): Promise<void> {
+    await (prepared ??= options.prepare());
+    await buildSpan(store, planned, signal);
+    if (planned.built && planned.built.ends !== planned.span.ends) reshaped.set(stageKey(planned.span), planned.span);
   }
-  for (const span of building) await buildSpan(store, span, signal);
-  const left = plan.filter((span) => !building.includes(span));
-  return Math.max(0, ...left.map(({ waitingSinceMs = nowMs }) => nowMs - waitingSinceMs));
+
+  const isNeeded = ({ span, delivered, built, frozen }: PlannedSpan): boolean =>
+    span.ends !== built?.ends ||
+    (!frozen && !built.isReadable && nowMs >= built.build + built.took_ms + settlingMs) ||
+    isDue(delivered, built, nowMs, paced, span.kind === 'open');
+  const plans = await planSpans(store, limits, experiment);
+  const needed = plans.flatMap(({ planned = [] }) => planned.filter(isNeeded));
+  for (const planned of needed) await build(planned);
+
+  const before = plans.flatMap(({ built }) => built);
+  const current = needed.length > 0 ? await readSpans(store, experiment) : before;
+  for (const chain of Map.groupBy(current, stageKey).values()) {
+    for (const planned of await upkeepOf(store, chain, limits, signal)) await build(planned);
+  }
+
+  // What was in use when this round began stays for now, since a verdict may be reading it.
+  const inUse = Map.groupBy([...before, ...current], stageKey);
+  for (const [key, span] of reshaped) {
+    const [starts, ends] = [inUse.get(key)!.map((own) => own.starts), inUse.get(key)!.map((own) => own.ends)];
+    const parameters = { experiment: span.experiment, stage: span.stage, starts, ends, beforeMs: nowMs - sweepAfterMs };
+    for (const sql of sweeping) await store.run(sql, parameters, { signal });
+  }
 }

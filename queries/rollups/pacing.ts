@@ -1,5 +1,5 @@
 // When a rollup is rebuilt.
-import type { Store } from '../../model/store.ts';
+import type { Parameters, Store } from '../../model/store.ts';
 
 export interface Delivered {
   readonly records: number;
@@ -12,6 +12,9 @@ export interface Built {
   /** When the build began, in milliseconds. The highest wins. */
   readonly build: number;
   readonly took_ms: number;
+  /** The distinct rows that could be read, and when they were last counted. */
+  readonly found: number;
+  readonly checked: number;
 }
 
 export interface RefreshOptions {
@@ -49,6 +52,39 @@ export function isDue(
   if (!paced || built.took_ms < quickMs) return true;
   const rest = !open && isTrickle(delivered, built) ? 1000 * built.took_ms : Math.min(3 * built.took_ms, 30_000);
   return nowMs >= built.build + built.took_ms + rest;
+}
+
+const firstRecountMs = 60_000;
+
+/**
+ * A build that found another number of rows than were delivered may have met second deliveries, or a replica that was
+ * behind. Only counting again tells which, so that is done at growing intervals: after 1, 4, 16 minutes and so on.
+ */
+export function isRecountDue({ records, found, build, checked }: Built, nowMs: number): boolean {
+  return found !== records && nowMs - build >= Math.max(firstRecountMs, 4 * (checked - build));
+}
+
+/** For builds. A replica that is further behind than a rebuild allows for fails the statement, and is not read short. */
+export const freshReplicas = {
+  max_replica_delay_for_distributed_queries: settlingMs / 1000,
+  fallback_to_stale_replicas_for_distributed_queries: 0,
+};
+
+export async function countRows(
+  store: Store,
+  where: string,
+  parameters: Parameters,
+  signal?: AbortSignal,
+): Promise<number> {
+  const [row] = await store.rows<{ found: number }>(
+    `SELECT count() AS found FROM connections FINAL WHERE ${where}`,
+    parameters,
+    {
+      signal,
+      settings: { do_not_merge_across_partitions_select_final: 1 },
+    },
+  );
+  return row!.found;
 }
 
 /** So few records cost less than the statement that reads them. */

@@ -1,5 +1,6 @@
 // What the summary of a span holds. Its SQL is generated, since the same text serves any set of columns.
-import { outcomesFields, outcomesSql } from './summaries/outcomes.ts';
+import type { Dimensions } from './summaries/grouping.ts';
+import { outcomeDimensions, outcomesFields, outcomesSql } from './summaries/outcomes.ts';
 import { timingDimensions, timingsFields, timingsSql } from './summaries/timings.ts';
 
 export { comparable, mostValues, separator, sparse } from './summaries/grouping.ts';
@@ -13,11 +14,15 @@ export interface SpanSummary {
   readonly table: string;
   /** Of the tuples in the table's `cells`, in order. */
   readonly fields: string;
+  readonly dimensions: Dimensions;
   /** Gives `dimension` and `fields` for the rows of one span. A client with over `mostEach` connections has no weight. */
-  sql(where: string, mostEach: string): string;
+  sql(dimensions: Dimensions, where: string, mostEach: string): string;
 }
 
 export const spanSummaries: readonly SpanSummary[] = [
-  { table: 'verdict_outcomes', fields: outcomesFields, sql: outcomesSql },
-  { table: 'verdict_timings', fields: timingsFields, sql: (...span) => timingsSql(timingDimensions, ...span) },
+  { table: 'verdict_outcomes', fields: outcomesFields, dimensions: outcomeDimensions, sql: outcomesSql },
+  { table: 'verdict_timings', fields: timingsFields, dimensions: timingDimensions, sql: timingsSql },
 ];
+
+/** What is left when the store cannot manage the segments. */
+export const overallDimension: Dimensions = { overall: [] };

@@ -25,25 +25,20 @@ export default ((program, cli) => {
     .addHelpText('after', '\nExit codes: 0 advance, 3 wait, 1 rollback or invalid.')
     .action(async (options: Options) => {
       const config = cli.config();
-      const [{ withStore }, { computeVerdict }, { formatVerdict }, { refreshOptions }, { refreshSpans }] =
-        await Promise.all([
-          import('../../../store/open.ts'),
-          import('../../../experiment/verdict/compute.ts'),
-          import('../../../experiment/verdict/format.ts'),
-          import('../../../queries/rollups/options.ts'),
-          import('../../../queries/rollups/build.ts'),
-        ]);
-      const { experiment = config.experiment.name } = options;
-      const verdict = await withStore(cli, config, 'admin', async (store) => {
-        // Without `up`, nothing else would work off a backlog.
-        await refreshSpans(store, {
-          ...refreshOptions(store, config, true),
-          experiment,
+      const [{ withStore }, { computeVerdict }, { formatVerdict }] = await Promise.all([
+        import('../../../store/open.ts'),
+        import('../../../experiment/verdict/compute.ts'),
+        import('../../../experiment/verdict/format.ts'),
+      ]);
+      const verdict = await withStore(cli, config, 'admin', (store) =>
+        computeVerdict(store, config, {
+          experiment: options.experiment,
+          since: options.allStages ? null : options.since,
+          // Without `up`, nothing would work off a backlog, so this takes in one of any size.
           onBacklog: (records) =>
             records > 2e6 && cli.progress(`Summarising ${records.toLocaleString('en-US')} new rows…`),
-        });
-        return computeVerdict(store, config, { experiment, since: options.allStages ? null : options.since });
-      });
+        }),
+      );
       cli.result(options, verdict, () => formatVerdict(verdict, options));
       process.exitCode = exitCodes[verdict.decision];
     });

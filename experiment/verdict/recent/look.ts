@@ -29,6 +29,14 @@ export interface Present {
   readonly families: ReadonlyMap<string, string>;
 }
 
+export const nothingPresent = (nowMs: number): Present => ({
+  recent: { clean: true, clients: 0, findings: [] },
+  stages: [],
+  fromMs: nowMs,
+  newestMs: nowMs,
+  families: new Map(),
+});
+
 /** A stage is still being served if an edge reported it this lately: several heartbeats. */
 const runningWithinMs = 30_000;
 
@@ -46,15 +54,7 @@ export async function lookAtPresent(
     ({ stage, toMs }) => servings.counts(stage) || (isUnsettled && toMs > nowMs - runningWithinMs),
   );
   const treated = stages.filter(({ percents }) => !isAllControl(percents));
-  if (treated.length === 0) {
-    return {
-      recent: { clean: true, clients: 0, findings: [] },
-      stages: [],
-      fromMs: nowMs,
-      newestMs: nowMs,
-      families: new Map(),
-    };
-  }
+  if (treated.length === 0) return nothingPresent(nowMs);
   // After a rollback, the present is the time up to it.
   const toMs = Math.min(nowMs, Math.max(...treated.map((stage) => stage.toMs)));
   const range = {

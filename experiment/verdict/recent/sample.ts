@@ -8,8 +8,10 @@ import { type Sample, type SampleCell, sliceUnitMs } from './periods.ts';
 const sampleSql = readSql(import.meta, 'sample');
 const extentSql = readSql(import.meta, 'extent');
 
+/** How many of the newest records a look reads. Harm too slow for the guard's few is for the full verdict to find. */
+export const recordsPerLook = { verdict: 120_000, guard: 20_000 };
 const mostBlocks = 8;
-const recordsPerBlock = 12_000;
+export const recordsPerBlock = 12_000;
 /** Rarer ones are counted together. A scanner can make up one for each connection. */
 const mostFingerprints = 300;
 /** An edge whose clock leads the store's by more than this is read on its own, by its own clock. */
@@ -33,7 +35,7 @@ type Row = SampleCell & { readonly newestMs: number };
 export type BlockCache = Map<string, readonly SampleCell[]>;
 
 /** Up to `mostBlocks` + 1 ranges that cover the time given. They begin at round times, so most are the same next time. */
-function blocksOf(fromMs: number, toMs: number): { fromMs: number; toMs: number }[] {
+export function blocksOf(fromMs: number, toMs: number): { fromMs: number; toMs: number }[] {
   const stepMs = 60_000 * 2 ** Math.max(0, Math.ceil(Math.log2((toMs - fromMs) / 60_000 / mostBlocks)));
   const blocks = [];
   for (let start = fromMs - (fromMs % stepMs); fromMs < toMs && start < toMs; start += stepMs) {

@@ -2,9 +2,11 @@
 // cannot influence, or the arm's effect would be taken out with it.
 import { readSql } from '../../../model/sql.ts';
 
+/** A scalar, which is worked out before the statement goes to the shards: they lack the table. */
+const balanced = '(SELECT groupArray(cityHash64(edge, day)) FROM edge_paths FINAL WHERE is_behind_balancer)';
 /** The edge's TCP peer is the visitor, and not a balancer. `named_connections` says the same for its `network`. */
 const hasRoundTrip = `(first_rtt_us IS NOT NULL
-  AND (edge, toDate(time)) NOT IN (SELECT edge, day FROM edge_paths FINAL WHERE is_behind_balancer))`;
+  AND transform(cityHash64(edge, toDate(time)), ${balanced}, ${balanced}, toUInt64(0)) = 0)`;
 
 const [unevenTraits, expectedTimes] = ['uneven-traits', 'expected-times'].map((name) => readSql(import.meta, name));
 

@@ -45,9 +45,9 @@ const sumByGroup = (values: string, groups: string): string =>
   byGroup(`arrayReduce('sumResample(0, ${groupCount}, 1)', ${values}, ${groups})`);
 
 /** Gives `dimension` and `outcomesFields`, for rows of one stage. `mostEach` is as for timings. */
-export function outcomesSql(where: string, mostEach: string): string {
+export function outcomesSql(dimensions: Dimensions, where: string, mostEach: string): string {
   const rows = `${where} AND ${comparable}`;
-  const { combination, columns, sets, labels } = grouping(outcomeDimensions, 'by_arm', rows);
+  const { combination, columns, sets, labels } = grouping(dimensions, 'by_arm', rows);
   // The arrays named each_… have an element for each connection of a cell, and kept_… for each viable one.
   const those = (among: string, kind: number, values: string): string =>
     `arrayFilter((v, k) -> k = ${kind}, ${among}_${values}, ${among}_kind)`;

@@ -129,6 +129,22 @@ test('who breaks: a family without a User-Agent in treatment, one that hangs up,
   assert.ok(stdout.includes('t12d_mute') && !stdout.includes('\x1b'));
 });
 
+test('three families that share a JA4 are each listed once, and not again as an unknown one', async () => {
+  const { insert, announce, verdict } = experimentNamed('shared');
+  const apps = ['AppOne', 'AppTwo', 'AppThree'];
+  await announce();
+  await insert([
+    ...bothArms(500),
+    ...apps.flatMap((app) => bothArms(40, { ja4: 't13d_library', user_agent: `${app}/1.0` }, app)),
+  ]);
+  const families = (await verdict()).comparisons[0].segments.filter(({ dimension }) => dimension === 'client_family');
+  assert.deepEqual(
+    families.map(({ value, clients }) => `${value} ${clients.treatment}`),
+    ['Chrome 500', 'AppOne 40', 'AppThree 40', 'AppTwo 40'],
+  );
+  assert.match((families[1].guardrails.no_request as { reason: string }).reason, /count under that fingerprint/);
+});
+
 test('without the module it compares all handshakes, and says so', async () => {
   const { insert, announce, verdict } = experimentNamed('no-module');
   await Promise.all([announce(), insert(bothArms(600, { resumed: null, first_rtt_us: null }))]);

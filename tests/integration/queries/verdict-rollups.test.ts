@@ -1,12 +1,14 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
+import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { refreshOptions } from '../../../queries/rollups/options.ts';
 import { compareSegments } from '../../../queries/comparison/by-segment.ts';
 import { dashboardRollups } from '../../../queries/rollups/dashboard.ts';
-import { joinPieces, refreshSpans } from '../../../queries/rollups/build.ts';
+import { refreshSpans } from '../../../queries/rollups/build.ts';
 import { refreshPeriods } from '../../../queries/rollups/periods.ts';
 import { readSpans } from '../../../queries/rollups/spans.ts';
+import { withClockAhead } from '../../support/rollups.ts';
 import { heartbeat } from '../../support/traffic.ts';
 import { bothArms, crowd, failure, measured, minutesAgo, startVerdictStore } from '../../support/verdict.ts';
 
@@ -33,7 +35,8 @@ test('the same clients in several spans are no more evidence, and the rollups ou
   await admin.run("DELETE FROM connections WHERE experiment = 'spans' AND time < now() - INTERVAL 1 DAY");
   await insert(bothArms(1, { time: minutesAgo(3000) }, 'very late'));
   await refreshSpans(admin, { ...options, rawRetentionMs: 86_400_000 });
-  assert.deepEqual((await verdict({ refresh: false })).comparisons[0], thrice);
+  const expiring = { ...config, store: { ...config.store, retention: { ...config.store.retention, raw: 86_400_000 } } };
+  assert.deepEqual((await computeVerdict(admin, expiring, { experiment: 'spans' })).comparisons[0], thrice);
 
   await admin.run("DELETE FROM verdict_spans WHERE experiment = 'spans' AND starts = 0");
   assert.equal((await readSpans(admin, 'spans')).length, 2);
@@ -49,7 +52,6 @@ test('a stage that grows minute by minute counts each connection once, in pieces
     const rows = bothArms(200, { time }, `minute ${index}`);
     await insert(rows);
     await refreshSpans(admin, options);
-    await joinPieces(admin, options);
     const { clients } = (await verdict({ refresh: false })).comparisons[0].overall;
     assert.deepEqual(clients, { control: 200 * (index + 1), treatment: 200 * (index + 1) });
     lengths.push((await readSpans(admin, 'pieces')).length);
@@ -58,14 +60,17 @@ test('a stage that grows minute by minute counts each connection once, in pieces
 
   await insert(bothArms(10, { time: times[1] }, 'late'));
   assert.deepEqual((await verdict()).comparisons[0].overall.clients, { control: 1610, treatment: 1610 });
-  const spans = await readSpans(admin, 'pieces');
-  const stored = await admin.rows<{ starts: number }>(
-    "SELECT DISTINCT starts FROM verdict_timings FINAL WHERE experiment = 'pieces' AND notEmpty(cells)",
+
+  // The next cut, once no verdict can be reading them, empties the cells of the pieces that were joined.
+  await insert(bothArms(200, { time: minutesAgo(5) }, 'last'));
+  await refreshSpans(withClockAhead(admin, 20), options);
+  const [first] = await readSpans(admin, 'pieces');
+  const stored = await admin.rows(
+    `SELECT DISTINCT starts, ends FROM verdict_timings FINAL
+     WHERE experiment = 'pieces' AND notEmpty(cells) AND starts < {ends:UInt32}`,
+    { ends: first.ends },
   );
-  assert.deepEqual(
-    stored.filter(({ starts }) => starts < spans[1].starts),
-    [{ starts: 0 }],
-  );
+  assert.deepEqual(stored, [{ starts: 0, ends: first.ends }]);
 });
 
 test('an address that fills spans by itself counts once in its stage', async () => {
@@ -106,17 +111,18 @@ test('a clock that was once a year ahead neither stretches a span nor hides a si
     stages.map(({ stage, clients }) => `${stage}: ${clients.control}`),
     ['1: 5', '2: 0'],
   );
+  await refreshSpans(admin, { ...refreshOptions(admin, config, false), experiment: 'skewed' });
   assert.deepEqual([freshness.edges[0].state, (await readSpans(admin, 'skewed')).length], ['stale', 1]);
 });
 
 test('segments for any filter and range come from raw rows where the rollups cannot give them', async () => {
-  const { insert, verdict } = experimentNamed('segments');
+  const { insert } = experimentNamed('segments');
   await insert([
     ...bothArms(300, { time: minutesAgo(30), country: 'DE' }, 'a'),
     ...bothArms(200, { time: minutesAgo(10), country: 'DE', first_rtt_us: 300_000 }, 'b'),
     ...bothArms(100, { time: minutesAgo(10), country: null }, 'c'),
   ]);
-  await verdict();
+  await refreshSpans(admin, { ...refreshOptions(admin, config, false), experiment: 'segments' });
   const sizes = async (query: object) =>
     (await compareSegments(admin, config, { experiment: 'segments', by: ['network'], ...query })).map(
       ({ values, clients }) => `${values} ${clients.treatment}`,

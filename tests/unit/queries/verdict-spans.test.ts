@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { isDue, isWorthWaiting } from '../../../queries/rollups/pacing.ts';
-import { type BuiltSpan, forever, type PlannedSpan, planJoin, planStage } from '../../../queries/rollups/spans.ts';
+import { isDue, isRecountDue, isWorthWaiting } from '../../../queries/rollups/pacing.ts';
+import { type PlannedSpan, planJoin, planStage } from '../../../queries/rollups/plan.ts';
+import { type BuiltSpan, forever } from '../../../queries/rollups/spans.ts';
 
 const day = 86_400;
 const now = 100 * day;
@@ -9,8 +10,16 @@ const stage = { experiment: 'e', stage: 1 };
 const limits = { nowMs: now * 1000, rawRetentionMs: 30 * day * 1000, recordsPerSpan: 100 };
 const minute = (ago: number, records: number, arrivedMs = 0) => ({ minute: now - ago, records, arrivedMs });
 const cuts = (plan: PlannedSpan[]) => plan.map(({ span, delivered }) => [span.starts, span.ends, delivered.records]);
+const lastBuild = (records: number, build: number, took_ms = 1) => ({
+  records,
+  build,
+  took_ms,
+  found: records,
+  checked: build,
+});
+const whole = { format: 1, has_segments: true, isReadable: true };
 const built = (plan: PlannedSpan[]): BuiltSpan[] =>
-  plan.map(({ span, delivered }) => ({ ...span, records: delivered.records, build: 10, took_ms: 1 }));
+  plan.map(({ span, delivered }) => ({ ...span, ...lastBuild(delivered.records, 10), ...whole }));
 
 test('a stage is cut when a span is full, and late rows do not move the cut', () => {
   const first = planStage(stage, [minute(240, 60), minute(180, 60), minute(60, 5)], [], limits);
@@ -38,8 +47,13 @@ test('a growing span is closed as a piece, and one that only gets late rows is n
   const minutes = [minute(180, 8), minute(120, 8), minute(60, 8)];
   const first = built(planStage(stage, minutes, [], limits));
   assert.deepEqual(cuts(planStage(stage, [minute(240, 9), ...minutes], first, limits)), [[0, forever, 33]]);
-  assert.deepEqual(cuts(planStage(stage, [...minutes, minute(0, 1)], first, limits)), [
-    [1, now - 60, 16],
+  const grown = planStage(stage, [...minutes, minute(0, 1)], first, limits);
+  assert.deepEqual(
+    grown.map(({ span }) => span.kind),
+    ['piece', 'open'],
+  );
+  assert.deepEqual(cuts(grown), [
+    [0, now - 60, 16],
     [now - 60, forever, 9],
   ]);
 });
@@ -49,13 +63,13 @@ test('pieces are joined once they make a whole span, unless their rows may have 
     const at = now - ago;
     return {
       ...stage,
-      starts: at + 1,
+      kind: 'piece',
+      starts: at,
       ends: at + 60,
       first_minute: at,
       last_minute: at,
-      records,
-      build: 1,
-      took_ms: 1,
+      ...lastBuild(records, 1),
+      ...whole,
     };
   };
   assert.equal(planJoin([piece(180, 40), piece(120, 40)], limits), undefined);
@@ -66,7 +80,7 @@ test('pieces are joined once they make a whole span, unless their rows may have 
 
 test("the dashboard's rollups wait for twice the rows, for a pause, or for ten minutes", () => {
   const waits = (records: number, arrivedMs: number, nowMs: number) =>
-    isWorthWaiting({ records, arrivedMs }, { records: records > 1e5 ? 1e6 : 15_000, build: 0, took_ms: 1 }, nowMs);
+    isWorthWaiting({ records, arrivedMs }, lastBuild(records > 1e5 ? 1e6 : 15_000, 0), nowMs);
   assert.equal(waits(1.5e6, 99_000, 100_000), true);
   assert.deepEqual(
     [waits(2e6, 99_000, 100_000), waits(1.5e6, 70_000, 100_000), waits(1.5e6, 6e5, 6e5), waits(16_000, 99_000, 1e5)],
@@ -104,15 +118,21 @@ test('a span whose rows may have expired keeps its last build, and new rows star
 
 test('a build that ran just after a delivery is repeated once, since it may have missed the rows', () => {
   const delivered = { records: 5, arrivedMs: 1000 };
-  const dueAt = (build: number, nowMs: number) =>
-    isDue(delivered, { records: 5, build, took_ms: 1 }, nowMs, true, true);
+  const dueAt = (build: number, nowMs: number) => isDue(delivered, lastBuild(5, build), nowMs, true, true);
   assert.deepEqual([dueAt(1001, 2000), dueAt(1001, 30_000), dueAt(30_000, 9e9)], [false, true, false]);
 });
 
 test('a slow build rests, and far longer for a trickle into a closed span', () => {
-  const last = { records: 1e6, build: 0, took_ms: 2000 };
+  const last = lastBuild(1e6, 0, 2000);
   const dueAt = (more: number, nowMs: number, open: boolean, paced = true) =>
     isDue({ records: 1e6 + more, arrivedMs: 1 }, last, nowMs, paced, open);
   assert.deepEqual([dueAt(1, 3000, true), dueAt(1, 3000, true, false), dueAt(1, 9000, true)], [false, true, true]);
   assert.deepEqual([dueAt(1, 9000, false), dueAt(5000, 9000, false), dueAt(1, 3e6, false)], [false, true, true]);
+});
+
+test('rows are counted again at growing intervals, and only if a build found another number than was delivered', () => {
+  const dueAt = (found: number, checked: number, nowMs: number) =>
+    isRecountDue({ ...lastBuild(10, 0), found, checked }, nowMs);
+  assert.deepEqual([dueAt(10, 0, 9e9), dueAt(7, 0, 59_000), dueAt(7, 0, 60_000)], [false, false, true]);
+  assert.deepEqual([dueAt(7, 60_000, 239_000), dueAt(7, 60_000, 240_000)], [false, true]);
 });

@@ -1,0 +1,72 @@
+// Adds the cells of spans that the rollups lack to those that they have.
+import type { QueryOptions, Store } from '../../model/store.ts';
+import { inSpan, mostEachIn, summarySettings } from '../rollups/spans.ts';
+import { mostValues, type SpanSummary } from '../rollups/summaries.ts';
+import type { Dimensions } from '../rollups/summaries/grouping.ts';
+import type { LiveSpan } from '../rollups/view.ts';
+import type { ArmCell } from './evidence.ts';
+
+type Fields = Record<string, unknown>;
+const identity = ['stage', 'dimension', 'arm', 'value', 'handshakes'];
+const keyOf = (cell: Fields): string => JSON.stringify(identity.map((field) => cell[field]));
+
+/** Every array of a cell runs parallel to one of these two. */
+const indexOf = (field: string): string => (field === 'bins' || field === 'counts' ? 'bins' : 'groups');
+
+/** The same segment in two spans, as the SQL in cells.ts adds it up. */
+function added(a: Fields, b: Fields): Fields {
+  const [main, other] = Number(b.failed_handshakes_clients) > Number(a.failed_handshakes_clients) ? [b, a] : [a, b];
+  const sumOf = (field: string): unknown => {
+    if (identity.includes(field) || typeof a[field] === 'string') return main[field] || other[field];
+    if (typeof a[field] === 'number') return a[field] + (b[field] as number);
+    const dense: number[] = [];
+    for (const cell of [a, b]) {
+      const values = cell[field] as number[];
+      (cell[indexOf(field)] as number[]).forEach((key, at) => (dense[key] = (dense[key] ?? 0) + values[at]!));
+    }
+    return dense.flatMap((value, key) => (field === indexOf(field) ? key : value));
+  };
+  return Object.fromEntries(Object.keys(a).map((field) => [field, sumOf(field)]));
+}
+
+/** Keeps each dimension's commonest values, since in a flood of made-up names each span has others. */
+function commonest<Cell extends ArmCell>(cells: readonly Cell[], dimensions: Dimensions, fewest: number): Cell[] {
+  return [...Map.groupBy(cells, ({ dimension }) => dimension)].flatMap(([dimension, all]) =>
+    [...Map.groupBy(all, ({ value }) => value).values()]
+      .map((own) => ({ own, clients: own.reduce((sum, { clients }) => sum + clients, 0) }))
+      .filter(({ clients }) => dimension !== 'fingerprint' || clients >= fewest)
+      .sort((a, b) => b.clients - a.clients)
+      .slice(0, mostValues(dimensions[dimension]!))
+      .flatMap(({ own }) => own),
+  );
+}
+
+/** A fingerprint with fewer clients can show nothing. */
+export const fewestOfFingerprint = 3;
+
+/** One span at a time, which bounds the memory. */
+export async function withLiveCells<Cell extends ArmCell>(
+  store: Store,
+  stored: readonly Cell[],
+  live: readonly LiveSpan[],
+  dimensions: Dimensions,
+  summary: SpanSummary['sql'],
+  options: QueryOptions,
+): Promise<readonly Cell[]> {
+  let cells = stored;
+  for (const [index, span] of live.entries()) {
+    const rows = await store.rows<Fields>(
+      summary(dimensions, inSpan, '{mostEach:UInt64}'),
+      { ...span, mostEach: mostEachIn(span) },
+      { ...options, settings: summarySettings },
+    );
+    const sums = new Map(cells.map((cell) => [keyOf(cell as Fields), cell as Fields]));
+    for (const row of rows) {
+      const cell = { ...row, stage: span.stage };
+      const before = sums.get(keyOf(cell));
+      sums.set(keyOf(cell), before ? added(before, cell) : cell);
+    }
+    cells = commonest([...sums.values()] as Cell[], dimensions, index === live.length - 1 ? fewestOfFingerprint : 0);
+  }
+  return cells;
+}
