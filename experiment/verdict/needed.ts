@@ -1,4 +1,5 @@
 // What a stage has to show before the split may rise, and roughly how many more clients that takes.
+import { measuringPercent } from '../../model/config/rollout.ts';
 import type { VerdictSettings } from '../../model/config/verdict.ts';
 import { controlArm } from '../../model/record.ts';
 import { percentIn, type Percents } from '../../model/split.ts';
@@ -11,8 +12,6 @@ import { lastWhere } from '../../queries/stats/bounds.ts';
 import { stageWeights } from '../../queries/stats/clusters.ts';
 import { pairedSize } from '../../queries/stats/sequence.ts';
 
-/** The split goes past this only on the full margins. It is also where the arms are told apart soonest. */
-const measuringPercent = 50;
 /** A step that raises the split more than this many times is judged as if it started from that much closer. */
 const longestStep = 5;
 /** A wait for more clients than this has no end in sight. */

@@ -7,7 +7,7 @@ import type { Verdict } from '../../model/verdict.ts';
 import type { JudgedArm } from '../../queries/comparison/compare.ts';
 import { type Evidence, ofArm, type StageEvidence } from '../../queries/comparison/evidence.ts';
 import { clientsByStage, clientsNeeded, lackAt } from './needed.ts';
-import { percentsInForce, type Standing } from './state.ts';
+import { percentsInForce, reportRollout, type Standing } from './state.ts';
 import { age, count, guardrailTitles } from './words.ts';
 
 export interface PaceInputs {
@@ -108,7 +108,8 @@ function openQuestions({ arms, standing, settings, evidence }: PaceInputs, rule:
   return { names: [...new Set(lacks.map(([name]) => name))], clients: lacks.map(([, more]) => more).reduce(larger, 0) };
 }
 
-function paceOf(verdict: Verdict, inputs: PaceInputs): Pace {
+/** `isShown`: the evidence allows the next stage, whatever the minimums ask for. */
+function paceOf(verdict: Verdict, inputs: PaceInputs): Pace & { readonly isShown: boolean } {
   const { plan, arm } = inputs.standing;
   const rule = plan.pace ?? 'strict';
   const percent = percentIn(verdict.rollout.percents ?? {}, arm);
@@ -121,10 +122,11 @@ function paceOf(verdict: Verdict, inputs: PaceInputs): Pace {
     risk: forecastOf('risk', ahead, perDay, inputs),
     strict: forecastOf('strict', ahead, perDay, inputs),
   };
-  const pace = (reasons: readonly string[], clients: number | null, waitMs: number | null): Pace => ({
+  const pace = (reasons: readonly string[], clients: number | null, waitMs: number | null, isShown = false) => ({
+    isShown,
     rule,
     next_percent: next ?? null,
-    ready: reasons.length === 0 && next !== undefined,
+    ready: isShown && reasons.length === 0 && next !== undefined,
     reasons,
     more_clients_needed: clients,
     wait_ms: waitMs,
@@ -135,7 +137,7 @@ function paceOf(verdict: Verdict, inputs: PaceInputs): Pace {
   if (verdict.decision === 'rollback' || verdict.decision === 'invalid') return pace(verdict.reasons, null, null);
   if (verdict.holds.length > 0) return pace(verdict.holds, null, null);
   // There is no evidence at 0%. The first stage is how it is gathered.
-  if (!least) return pace([], 0, 0);
+  if (!least) return pace([], 0, 0, true);
   const isCompared = verdict.comparisons.some((one) => one.arm === arm && one.active);
   if (!stageInForce(inputs) || !isCompared)
     return pace(['No edge has reported from this stage yet. If that lasts, see its status.'], null, null);
@@ -155,7 +157,7 @@ function paceOf(verdict: Verdict, inputs: PaceInputs): Pace {
     const time = waitMs === null ? '' : `: about ${age(waitMs)} at ${count(perDay!)} clients a day`;
     reasons.push(`${goal} needs about ${count(clients)} more clients, ${cause}${time}.`);
   } else if (least.ms > 0) reasons.push(`This stage has ${age(Math.max(1000, least.ms))} left of its minimum time.`);
-  return pace(reasons, clients, waitMs);
+  return pace(reasons, clients, waitMs, open.names.length === 0);
 }
 
 /** How long the whole ramp would take at each pace; undefined while the traffic does not tell. */
@@ -170,18 +172,22 @@ export function comparePaces(pace: Pick<Pace, 'forecast' | 'clients_per_day'>): 
 
 /** Adds the pace, and says in time what the verdict says in clients. It changes no decision. */
 export function withPace(verdict: Verdict, inputs: PaceInputs): Verdict {
-  const pace = paceOf(verdict, inputs);
+  const { isShown, ...pace } = paceOf(verdict, inputs);
+  const { standing, evidence } = inputs;
+  const lack = pace.reasons[0];
+  const rollout = reportRollout(standing, evidence, verdict.decision, verdict.holds.length > 0, { isShown, lack });
   const waitMs = timeFor(verdict.more_clients_needed, pace.clients_per_day);
   const inTime =
     waitMs &&
     `At this site's ${count(pace.clients_per_day!)} clients a day, the full margins take about ${age(waitMs)} at this split.`;
-  const { state } = verdict.rollout;
+  const { state } = rollout;
   const isAhead = ['not_started', 'waiting', 'advancing'].includes(state) && pace.next_percent !== null;
   const isUnderWay = isAhead && state !== 'not_started' && verdict.holds.length === 0;
-  const step = pace.reasons[0] ?? `The step to ${pace.next_percent}% may be taken.`;
-  const choice = isAhead && inputs.standing.plan.pace === undefined && comparePaces(pace);
+  const step = lack ?? `The step to ${pace.next_percent}% may be taken.`;
+  const choice = isAhead && standing.plan.pace === undefined && comparePaces(pace);
   return {
     ...verdict,
+    rollout,
     reasons: [...verdict.reasons, ...(inTime ? [inTime] : [])],
     notes: [
       ...verdict.notes,

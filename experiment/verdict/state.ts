@@ -63,12 +63,21 @@ function lackOfLastStage({ inForce, arm, plan }: Standing, { stages, nowMs }: Ev
   return isShort ? `The last stage has had ${clients} of its minimum of ${least} clients.` : undefined;
 }
 
+/** The pace's word on the step to the plan's next stage. */
+export interface Step {
+  /** The evidence allows it. The stage's minimums bind only a controller. */
+  readonly isShown: boolean;
+  /** What a controller still waits for. */
+  readonly lack: string | undefined;
+}
+
 /** `isHeld` says that something besides a lack of evidence stands against advancing. */
 export function reportRollout(
   standing: Standing,
   evidence: Evidence,
   decision: Decision,
   isHeld: boolean,
+  step: Step = { isShown: decision === 'advance', lack: undefined },
 ): RolloutReport {
   const { arm, plan, hasGuard, hasController } = standing;
   const percents = percentsInForce(standing, evidence.stages);
@@ -104,18 +113,19 @@ export function reportRollout(
   if (isHeld) return report('waiting', `The rollout is held at ${at}.`, 'status', 'See to the reasons for the hold.');
 
   const percent = percents ? percentIn(percents, arm) : 0;
-  if (decision !== 'advance' && percent < 100) {
+  const next = plan.stages.find((stage) => stage.percent > percent);
+  if (next ? !step.isShown : decision !== 'advance' && percent < 100) {
     const summary = `The rollout is gathering evidence at ${at}.`;
     return guarded
-      ? report('waiting', summary, null, 'Wait for more clients.')
+      ? report('waiting', summary, null, step.lack ?? 'Wait for more clients.')
       : report('waiting', summary, 'rollout auto', 'Nothing would roll back on harm now. This does, and advances.');
   }
-  const next = plan.stages.find((step) => step.percent > percent);
   if (next) {
-    const summary = `It is safe to go on from ${at}.`;
+    const summary = `It is safe to go on from ${at}${decision === 'advance' ? '' : ` to ${next.percent}%`}.`;
+    const why = `This takes the next stage.${step.lack ? ` A controller would wait: ${step.lack}` : ''}`;
     return hasController
       ? report('advancing', summary, null, `The controller goes to ${next.percent}% once this stage has had its time.`)
-      : report('advancing', summary, `rollout set ${next.percent}`, 'This takes the next stage.');
+      : report('advancing', summary, `rollout set ${next.percent}`, why);
   }
   const lack = lackOfLastStage(standing, evidence);
   if (lack) return report('waiting', `The rollout is in its last stage, at ${at}.`, null, lack);

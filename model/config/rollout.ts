@@ -5,6 +5,9 @@ import { duration, httpUrl, name, percent, scalar, variableName } from './fields
 export const paces = ['risk', 'strict'] as const;
 export type PaceName = (typeof paces)[number];
 
+/** Under `risk`, the split goes past this only on the full margins. It is also where the arms are told apart soonest. */
+export const measuringPercent = 50;
+
 const clients = scalar('a whole number of clients', (text) => (/^\d{1,12}$/.test(text) ? Number(text) : undefined));
 
 /** A bare percent, or a percent with minimums of its own. */
@@ -25,7 +28,11 @@ export const rolloutSchema = z
     interval: duration.refine((ms) => ms >= 1000 && ms <= 3_600_000, 'must be between 1s and 1h').prefault('1m'),
     webhook: z.strictObject({ url: httpUrl.optional(), url_env: variableName.optional() }).optional(),
   })
-  .superRefine(({ stages, webhook }, context) => {
+  .superRefine(({ stages, pace, webhook }, context) => {
+    if (pace === 'risk' && (stages[0]?.percent ?? 0) > measuringPercent) {
+      const message = `must be at most ${measuringPercent} with pace: risk, since the first stage is taken without evidence`;
+      context.addIssue({ code: 'custom', path: ['stages', 0], message });
+    }
     stages.forEach((step, index) => {
       const before = stages[index - 1]?.percent ?? 0;
       if (step.percent > before) return;

@@ -82,7 +82,8 @@ test('a wait of days is given in days, never as the minutes that the minimum tim
 test('risk opens a small stage while the decision is still wait, and strict does not', () => {
   const [risk, strict] = ['risk', 'strict'].map((pace) => after(1, 12, { pace }));
   assert.deepEqual([risk.decision, risk.pace.ready, risk.pace.next_percent], ['wait', true, 5]);
-  assert.equal(strict.pace.ready, false);
+  assert.deepEqual([risk.rollout.state, risk.rollout.next.command], ['advancing', 'firstflight rollout set 5']);
+  assert.deepEqual([strict.pace.ready, strict.rollout.state], [false, 'waiting']);
   assert.equal(after(1, 12, { pace: 'risk', stages: [1, 60] }).pace.ready, false);
 });
 
@@ -103,6 +104,12 @@ test("a stage's own minimums hold whatever the evidence, also at a percent that 
 
 test('a decision that no edge has reported yet is not ready, whatever the stage before it showed', () => {
   const inForce = { stage: 2e15, last_abort: 0, cause: 'set', time: new Date(0).toISOString() };
-  const { pace } = after(50, 24, {}, { inForce: { ...inForce, percents: { control: 5, treatment: 95 } } }, 30_000);
-  assert.deepEqual([pace.ready, pace.wait_ms], [false, null]);
+  const { pace, rollout } = after(
+    50,
+    24,
+    {},
+    { inForce: { ...inForce, percents: { control: 5, treatment: 95 } } },
+    30_000,
+  );
+  assert.deepEqual([pace.ready, pace.wait_ms, rollout.state], [false, null, 'waiting']);
 });

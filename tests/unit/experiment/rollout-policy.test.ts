@@ -64,6 +64,7 @@ for (const [text, message] of [
   ['min_time: 60', /duration with its unit/],
   ['min_clients: -1', /whole number/],
   ['pace: fast', /risk.*strict/],
+  ['{pace: risk, stages: [95]}', /at most 50 with pace: risk/],
   ['guard: maybe', /true or false/],
   ['interval: 0', /between 1s and 1h/],
   ['webhook: {}', /exactly one of url and url_env/],
