@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { after, test } from 'node:test';
+import { after, beforeEach, test } from 'node:test';
 import { renderSamples } from '../../../probes/monitor/scrape.ts';
 import { regionSamples, visitorSamples } from '../../../probes/monitor/store-metrics.ts';
 import { webMetrics } from '../../../app/web/metrics.ts';
@@ -8,9 +8,8 @@ import { assertScrapable, valuesOf } from '../../support/metrics.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
 
 const store = await startStore();
-let stopped: Promise<void> | undefined;
-const stop = () => (stopped ??= store.stop());
-after(stop);
+after(store.stop);
+beforeEach(() => store.admin.run('TRUNCATE TABLE pages'));
 const now = Math.floor(Date.now() / 1000) * 1000;
 const ago = (minutes: number) => new Date(now - minutes * 60_000).toISOString().replace('T', ' ').replace('Z', '');
 
@@ -52,14 +51,13 @@ test('regions, their last visits and their handshakes come from the store', asyn
 test('one failed run of probe --once, or a try that was repeated, is no failing journey', async () => {
   const [first, second] = [randomUUID(), randomUUID()];
   const failed = { ok: false, failed_step: '2 (click #pay)' };
-  const own = await startStore();
-  await own.admin.insert('pages', [
+  await store.admin.insert('pages', [
     ...[9, 1].map((minutes) => page('once', minutes, { ...failed, run_id: first })),
     ...[first, second].map((run_id, index) => page('cron', 6 - 5 * index, { ...failed, run_id })),
     page('flaky', 2),
     page('flaky', 1, { ...failed, retried: true }),
   ]);
-  const text = await renderSamples(await regionSamples(own.admin, own.config.monitor, {}).finally(own.stop));
+  const text = await renderSamples(await regionSamples(store.admin, store.config.monitor, {}));
   const success = (region: string) => valuesOf(text, 'probe_success', { region });
   assert.deepEqual([success('once'), success('cron'), success('flaky')], [[], [0], [1]]);
   assert.deepEqual(text.match(/^firstflight_journey_failed_step.*/gm), [
@@ -82,8 +80,9 @@ test("visitors' handshakes leave out probes, old rows and failures", async () =>
 });
 
 test('with the store away, the page says so and has no number from it', async () => {
-  await stop();
-  const text = await webMetrics(store.config, store.admin)();
+  const away = await startStore();
+  await away.stop();
+  const text = await webMetrics(away.config, away.admin)();
   assert.deepEqual(text.match(/^\w+/gm), Array(4).fill('firstflight_source_up'));
   assert.deepEqual(valuesOf(text, 'firstflight_source_up'), [0, 0, 0, 0]);
 });
