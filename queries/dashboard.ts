@@ -1,7 +1,7 @@
 // Runs the dashboard's statements: on the rows themselves while they are few, else on the rollups.
 import type { Store } from '../model/store.ts';
 import { readQuery, withValues } from './named.ts';
-import { dayMs, hourMs, parametersOf, type Scope, sqlTime, stepFor } from './scope.ts';
+import { dayMs, hourMs, parametersOf, type Scope, segmentColumns, sqlTime, stepFor } from './scope.ts';
 
 /** Rows, with a statement that gives them again in the SQL editor. */
 export interface Answer<Row> {
@@ -88,7 +88,8 @@ export function askTraffic<Name extends keyof TrafficRows>(
   const [firstDay, lastDay] = [up(scope.from, dayMs), down(scope.to, dayMs)];
   const hasDays = firstDay < lastDay && (!['course', 'failures'].includes(name) || scope.stepMs >= dayMs);
   const days = { days_from: sqlTime(hasDays ? firstDay : scope.to), days_to: sqlTime(hasDays ? lastDay : scope.to) };
-  const selected = readQuery(`dashboard/from-${origin}`).replace(/^/gm, '    ');
+  const source = origin === 'rollups' && segmentColumns.every((column) => !scope[column]) ? 'totals' : origin;
+  const selected = readQuery(`dashboard/from-${source}`).replace(/^/gm, '    ');
   const sql = `WITH selected AS (\n${selected}\n)\n${readQuery(`dashboard/${name}`)}`;
   return ask(store, sql, { ...parametersOf(scope), ...days }, signal);
 }

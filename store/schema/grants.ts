@@ -7,6 +7,7 @@ export const publicViews: readonly string[] = [
   'visit_steps',
   'handshakes_hourly',
   'handshakes_daily',
+  'totals_hourly',
 ];
 
 /** Where the nodes of a cluster trust each other by a secret, a shard checks the rights of whoever sent the statement. */

@@ -65,7 +65,8 @@ test('the edge starts and serves while the store is away, and its records arrive
       ['collector', 'edge', 'web'],
     );
   });
-  assert.equal((await stack.cli(['verdict'])).code, 3);
+  const { code, stdout, stderr } = await stack.cli(['verdict']);
+  assert.equal(code, 3, stdout + stderr);
 });
 
 test("users' SQL reaches only the public views, and no password is written down", async () => {

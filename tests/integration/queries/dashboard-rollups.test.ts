@@ -6,6 +6,7 @@ import { refreshRollups } from '../../../queries/rollups/options.ts';
 import { askTraffic, planReading } from '../../../queries/dashboard.ts';
 import { namedQuery } from '../../../queries/named.ts';
 import { dayMs, hourMs, parametersOf } from '../../../queries/scope.ts';
+import { readMigrations } from '../../../store/schema/migrate.ts';
 import { startStore } from '../../support/store.ts';
 import { deliver } from '../../support/traffic.ts';
 
@@ -36,6 +37,18 @@ test('count what the rows count, across hours and days, after late and repeated 
     }
   }
   assert.deepEqual(await reader.rows('SELECT sum(connections) AS n FROM handshakes_daily'), [{ n: 27_000 }]);
+});
+
+test('an upgrade adds up the hours that are there, also if it runs twice', async () => {
+  const totalsOf = (view: string) =>
+    reader.rows(
+      `SELECT period, arm, sum(connections), sum(without_request), sumMap(time_bins, time_counts)
+       FROM ${view} GROUP BY ALL ORDER BY period, arm`,
+    );
+  const { statements } = readMigrations().find(({ name }) => name.includes('hourly_totals'));
+  await admin.run('TRUNCATE TABLE traffic_totals');
+  for (const sql of [...statements, ...statements]) await admin.run(sql);
+  assert.deepEqual(await totalsOf('totals_hourly'), await totalsOf('handshakes_hourly'));
 });
 
 test('give medians within 1% of the exact ones', async () => {
