@@ -5,6 +5,7 @@ import { makePrivateDir, writeAtomically } from '../infra/files.ts';
 import { answers, supervise } from '../infra/host/supervisor.ts';
 import { collector } from '../infra/tools/catalog.ts';
 import { formatAddress } from '../model/address.ts';
+import { CheckError } from '../model/errors.ts';
 import { secretFromEnvironment } from '../model/secret.ts';
 import type { CollectorCounts } from '../model/status.ts';
 import { repeat } from '../infra/host/repeat.ts';
@@ -52,6 +53,11 @@ export const collectorPart: Part = {
         ...(forwardToken && { [collectorVariables.forwardToken]: literal(forwardToken.reveal()) }),
       },
       logFile: join(layout.logs, 'collector.log'),
+      adviceFor: (output) =>
+        /bbolt|storage|database|persistent/i.test(output)
+          ? `If its queue is damaged, delete ${settings.stateDir}: the edge's records are read again from the spool, ` +
+            'and only page loads that were still queued are lost.'
+          : undefined,
       ready: () => answers(`http://${formatAddress(settings.health)}/`),
       notify: context.progress,
     });
@@ -63,7 +69,12 @@ export const collectorPart: Part = {
     });
     return {
       process: process.status,
-      report: async () => reportOn(await read(), queue_limit, Math.round((Date.now() - last.movedAt) / 1000)),
+      async report() {
+        const counts = await read().catch(() => {
+          throw new CheckError('it does not answer', process.advice() ?? `Its log is ${process.status().log}`);
+        });
+        return reportOn(counts, queue_limit, Math.round((Date.now() - last.movedAt) / 1000));
+      },
       stop: () => watch.stop().then(process.stop),
     };
   },

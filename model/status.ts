@@ -49,6 +49,8 @@ export interface StoreStatus {
   readonly bytes: number;
   readonly rejected_records: number;
   readonly heartbeat_age_s: number | null;
+  /** Parts whose rows are lost or cannot be read. Null on an existing ClickHouse, which its owner watches. */
+  readonly damaged_parts: number | null;
 }
 
 export interface CollectorCounts {

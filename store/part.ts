@@ -7,6 +7,7 @@ import type { StoreStatus } from '../model/status.ts';
 import type { Store } from '../model/store.ts';
 import { StoreAwayError } from './client.ts';
 import { connectStore } from './connect.ts';
+import { type DamageWatch, watchDamage } from './damage.ts';
 import { startEmbedded } from './embedded/start.ts';
 import { balancerWarning, edgesBehindBalancers } from './naming/balancers.ts';
 import { prepareStore } from './schema/prepare.ts';
@@ -41,16 +42,17 @@ export const storePart: Part = {
     });
     const preparing = repeat(2000, prepare);
     const store = connectStore(config, env, 'admin');
+    const damage = embedded ? watchDamage(store) : undefined;
 
     return {
       process: () => server?.status(),
       async report() {
         if (!prepared) throw new Error(preparing.failure() ?? 'it is being migrated');
-        const report = await reportOn(store, embedded);
+        const report = await reportOn(store, damage);
         return { ...report, warnings: [...standing, ...report.warnings] };
       },
       async stop() {
-        await Promise.race([preparing.stop(), whenAborted(context.lastRoundDeadline())]);
+        await Promise.race([Promise.all([preparing.stop(), damage?.stop()]), whenAborted(context.lastRoundDeadline())]);
         await store.close();
         await server?.stop();
       },
@@ -58,11 +60,16 @@ export const storePart: Part = {
   },
 };
 
-async function reportOn(store: Store, embedded: boolean): Promise<PartReport> {
+async function reportOn(store: Store, watch: DamageWatch | undefined): Promise<PartReport> {
   const signal = AbortSignal.timeout(8000);
-  const [row] = await store.rows<Omit<StoreStatus, 'embedded'>>(readSql(import.meta, 'contents'), {}, { signal });
+  const [row] = await store.rows<Omit<StoreStatus, 'embedded' | 'damaged_parts'>>(
+    readSql(import.meta, 'contents'),
+    {},
+    { signal },
+  );
   const { schema_version, bytes, rejected_records: rejected, heartbeat_age_s: ageS } = row!;
   const balanced = await edgesBehindBalancers(store, { signal });
+  const damage = await watch?.damage(signal);
   const heard =
     ageS === null ? 'no edge heard from in the last day' : `an edge last heard from ${Math.round(ageS)} s ago`;
   const warnings = [
@@ -70,8 +77,9 @@ async function reportOn(store: Store, embedded: boolean): Promise<PartReport> {
     ...(balanced.length > 0 ? [balancerWarning(balanced)] : []),
   ];
   return {
-    details: { store: { embedded, ...row! } },
+    details: { store: { embedded: watch !== undefined, ...row!, damaged_parts: damage?.parts ?? null } },
     summary: [`${(bytes / 1e6).toFixed(1)} MB, schema version ${schema_version}, ${heard}`],
     warnings,
+    problems: damage?.problems,
   };
 }

@@ -209,7 +209,7 @@ export function planFor(request: Request, platform: Platform): ContainerPlan {
 
   return {
     armPorts,
-    stopSeconds: Math.ceil(config.edge.drain_timeout / 1000) + 60,
+    stopSeconds: Math.ceil((config.edge.drain_notice + config.edge.drain_timeout) / 1000) + 60,
     clickhouse:
       config.store.url === undefined
         ? { usersXml: usersXml(config), variables: Object.values(defaultUsers).map((user) => user.password_env) }
@@ -219,7 +219,7 @@ export function planFor(request: Request, platform: Platform): ContainerPlan {
         'edge',
         'edge,collector',
         ['web', 'networks', 'probes'],
-        { secret_env: config.secret_env ?? 'FIRSTFLIGHT_SECRET' },
+        config.edge.ticket_keys === undefined ? { secret_env: config.secret_env ?? 'FIRSTFLIGHT_SECRET' } : {},
         adminPassword,
       ),
       up(

@@ -6,12 +6,12 @@ import { readStatus } from '../../infra/host/status.ts';
 import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import { expirySamples } from '../../probes/monitor/certificate-metrics.ts';
 import { renderSamples, type Sample, sample } from '../../probes/monitor/scrape.ts';
-import { regionSamples, visitorSamples } from '../../probes/monitor/store-metrics.ts';
+import { regionSamples, visitorSamples, vitalSamples } from '../../probes/monitor/store-metrics.ts';
 
 async function statusSamples(config: Config): Promise<Sample[]> {
   const status = await readStatus(config);
   if (!status) throw new Error('up does not answer');
-  const { edge, spool, beacon } = status;
+  const { edge, spool, beacon, store } = status;
   const certificates = (edge?.certificates ?? []).flatMap((certificate) => {
     const key = certificate.key_type.split('-')[0]?.toLowerCase();
     const labels = { target: `https://${config.hostname}`, certificate: certificate.name, key };
@@ -31,6 +31,10 @@ async function statusSamples(config: Config): Promise<Sample[]> {
     ...certificates,
     sample('firstflight_edge_handshakes_total', {}, edge?.counts?.handshakes),
     sample('firstflight_edge_open_connections', {}, edge?.counts?.open_connections),
+    sample('firstflight_edge_upstream_responses_total', {}, edge?.counts?.upstream_responses),
+    sample('firstflight_edge_upstream_errors_total', {}, edge?.counts?.upstream_errors),
+    ...(edge ? vitalSamples(edge.name, edge) : []),
+    sample('firstflight_store_damaged_parts', {}, store?.damaged_parts),
     sample('firstflight_dropped_records_total', {}, spool?.dropped_records),
     ...Object.entries(beacon?.reports ?? {}).map(([result, count]) =>
       sample('firstflight_beacon_reports_total', { result }, count),
@@ -70,10 +74,11 @@ export function webMetrics(config: Config, admin: Store): () => Promise<string> 
     const signal = AbortSignal.timeout(deadlineMs);
     const expired = new Promise<void>((resolve) => signal.addEventListener('abort', () => resolve()));
     const parts = await Promise.all([
-      attempt('status', () => statusSamples(config), expired),
       attempt('probes', () => regionSamples(admin, config.monitor, { signal }), expired),
       attempt('visitors', () => visitorSamples(admin, { signal }), expired),
       attempt('verdict', () => verdictSamples(admin, config, signal), expired),
+      // Last, so that what the edge on this machine says now replaces its last heartbeat.
+      attempt('status', () => statusSamples(config), expired),
     ]);
     return renderSamples(parts.flat());
   }

@@ -16,6 +16,14 @@ const quietMs = 3000;
 const flushDeadlineMs = 15_000;
 const lowDiskBytes = 16e6;
 
+/** `storeFailure` is why the store could not be asked whether the log has arrived. */
+export function describeWait(seconds: number, storeFailure: string | undefined): string {
+  const waited = `A log has waited ${seconds} s`;
+  return storeFailure === undefined
+    ? `${waited} for the collector to deliver it. Look at the collector.`
+    : `${waited}, and the store cannot be asked whether it has arrived: ${storeFailure}`;
+}
+
 /** It stops after the edge and before the collector, so the edge's last records are in the store when `up` ends. */
 export const spoolPart: Part = {
   name: 'spool',
@@ -84,7 +92,7 @@ export const spoolPart: Part = {
           dropped > 0 &&
             `Up to ${dropped} records were dropped at collector.log_limit. Delete ${lossFile} and restart to clear this.`,
           freeBytes < lowDiskBytes && `The disk that holds ${layout.root} is full: records are being lost.`,
-          waitingS > 60 && `A log has waited ${waitingS} s for the store. ${deletion.failure() ?? ''}`.trim(),
+          waitingS > 60 && describeWait(waitingS, deletion.failure()),
           rotation.failure() && `The logs cannot be rotated: ${rotation.failure()}`,
         ];
         return {

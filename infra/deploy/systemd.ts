@@ -69,6 +69,9 @@ export function systemdFiles(settings: UnitSettings): Files {
     'systemd/firstflight.service': unit(settings, 'firstflight', [
       'Environment=FIRSTFLIGHT_ROLES=edge,collector,store,web',
       `ExecStart=${firstflight('up', '--only')} \${FIRSTFLIGHT_ROLES}`,
+      `ExecReload=${firstflight('reload')}`,
+      '# This bounds a reload too, and one that upgrades may have tools to build.',
+      'TimeoutStartSec=45min',
       ...supervising,
       ...listening,
     ]),
@@ -90,6 +93,7 @@ export function systemdFiles(settings: UnitSettings): Files {
     'systemd/firstflight-collector.service': unit(settings, 'Your own OpenTelemetry Collector for firstflight', [
       'Environment=GOGC=400 GOMEMLIMIT=700MiB',
       `ExecStart=${command('/usr/bin/env', 'otelcol-contrib', `--config=file:${dir}/collector/config.yaml`, settings.collectorFlag)}`,
+      'ExecReload=/bin/sh -c "kill -HUP $$0" $MAINPID',
     ]),
   };
 }

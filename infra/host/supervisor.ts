@@ -18,6 +18,8 @@ export interface ProcessSpec {
   readonly env?: Environment;
   readonly cwd?: string;
   readonly logFile: string;
+  /** How to mend a failed start, if its output gives the cause away. */
+  readonly adviceFor?: (output: string) => string | undefined;
   /** Polled after each start. A rejection counts as not ready. */
   readonly ready: () => Promise<boolean>;
   readonly readyTimeoutMs?: number;
@@ -34,6 +36,8 @@ export interface Supervised {
 }
 
 export interface Supervisor extends Supervised {
+  /** How to mend it, while it is down and its last output says why. */
+  advice(): string | undefined;
   /** Ends the supervision, and leaves the process to the caller. Gives its pid, if it runs. */
   release(): Promise<number | undefined>;
 }
@@ -50,6 +54,7 @@ export async function supervise(spec: ProcessSpec): Promise<Supervisor> {
   let current = launch(spec);
   let state: ProcessStatus['state'] = 'starting';
   let restarts = 0;
+  let advice: string | undefined;
   const end = (): Promise<void> => {
     const { child } = current;
     return stopChild(child, spec.stopTimeoutMs, spec.askToStop && (() => spec.askToStop?.(child)));
@@ -60,7 +65,7 @@ export async function supervise(spec: ProcessSpec): Promise<Supervisor> {
     await end();
     throw new CheckError(
       `${spec.name} did not start: ${problem}\n${lastLines(current.output())}`,
-      `Its log is ${spec.logFile}`,
+      [spec.adviceFor?.(current.output()) ?? [], `Its log is ${spec.logFile}`].flat().join(' '),
     );
   }
   state = 'running';
@@ -72,6 +77,7 @@ export async function supervise(spec: ProcessSpec): Promise<Supervisor> {
       if (stopping.signal.aborted) return;
       if (Date.now() - current.startedAt.getTime() > steadyMs) backoffMs = firstBackoffMs;
       state = 'restarting';
+      advice = spec.adviceFor?.(current.output());
       spec.notify?.(`${spec.name} ${how}; restarting it in ${backoffMs / 1000} s (see ${spec.logFile})`);
       await sleep(backoffMs, undefined, { signal: stopping.signal }).catch(() => {});
       if (stopping.signal.aborted) return;
@@ -96,6 +102,7 @@ export async function supervise(spec: ProcessSpec): Promise<Supervisor> {
       started_at: current.exit() === undefined ? current.startedAt.toISOString() : null,
       log: spec.logFile,
     }),
+    advice: () => (state === 'running' ? undefined : advice),
     async stop() {
       stopping.abort();
       await end();

@@ -86,6 +86,7 @@ export interface RunOptions extends Pick<SpawnOptions, 'cwd' | 'env'> {
   readonly timeoutMs?: number;
   /** Returns a non-zero exit status instead of throwing. */
   readonly mayFail?: boolean;
+  readonly onStderr?: (text: string) => void;
 }
 
 export interface RunResult {
@@ -103,6 +104,7 @@ export function run(command: string, args: readonly string[], options: RunOption
     for (const name of ['stdout', 'stderr'] as const) {
       child[name]?.setEncoding('utf8').on('data', (text: string) => (output[name] += text));
     }
+    if (options.onStderr) child.stderr?.on('data', options.onStderr);
     child.stdin?.on('error', () => {}).end(input);
     const timer = setTimeout(() => {
       reject(new CheckError(`${command} did not finish within ${timeoutMs / 1000} s`));

@@ -5,6 +5,7 @@ import { packagePath } from '../files.ts';
 import { run } from '../process/child.ts';
 import { cachedTool, hashSources, verifyDownload } from './cached.ts';
 import { debianTool } from './debian.ts';
+import { buildCollector } from './go-build.ts';
 import { installTimeoutMs } from './toolbox.ts';
 import { cargoTool, firstObstacle, go } from './toolchains.ts';
 
@@ -68,15 +69,7 @@ export const collector = cachedTool({
     return version?.includes(collectorVersion.replace(/\d+$/, '')) ? path : undefined;
   },
   obstacle: (toolbox) => firstObstacle(toolbox, go),
-  async make(dir, toolbox) {
-    const args = ['build', '-trimpath', '-buildvcs=false', '-ldflags=-s -w', '-o', join(dir, 'otelcol'), '.'];
-    const env = { ...toolbox.env, CGO_ENABLED: '0', GOWORK: 'off' };
-    await run(await toolbox.ensure(go), args, {
-      cwd: packagePath('collector/build'),
-      env,
-      timeoutMs: installTimeoutMs,
-    });
-  },
+  make: (dir, toolbox) => buildCollector(toolbox, join(dir, 'otelcol')),
 });
 
 const chdbSha512 = 'XP97mMqnc5tZpKQywR8N7cLTsHNiTmHr30pC5mzo3jWmukjKn2IBa60c2B/gWUNcuFjOMjWoorQICCqBVj5wpw==';

@@ -26,7 +26,7 @@ const failureKeptMs = 60_000;
 export class Toolbox {
   readonly env: Environment;
   readonly cacheDir: string;
-  readonly #progress: (message: string) => void;
+  readonly progress: (message: string) => void;
   readonly #ensured = new Map<string, Promise<string>>();
 
   constructor(env: Environment, progress: (message: string) => void) {
@@ -34,7 +34,7 @@ export class Toolbox {
     this.cacheDir = resolve(
       env.FIRSTFLIGHT_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'firstflight'),
     );
-    this.#progress = progress;
+    this.progress = progress;
   }
 
   /** Looks on PATH, and in the places where an ordinary user's PATH misses servers and toolchains. */
@@ -109,9 +109,9 @@ export class Toolbox {
     return this.exclusively(tool.name, async () => {
       if ((await tool.find(this)) === undefined) {
         const started = Date.now();
-        this.#progress(`Installing ${tool.name}`);
+        this.progress(`Installing ${tool.name}`);
         await tool.install(this);
-        this.#progress(`Installed ${tool.name} in ${Math.round((Date.now() - started) / 1000)} s`);
+        this.progress(`Installed ${tool.name} in ${Math.round((Date.now() - started) / 1000)} s`);
       }
       const path = await tool.find(this);
       if (path === undefined) throw new CheckError(`${tool.name} was installed, but cannot be found`);

@@ -109,6 +109,33 @@ groups:
         annotations:
           summary: 'A role does not work; firstflight status says which'
 
+      - alert: FirstflightUpstreamFailing
+        expr: firstflight_edge_upstream_failing == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The site behind {{ $labels.edge }} answers with nothing but errors'
+
+      - alert: FirstflightDescriptorLimitLow
+        expr: firstflight_edge_descriptor_limit < firstflight_edge_descriptors_needed
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.edge }} may open {{ $value }} files, too few for edge.max_connections'
+
+      - alert: FirstflightArmWithheld
+        expr: firstflight_edge_withheld_arms > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: 'An arm has a bad certificate on {{ $labels.edge }}; firstflight status says why'
+
+      - alert: FirstflightStoreDamaged
+        expr: firstflight_store_damaged_parts > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'The store has lost rows to damaged files; firstflight status says which'
+
       - alert: FirstflightMetricsIncomplete
         # Without the store, a silent region and a failing journey cannot be seen.
         expr: firstflight_source_up == 0

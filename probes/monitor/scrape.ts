@@ -27,6 +27,11 @@ const gauges = {
   firstflight_handshake_p95_seconds: 'The 95th percentile of the handshakes of visitors over the last 15 minutes.',
   firstflight_edge_last_seen_timestamp_seconds: 'The newest heartbeat of an edge in the store, if within a day.',
   firstflight_edge_open_connections: 'Connections that the edge on this machine has open.',
+  firstflight_edge_upstream_failing: 'Whether nearly all of the latest answers from the site behind an edge were 5xx.',
+  firstflight_edge_descriptor_limit: 'How many files and sockets an edge may have open.',
+  firstflight_edge_descriptors_needed: 'How many it needs to reach edge.max_connections.',
+  firstflight_edge_withheld_arms: 'Arms whose certificate is bad on an edge.',
+  firstflight_store_damaged_parts: 'Parts of the embedded store whose rows are lost or cannot be read.',
   firstflight_rollout_percent: 'The share of clients that an arm is meant to get.',
   firstflight_verdict: '1 for the present decision, 0 for the others.',
   firstflight_healthy: 'Whether every role on this machine works.',
@@ -36,6 +41,8 @@ const gauges = {
 
 const counters = {
   firstflight_edge_handshakes_total: 'Handshakes that the edge on this machine has completed, probes included.',
+  firstflight_edge_upstream_responses_total: 'Requests that the edge on this machine has had answered by the site.',
+  firstflight_edge_upstream_errors_total: 'Those that got a 5xx, from the site or for want of it.',
   firstflight_process_restarts_total: 'Restarts of a supervised process.',
   firstflight_dropped_records_total: 'An upper bound on the records that were dropped at collector.log_limit.',
   firstflight_beacon_reports_total: 'Reports that the beacon received, by what became of them.',

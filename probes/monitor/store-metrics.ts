@@ -2,6 +2,7 @@
 import type { MonitorConfig } from '../../model/config/monitor.ts';
 import { readSql } from '../../model/sql.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';
+import type { EdgeVitals } from '../../model/vitals.ts';
 import { type Labels, type Sample, sample } from './scrape.ts';
 import { handshakeLabel, recentMinutes } from './visit-metrics.ts';
 
@@ -47,9 +48,18 @@ interface ConnectionRow {
   readonly p95: number | null;
 }
 
+export function vitalSamples(edge: string, { upstream_failing, descriptors, withheld }: EdgeVitals): Sample[] {
+  return [
+    sample('firstflight_edge_upstream_failing', { edge }, upstream_failing),
+    sample('firstflight_edge_descriptor_limit', { edge }, descriptors?.limit),
+    sample('firstflight_edge_descriptors_needed', { edge }, descriptors?.needed),
+    sample('firstflight_edge_withheld_arms', { edge }, withheld && Object.keys(withheld).length),
+  ];
+}
+
 export async function visitorSamples(admin: Store, options: QueryOptions): Promise<Sample[]> {
   const rows = await ask<ConnectionRow>(admin, 'connections', options);
-  const edges = await ask<{ edge: string; seen: number }>(admin, 'edges', options);
+  const edges = await ask<{ edge: string; seen: number; said: string }>(admin, 'edges', options);
   return [
     ...rows.flatMap(({ arm, result, resumed, connections, median, p95 }) => {
       const labels: Labels = { arm, handshake: handshakeLabel(resumed) };
@@ -60,5 +70,6 @@ export async function visitorSamples(admin: Store, options: QueryOptions): Promi
       ];
     }),
     ...edges.map(({ edge, seen }) => sample('firstflight_edge_last_seen_timestamp_seconds', { edge }, seen)),
+    ...edges.flatMap(({ edge, said }) => vitalSamples(edge, (JSON.parse(said || '{}') as EdgeVitals | null) ?? {})),
   ];
 }

@@ -5,6 +5,7 @@ import { appendEvent } from '../../infra/host/events.ts';
 import type { PartReport } from '../../infra/host/part.ts';
 import { repeat, type Repeating } from '../../infra/host/repeat.ts';
 import { describePercents, type Split } from '../../model/split.ts';
+import type { EdgeVitals } from '../../model/vitals.ts';
 import { armTls, type EdgeModel } from '../config/model.ts';
 import { AddressWatch } from './addresses.ts';
 import type { ServedCertificate } from './certificates.ts';
@@ -61,11 +62,22 @@ export async function startServing(generation: Generation, hotRestart: HotRestar
   const contexts = new TlsContexts(envoy, dir, tickets);
   const health = new EdgeHealth(envoy);
   const addresses = new AddressWatch(layout.edgeLog);
+  /** Sent with the heartbeat, so that the web app's /metrics has them for edges on other machines. */
+  let vitals: EdgeVitals = {};
+  async function readVitals(): Promise<void> {
+    const { upstream_failing, descriptors } = (await health.report()).details;
+    vitals = { upstream_failing, descriptors };
+  }
   const heartbeat = (): void => {
     // A heartbeat says that connections are being recorded, so an Envoy that is down or has no log has none.
     if (envoy.status().state !== 'running' || lacks.log) return;
     const module = envoy.model.recorder.kind === 'module';
-    appendEvent(layout, edgeName, 'heartbeat', { ...split.loaded, module, withheld: withheldIn(generation) });
+    appendEvent(layout, edgeName, 'heartbeat', {
+      ...split.loaded,
+      ...vitals,
+      module,
+      withheld: withheldIn(generation),
+    });
   };
   const splitInForce = splitFollower(config);
   async function followRollout(): Promise<void> {
@@ -82,7 +94,7 @@ export async function startServing(generation: Generation, hotRestart: HotRestar
     'follow the rollout': repeat(250, followRollout),
     'update its TLS contexts': repeat(250, () => contexts.update(certificatesIn(generation))),
     'write its heartbeat': repeat(5000, heartbeat),
-    'read its counters': repeat(5000, async () => void (await health.sample())),
+    'read its counters': repeat(5000, readVitals),
     ...(!lacks.log && { 'sample its log': repeat(1000, () => addresses.sample()) }),
   };
 

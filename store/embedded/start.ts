@@ -63,6 +63,11 @@ async function startLocked(
       logFile: join(layout.logs, 'store.log'),
       // A failed start exits with status 0, so only an answer counts.
       ready: () => answers(`${loginOf(config, env, 'admin').url}/ping`),
+      adviceFor: (output) =>
+        /Code: \d+/.test(output)
+          ? `If a file of the store is damaged, restore ${join(layout.store, 'data')} from a backup, or move it away to ` +
+            'start with an empty store.'
+          : undefined,
       askToStop: (child) => child.stdin?.end(),
       stopTimeoutMs: 30_000,
       notify: progress,

@@ -42,6 +42,7 @@ export async function startSite() {
  */
 export async function startAudience(stack, site, perSecond = 20) {
   const counts = { connections: 0, requests: 0, longestMs: 0 };
+  const startedAt = new Date().toISOString();
   const failures = [];
   let isRunning = true;
   const open = (options = {}) => dial(stack, counts.connections++ % 5000, options);
@@ -85,8 +86,10 @@ export async function startAudience(stack, site, perSecond = 20) {
     rounds(100, () => ((said += `${counts.requests} `), tunnel.write(`${counts.requests} `))),
   ]);
   return {
+    startedAt,
     /** Fails if any request did, or the download or the WebSocket lost a byte. */
     async stop() {
+      if (!isRunning) return counts;
       isRunning = false;
       await loops;
       await Promise.all(visits);

@@ -1,5 +1,6 @@
--- The newest heartbeat of each edge.
-SELECT edge, toUnixTimestamp(max(time)) AS seen
+-- The newest heartbeat of each edge, with what it said unless that is old news.
+SELECT edge, toUnixTimestamp(max(time)) AS seen,
+    if(max(time) >= now() - INTERVAL 2 MINUTE, argMax(payload, time), '') AS said
 FROM events
 WHERE type = 'heartbeat' AND time >= now() - INTERVAL 1 DAY AND time <= now() + INTERVAL 5 MINUTE
 GROUP BY edge

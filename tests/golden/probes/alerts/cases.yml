@@ -164,3 +164,38 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, experiment: a, decision: rollback }
             exp_annotations: { summary: The verdict on a is rollback }
+
+  - name: an edge that runs, and fails its visitors
+    interval: 1m
+    input_series:
+      - { series: 'firstflight_edge_upstream_failing{edge="a"}', values: 1x10 }
+      - { series: 'firstflight_edge_upstream_failing{edge="b"}', values: 0x9 1 }
+      - { series: 'firstflight_edge_descriptor_limit{edge="a"}', values: 4100x10 }
+      - { series: 'firstflight_edge_descriptor_limit{edge="b"}', values: 1024x10 }
+      - { series: 'firstflight_edge_descriptors_needed{edge="a"}', values: 4100x10 }
+      - { series: 'firstflight_edge_descriptors_needed{edge="b"}', values: 4100x10 }
+      - { series: 'firstflight_edge_withheld_arms{edge="a"}', values: 0x10 }
+      - { series: 'firstflight_edge_withheld_arms{edge="b"}', values: 1x10 }
+      - { series: firstflight_store_damaged_parts, values: 0x5 2x5 }
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: FirstflightUpstreamFailing
+        exp_alerts:
+          - exp_labels: { severity: critical, edge: a }
+            exp_annotations: { summary: The site behind a answers with nothing but errors }
+      - eval_time: 10m
+        alertname: FirstflightDescriptorLimitLow
+        exp_alerts:
+          - exp_labels: { severity: warning, edge: b }
+            exp_annotations: { summary: 'b may open 1024 files, too few for edge.max_connections' }
+      - eval_time: 10m
+        alertname: FirstflightArmWithheld
+        exp_alerts:
+          - exp_labels: { severity: critical, edge: b }
+            exp_annotations: { summary: An arm has a bad certificate on b; firstflight status says why }
+      - { eval_time: 4m, alertname: FirstflightStoreDamaged }
+      - eval_time: 10m
+        alertname: FirstflightStoreDamaged
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: The store has lost rows to damaged files; firstflight status says which }
