@@ -1,6 +1,11 @@
 // Times as people type them, and as SQL takes them. Every command, route and filter reads a time here.
 import { parseDuration } from './config/fields.ts';
 
+/**
+ * Earlier than any row. ClickHouse sends a DateTime64 to a cluster's shards as a number of seconds, and they refuse or
+ * misread one of fewer than ten digits. So no bound in SQL may lie before this.
+ */
+export const startOfTime = new Date(1e12);
 /** Later than any row, and within what ClickHouse's DateTime holds. */
 export const endOfTime = new Date('2100-01-01T00:00:00Z');
 
@@ -50,4 +55,7 @@ export function withParsedTimes(sql: string, values: Readonly<Record<string, str
  * indexes unless X is a DateTime64, and then skips any part or granule that lies within that last second.
  */
 export const timeWithin = (from: string | number, to: string | number): string =>
-  `time >= toDateTime64(${from}, 6, 'UTC') AND time < toDateTime64(${to}, 6, 'UTC')`;
+  `time >= ${bound(from)} AND time < ${bound(to)}`;
+
+const bound = (seconds: string | number): string =>
+  `toDateTime64(greatest(${seconds}, ${startOfTime.getTime() / 1000}), 6, 'UTC')`;

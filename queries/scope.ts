@@ -1,6 +1,6 @@
 // Which rows a question is about. The command line, the dashboard's URL and the report share it.
 import { InputError } from '../model/errors.ts';
-import { endOfTime, parseTime, timeForms } from '../model/time.ts';
+import { endOfTime, startOfTime, parseTime, timeForms } from '../model/time.ts';
 
 export const sources = ['visitor', 'probe'] as const;
 export const handshakeKinds = ['full', 'resumed', 'all'] as const;
@@ -28,7 +28,7 @@ export const hourMs = 3_600_000;
 export const dayMs = 24 * hourMs;
 
 export function sqlTime(time: Date | number): string {
-  return new Date(time).toISOString().replace('T', ' ').replace('Z', '');
+  return new Date(Math.max(+time, +startOfTime)).toISOString().replace('T', ' ').replace('Z', '');
 }
 
 /** Values for every placeholder that a named query may have. */

@@ -11,39 +11,51 @@ const target = 10;
 /** The view, its filters, and one named query that gives part of what it shows. */
 const cases = {
   rollout: ['verdict', {}, 'compare-by-client'],
+  failures: ['failures', {}, 'over-time'],
   distribution: ['traffic', {}, 'over-time'],
   'distribution-filtered': ['traffic', { client_family: 'Safari', network: '10-40ms' }, 'over-time'],
   'distribution-7d': ['traffic', { from: '7d' }, 'over-time'],
+  'distribution-7d-filtered': ['traffic', { from: '7d', client_family: 'Safari' }, 'over-time'],
   clients: ['clients', {}, 'compare-by-client'],
   'clients-7d': ['clients', { from: '7d' }, 'compare-by-client'],
   networks: ['networks', {}, 'compare-by-network'],
   grid: ['grid', {}, 'compare-by-client-and-network'],
 } as const;
 
-async function seconds(work: () => Promise<unknown>) {
-  const began = performance.now();
-  await work();
-  return (performance.now() - began) / 1000;
+const { admin, config, stop } = await openBigStore();
+const one = async (sql: string) => Object.values((await admin.rows<object>(sql))[0])[0] as number;
+
+async function cpuSeconds() {
+  const { user, system } = process.cpuUsage();
+  const sql = "SELECT sum(value) FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')";
+  return (user + system + (await one(sql))) / 1e6;
 }
 
-const { admin, config, traffic, stop } = await openBigStore();
+/** The time on the clock, and the CPU time of the store and this process, which other work disturbs less. */
+async function seconds(work: () => Promise<unknown>) {
+  const [cpu, began] = [await cpuSeconds(), performance.now()];
+  await work();
+  return { clock: (performance.now() - began) / 1000, cpu: (await cpuSeconds()) - cpu };
+}
+
 const picked = process.argv.slice(2).filter((name) => name in cases);
-const scans = new Map<string, number>();
+const scans = new Map<string, { clock: number; cpu: number }>();
 try {
-  console.log(`${traffic.rows.toLocaleString('en-US')} rows over ${traffic.days} days`);
+  console.log(`${(await one('SELECT count() FROM connections')).toLocaleString('en-US')} rows`);
   for (const [name, [view, filters, query]] of Object.entries(cases)) {
     if (picked.length > 0 && !picked.includes(name)) continue;
     const load = () => seconds(() => views[view]({ admin, config, env: process.env }, filters));
-    const [, fast] = [await load(), await load(), await load()].sort((a, b) => a - b);
+    const loads = [await load(), await load(), await load()];
     const key = JSON.stringify([query, filters]);
     if (!scans.has(key))
       scans.set(key, await seconds(() => admin.rows(namedQuery(query).sql, parametersOf(scopeOf(config, filters)))));
-    const ratio = scans.get(key) / fast;
-    const outcome = ratio >= target ? 'met' : 'MISSED';
-    console.log(
-      `${name.padEnd(22)} ${fast.toFixed(2)} s, exact ${scans.get(key).toFixed(1)} s: ${ratio.toFixed(1)}× (${target}×: ${outcome})`,
-    );
-    if (ratio < target) process.exitCode = 1;
+    const figures = (['clock', 'cpu'] as const).map((kind) => {
+      const [fast, exact] = [loads.map((each) => each[kind]).sort((a, b) => a - b)[1], scans.get(key)[kind]];
+      if (exact / fast < target) process.exitCode = 1;
+      const outcome = exact / fast >= target ? 'met' : 'MISSED';
+      return `${kind} ${fast.toFixed(2)} s, exact ${exact.toFixed(1)} s: ${(exact / fast).toFixed(1)}× (${outcome})`;
+    });
+    console.log(`${name.padEnd(25)} ${figures.join('; ')}`);
   }
 } finally {
   await stop();

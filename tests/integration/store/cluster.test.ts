@@ -2,6 +2,10 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
+import { type ViewName, views } from '../../../app/web/views/index.ts';
+import { namedQueries } from '../../../queries/named.ts';
+import { scopeOf } from '../../../queries/scope-options.ts';
+import { parametersOf } from '../../../queries/scope.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
 import { connectStore } from '../../../store/connect.ts';
 import { prepareStore } from '../../../store/schema/prepare.ts';
@@ -71,6 +75,15 @@ test('rows are sharded by client, and a second delivery is hidden from views, ro
   ]);
   const verdict = await computeVerdict(admin, config);
   assert.deepEqual(verdict.stages[0].clients, { control: 300, treatment: 300 });
+});
+
+test('every named query and every view of the dashboard runs on it, with no start to the range', async () => {
+  for (const { name, sql } of namedQueries())
+    await assert.doesNotReject(reader.rows(sql, parametersOf(scopeOf(config, {}))), name);
+  const context = { admin, config, env: passwords };
+  for (const name of Object.keys(views) as ViewName[])
+    await assert.doesNotReject(views[name](context, {}, undefined), name);
+  await assert.doesNotReject(views.clients(context, { country: 'DE' }));
 });
 
 test("with a secret between the nodes, the edges' logins deliver to every shard, and the reader reads it all", async () => {
