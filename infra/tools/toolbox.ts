@@ -1,4 +1,4 @@
-import { accessSync, constants, existsSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, readdirSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { CheckError, InputError } from '../../model/errors.ts';
@@ -97,6 +97,21 @@ export class Toolbox {
       return await work();
     } finally {
       lock.release();
+    }
+  }
+
+  /** For a command that times things: waits while any firstflight with this cache builds a tool, on the same cores. */
+  async awaitBuilds(): Promise<void> {
+    const entries = existsSync(this.cacheDir) ? readdirSync(this.cacheDir) : [];
+    const partial = entries.filter((entry) => entry.endsWith('.partial'));
+    for (const name of entries.flatMap((entry) => /^(.+)\.lock$/.exec(entry)?.[1] ?? [])) {
+      if (!partial.some((folder) => folder.startsWith(`${name}-`))) continue;
+      // An install that was interrupted has left its folder, and holds no lock.
+      const free = await tryLock(join(this.cacheDir, `${name}.lock`));
+      free?.release();
+      if (free) continue;
+      this.progress(`Waiting until ${name} is installed, since that would disturb the timings`);
+      await this.exclusively(name, async () => {});
     }
   }
 

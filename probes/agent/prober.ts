@@ -90,6 +90,7 @@ export class Prober {
   static async start(plan: Plan, context: ProbeContext): Promise<Prober> {
     await sweepProfiles();
     const link = plan.network && (await tryOpenLink(context.toolbox, plan.network, context.progress));
+    await context.toolbox.awaitBuilds();
     const prober = new Prober(plan, context, link);
     const starts = await Promise.allSettled(prober.#seats.map((seat) => prober.#workerOf(seat)));
     const failed = starts.find((start) => start.status === 'rejected');

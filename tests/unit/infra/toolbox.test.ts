@@ -93,3 +93,21 @@ test('a download with another digest is refused', async () => {
   writeFileSync(file, 'abd');
   await assert.rejects(verifyDownload(file, 'sha256', digest), /does not have the pinned sha256/);
 });
+
+test("what is timed waits for another firstflight's build, and not for one that was interrupted", async () => {
+  const cache = scratchDir();
+  const [begun, noticed] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  let isOver = false;
+  const tool = widget(async () => {
+    begun.resolve();
+    await noticed.promise;
+    isOver = true;
+    throw new Error('cut off');
+  });
+  const building = assert.rejects(toolboxOn(cache).ensure(tool), /cut off/);
+  await begun.promise;
+  await new Toolbox({ FIRSTFLIGHT_CACHE: cache }, () => noticed.resolve()).awaitBuilds();
+  assert.ok(isOver);
+  await building;
+  await new Toolbox({ FIRSTFLIGHT_CACHE: cache }, assert.fail).awaitBuilds();
+});
