@@ -45,7 +45,7 @@ export const retries = z.int().min(0, 'must be from 0 to 5').max(5, 'must be fro
 /** Each value is text, or the environment variable that holds it. */
 export const requestHeaders = z.record(
   z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, 'must be the name of a header'),
-  z.union([z.string().regex(/^[ -~]*$/), z.strictObject({ env: variableName })], {
+  z.union([z.string().regex(/^[ -~]*$/, 'must be plain ASCII on one line'), z.strictObject({ env: variableName })], {
     error: 'must be one line of ASCII text in quotes, or { env: VARIABLE }',
   }),
 );

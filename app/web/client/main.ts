@@ -100,11 +100,12 @@ void watchPulse(
     trouble.hidden = problem === undefined;
     trouble.textContent = problem ? `This page cannot refresh, as of ${clock()}: ${problem}` : '';
     for (const view of views) {
-      if (!problem) (view.markOld(), void view.load());
+      view.markOld();
       // These answer without the store, and say more about it than this can.
-      else if (['health', 'certificates'].includes(view.view) && !problem.startsWith('firstflight does not'))
-        view.markOld();
-      else view.fail(problem);
+      const standsAlone =
+        ['health', 'certificates'].includes(view.view) && !problem?.startsWith('firstflight does not');
+      if (!problem) void view.load();
+      else if (!standsAlone) view.fail(problem);
     }
   },
 );

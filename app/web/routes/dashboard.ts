@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { packagePath } from '../../../infra/files.ts';
 import { whileStoreAnswers } from '../../../store/watchdog.ts';
-import { HttpError, json, type Reply, type WebRoute, type WebRequest } from '../route.ts';
+import { HttpError, json, type Reply, type Web, type WebRequest, type WebRoute } from '../route.ts';
 import { loadView, type ViewName, views } from '../views/index.ts';
 import { readScreenshot } from '../views/screenshots.ts';
 import { viewFilterNames } from '../views/view.ts';
@@ -64,7 +64,7 @@ export const dashboardRoutes: WebRoute[] = [
   {
     method: 'GET',
     path: '/api/views/*',
-    async handle(request, web) {
+    async handle(request: WebRequest, web: Web): Promise<Reply> {
       const name = nameIn(request);
       if (!Object.hasOwn(views, name)) throw notFound;
       const filters = Object.fromEntries(
@@ -76,7 +76,7 @@ export const dashboardRoutes: WebRoute[] = [
   {
     method: 'GET',
     path: '/screenshots/*',
-    async handle(request, web) {
+    async handle(request: WebRequest, web: Web): Promise<Reply> {
       const body = await whileStoreAnswers(
         web.admin,
         (signal) => readScreenshot(web, nameIn(request), signal),

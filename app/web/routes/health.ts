@@ -1,6 +1,6 @@
 import { readStatus } from '../../../infra/host/status.ts';
 import type { StackStatus } from '../../../model/status.ts';
-import { type WebRoute, text } from '../route.ts';
+import { type Reply, text, type Web, type WebRequest, type WebRoute } from '../route.ts';
 
 /** Problems may hold paths and host names, which only those with the token should see. */
 function reasonOf(status: StackStatus | undefined, needsToken: boolean): string {
@@ -16,7 +16,7 @@ export const healthRoutes: WebRoute[] = [
     method: 'GET',
     path: '/healthz',
     open: true,
-    async handle(_request, { config }) {
+    async handle(_request: WebRequest, { config }: Web): Promise<Reply> {
       const status = await readStatus(config);
       return status?.healthy ? text('ok\n') : text(`${reasonOf(status, config.web.token_env !== undefined)}\n`, 503);
     },

@@ -1,6 +1,6 @@
 import { metricsContentType } from '../../../probes/monitor/scrape.ts';
 import { webMetrics } from '../metrics.ts';
-import type { WebRoute } from '../route.ts';
+import type { Reply, Web, WebRequest, WebRoute } from '../route.ts';
 
 let metrics: (() => Promise<string>) | undefined;
 
@@ -8,7 +8,7 @@ export const metricsRoutes: WebRoute[] = [
   {
     method: 'GET',
     path: '/metrics',
-    async handle(_request, { config, admin }) {
+    async handle(_request: WebRequest, { config, admin }: Web): Promise<Reply> {
       metrics ??= webMetrics(config, admin);
       return { type: metricsContentType, body: await metrics() };
     },

@@ -90,7 +90,7 @@ export const sqlRoutes: WebRoute[] = [
   {
     method: 'POST',
     path: '/api/sql',
-    async handle(request, web) {
+    async handle(request: WebRequest, web: Web): Promise<Reply> {
       const text = await request.text();
       if (text.trim() === '') throw new InputError('send the statement as the body');
       if (running >= mostAtOnce) {
