@@ -6,7 +6,7 @@ import { Outbox } from './outbox.ts';
 import { type ProbeContext, Prober, type VisitResult } from './prober.ts';
 import type { Run } from './run.ts';
 import { withStoredRecords } from './stored.ts';
-import { type Group, summarise } from './summary.ts';
+import { type Group, summariseVisits } from './summary.ts';
 
 export interface Failure extends Pick<Group, 'journey' | 'browser' | 'arm'> {
   readonly visit_id: string;
@@ -83,7 +83,7 @@ export async function runOnce(
   if (isLocal && spooled === 0) visits = await withStoredRecords(visits, config, context);
   const targets = [...(checksCertificates ? monitorTargets(plan, config) : []), ...configuredTargets(config.monitor)];
   const certificates = await Promise.all(targets.map((target) => checkTarget(target, config.monitor)));
-  const groups = summarise(visits, settings.budgets);
+  const groups = summariseVisits(visits, settings.budgets);
   const budgets = groups.flatMap((group) => group.budgets.map(({ exceeded }) => exceeded));
   const hasFailed =
     failures.some(({ retried }) => !retried) || budgets.includes(true) || certificates.some(({ ok }) => !ok);

@@ -76,7 +76,7 @@ function compareWithEdge(pages: readonly RecordedPage[]): Pick<Group, 'observed'
 }
 
 /** One group for each journey, browser and arm. Times come from the visits that succeeded. */
-export function summarise(results: readonly VisitResult[], budgets: ProbesConfig['budgets']): Group[] {
+export function summariseVisits(results: readonly VisitResult[], budgets: ProbesConfig['budgets']): Group[] {
   const groups = Map.groupBy(results, ({ journey, browser, arm }) => [journey, browser, arm].join('\n'));
   return [...groups.keys()].sort().map((key) => {
     const visits = groups.get(key)!;

@@ -1,6 +1,6 @@
 import * as Plot from '@observablehq/plot';
 import type { ViewData } from '../views/index.ts';
-import type { ProbesData, Standing, VisitsRow, Watched } from '../views/monitor.ts';
+import type { ProbesData, JourneyState, VisitsRow, Watched } from '../views/monitor.ts';
 import { certificatesCard } from './certificates.ts';
 import { chart, timeAxis, timeMargin } from './charts.ts';
 import { type Child, h, link, surface } from './dom.ts';
@@ -18,7 +18,7 @@ function toErrors({ target, region, journey }: Watched): HTMLElement {
 
 const states = { failing: 'bad', silent: 'warn', passing: 'good', idle: 'plain' } as const;
 
-function standing(row: Standing, atMs: number): Child[] {
+function standing(row: JourneyState, atMs: number): Child[] {
   const { state, last_visit, failing } = row;
   const where = failing.map(({ browser, arm, failed_in_a_row }) =>
     `${[browser, arm].filter(Boolean).join(', ')}: the last ${count(failed_in_a_row)}`.replace(/^: t/, 'T'),

@@ -9,7 +9,7 @@ import { namedQuery, readQuery, withValues } from '../../../queries/named.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { parametersOf, type Scope } from '../../../queries/scope.ts';
 import { attemptStart } from './attempt.ts';
-import { type Choices, choicesOf, type View, type ViewContext, type ViewFilters } from './view.ts';
+import { type FilterChoices, choicesOf, type View, type ViewContext, type ViewFilters } from './view.ts';
 
 /** An experiment's own arms beside control, the default one first. */
 async function armsOf({ admin, config }: ViewContext, experiment: string, signal?: AbortSignal): Promise<string[]> {
@@ -112,7 +112,7 @@ export const networks = segmentsOf('compare-by-network');
 export const grid = segmentsOf('compare-by-client-and-network');
 
 /** The values that each filter can take, the default experiment and arm first. */
-export const choices: View<Choices> = async (context, filters, signal) => {
+export const choices: View<FilterChoices> = async (context, filters, signal) => {
   const { admin, config } = context;
   const experiment = filters.experiment || config.experiment.name;
   const rows = await admin.rows<{ filter: string; value: string }>(

@@ -6,7 +6,7 @@ import { namedQuery, readQuery } from '../../../queries/named.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { dayMs, parametersOf, type Scope, stepFor } from '../../../queries/scope.ts';
 import { isScreenshotName, screenshotPath } from './screenshots.ts';
-import { type Choices, choicesOf, type View, type ViewContext, type ViewFilters } from './view.ts';
+import { type FilterChoices, choicesOf, type View, type ViewContext, type ViewFilters } from './view.ts';
 
 /** What is monitored: one journey on one site, from one region. */
 export interface Watched {
@@ -140,7 +140,7 @@ export const probes: View<ProbesData | null> = async (context, filters, signal) 
   return { ...range, step_ms: stepMs, availability: { ...availability, rows }, visits, failures };
 };
 
-export interface Standing extends Watched {
+export interface JourneyState extends Watched {
   /** `idle`: nothing recent, and nothing is expected, as after a single run. */
   readonly state: 'failing' | 'silent' | 'passing' | 'idle';
   readonly last_visit: string | null;
@@ -162,7 +162,7 @@ const rememberedMs = 7 * dayMs;
 const silentAfterMs = 900_000;
 
 /** How each site, region and journey stands at the end of the range, the worst first. */
-export const probesNow: View<{ at: string; is_now: boolean; rows: Standing[] }> = async (
+export const probesNow: View<{ at: string; is_now: boolean; rows: JourneyState[] }> = async (
   { admin, config },
   filters,
   signal,
@@ -173,7 +173,7 @@ export const probesNow: View<{ at: string; is_now: boolean; rows: Standing[] }> 
   type Latest = Watched & { last_visit: string; has_agent: boolean; usual_gap_s: number; series: Series[] };
   const latest = await admin.rows<Latest>(readQuery('dashboard/probes-now'), values, { signal });
   const { regions } = config.monitor;
-  const seen = latest.map(({ target, region, journey, last_visit, has_agent, usual_gap_s, series }): Standing => {
+  const seen = latest.map(({ target, region, journey, last_visit, has_agent, usual_gap_s, series }): JourneyState => {
     const isRecent = (time: string): boolean =>
       atMs - Date.parse(time) <= Math.max(silentAfterMs, 3000 * usual_gap_s * Number(has_agent));
     const failing = series.filter(({ last, failed_in_a_row }) => failed_in_a_row > 0 && isRecent(last));
@@ -183,7 +183,7 @@ export const probesNow: View<{ at: string; is_now: boolean; rows: Standing[] }> 
   });
   const unseen = (filters.target || filters.journey ? [] : (regions ?? []))
     .filter((region) => (filters.region || region) === region && !seen.some((row) => row.region === region))
-    .map((region): Standing => ({
+    .map((region): JourneyState => ({
       target: null,
       region,
       journey: null,
@@ -196,5 +196,5 @@ export const probesNow: View<{ at: string; is_now: boolean; rows: Standing[] }> 
   return { at: new Date(atMs).toISOString(), is_now: scope.to.getTime() >= Date.now(), rows };
 };
 
-export const probeChoices: View<Choices> = async ({ admin }, _filters, signal) =>
+export const probeChoices: View<FilterChoices> = async ({ admin }, _filters, signal) =>
   choicesOf(await admin.rows(readQuery('dashboard/probe-choices'), {}, { signal }));

@@ -16,9 +16,9 @@ export type ViewFilters = Partial<Record<(typeof viewFilterNames)[number], strin
 /** Loads the data of one part of a page. The result goes through JSON. */
 export type View<Data> = (context: ViewContext, filters: ViewFilters, signal?: AbortSignal) => Promise<Data>;
 
-export type Choices = Record<string, string[]>;
+export type FilterChoices = Record<string, string[]>;
 
-export function choicesOf(rows: readonly { filter: string; value: string }[]): Choices {
+export function choicesOf(rows: readonly { filter: string; value: string }[]): FilterChoices {
   const groups = [
     ...Map.groupBy(
       rows.filter(({ value }) => value !== ''),

@@ -7,7 +7,7 @@ import { after, test } from 'node:test';
 import * as fc from 'fast-check';
 import { destinationOf } from '../../../probes/delivery/destination.ts';
 import { planOf } from '../../../probes/agent/plan.ts';
-import { summarise } from '../../../probes/agent/summary.ts';
+import { summariseVisits } from '../../../probes/agent/summary.ts';
 import { parsePartialConfig } from '../../../model/config/index.ts';
 import { Secret } from '../../../model/secret.ts';
 import { BoundedFolder } from '../../../probes/delivery/bounded-folder.ts';
@@ -205,7 +205,7 @@ const visitOf = (...pages: object[]): any => ({
 });
 
 test('resumed pages do not hide a first page that is over budget, and no measurement is no pass', () => {
-  const [group] = summarise([visitOf({ tls_us: 9000 }, { tls_us: 1000 }, { tls_us: 1000 })], { tls: 5, load: 5 });
+  const [group] = summariseVisits([visitOf({ tls_us: 9000 }, { tls_us: 1000 }, { tls_us: 1000 })], { tls: 5, load: 5 });
   assert.deepEqual(group.budgets, [
     { budget: 'tls', limit_us: 5000, page_index: 0, median_us: 9000, exceeded: true },
     { budget: 'load', limit_us: 5000, page_index: null, median_us: null, exceeded: null },
@@ -218,7 +218,7 @@ test('the report counts what the edge saw, not what was intended', () => {
     intended_resumed,
     resumed,
   });
-  const [group] = summarise(
+  const [group] = summariseVisits(
     [visitOf(page('a', false, false), page('b', true, false), page('c', true, true), page('c', true, true))],
     {},
   );
