@@ -6,7 +6,7 @@ import { covers, isInDate, isSelfSigned, namesOf, type Path, pathsFrom, shortNam
 import { parsePem } from './pem.ts';
 import { publicRoots } from './roots.ts';
 
-export interface Served {
+export interface SentChain {
   /** As sent, leaf first. */
   readonly chain: readonly X509Certificate[];
   /** Whether an OCSP response came with it. */
@@ -25,7 +25,7 @@ const mostSent = 20;
 
 /** `ownRoots` are PEM, and trusted besides the public ones. Whether browsers can use the key is left to the caller. */
 export function judgeServed(
-  { chain, stapled }: Served,
+  { chain, stapled }: SentChain,
   hostname: string,
   ownRoots: string,
   now: Date,

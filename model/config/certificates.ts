@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { filePath, name, variableName } from './fields.ts';
+import { atMost, filePath, name, variableName } from './fields.ts';
 
 const certificateSchema = z
   .strictObject({
@@ -20,4 +20,4 @@ const certificateSchema = z
 
 export type CertificateSource = z.output<typeof certificateSchema>;
 
-export const certificatesSchema = z.record(name, certificateSchema);
+export const certificatesSchema = z.record(name, certificateSchema).check(atMost(200));

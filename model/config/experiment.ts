@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { z } from 'zod';
 import { controlArm, excludedArm } from '../record.ts';
-import { address, name, percent, scalar } from './fields.ts';
+import { address, atMost, name, percent, scalar } from './fields.ts';
 import { tlsSchema } from './tls.ts';
 
 /** Always with its prefix length. */
@@ -15,7 +15,7 @@ const network = scalar('an address or a network, such as 192.0.2.7, 192.0.2.0/24
 });
 
 const armSchema = z.strictObject({
-  certificates: z.array(name).min(1, 'must name at least one certificate'),
+  certificates: z.array(name).min(1, 'must name at least one certificate').check(atMost(200)),
   percent: percent.optional(),
   tls: tlsSchema.optional(),
   /** Left out: a free loopback port. */
@@ -23,7 +23,7 @@ const armSchema = z.strictObject({
 });
 
 export const experimentSchema = z
-  .strictObject({ name, arms: z.record(name, armSchema), exclude: z.array(network).default([]) })
+  .strictObject({ name, arms: z.record(name, armSchema).check(atMost(50)), exclude: z.array(network).default([]) })
   .superRefine(({ arms }, context) => {
     const problem = (message: string, ...path: string[]): void =>
       context.addIssue({ code: 'custom', path: ['arms', ...path], message });

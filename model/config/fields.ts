@@ -16,6 +16,12 @@ export function scalar<T>(expected: string, parse: (text: string) => T | undefin
   });
 }
 
+/** Limits a list or a set of keys, far above real ones, where the checks compare each entry with each other. */
+export function atMost(count: number): z.core.$ZodCheck<object> {
+  const error = `has more than the limit of ${count.toLocaleString('en')} entries`;
+  return z.refine<object>((entries) => Object.keys(entries).length <= count, { error, abort: true });
+}
+
 /** `5`, `0.25` or `5%`: from 0 to 100 in steps of 0.01, the resolution of the edge's split. */
 export function parsePercent(text: string): number | undefined {
   const match = /^(\d+(?:\.\d{0,2}0*)?|\.\d{1,2}0*)\s*%?$/.exec(text.trim());

@@ -7,7 +7,7 @@ import { certificatesSchema } from './certificates.ts';
 import { collectorSchema } from './collector.ts';
 import { edgeSchema } from './edge.ts';
 import { experimentSchema } from './experiment.ts';
-import { filePath, hostname, variableName, withBaseDir } from './fields.ts';
+import { atMost, filePath, hostname, variableName, withBaseDir } from './fields.ts';
 import { monitorSchema } from './monitor.ts';
 import { networksSchema } from './networks.ts';
 import { probesSchema } from './probes.ts';
@@ -19,7 +19,7 @@ import { webSchema } from './web.ts';
 const sections = z.strictObject({
   hostname,
   /** Further names that the edge serves. */
-  aliases: z.array(hostname).default([]),
+  aliases: z.array(hostname).check(atMost(2000)).default([]),
   data_dir: filePath.prefault('.firstflight'),
   /** Holds the secret that several edges share. Left out, one is made in the data folder. */
   secret_env: variableName.optional(),

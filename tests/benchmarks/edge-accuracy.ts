@@ -1,4 +1,4 @@
-// handshake_us against a packet capture of the same connections, on an idle edge. Capturing needs root.
+// handshake_us and edge_us against a packet capture of the same connections, on an idle edge. Capturing needs root.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -6,6 +6,7 @@ import { spawnKept, stopChild } from '../../infra/process/child.ts';
 import { loadGenerator } from '../../infra/tools/bench.ts';
 import { tcpdump } from '../../infra/tools/edge.ts';
 import { runLoad } from '../../bench/load/runner.ts';
+import type { EdgeRecord } from '../../model/record.ts';
 import { eventually } from '../support/basics.ts';
 import { serve } from '../support/edge.ts';
 import { startLabEnvoy } from '../support/envoy.ts';
@@ -21,19 +22,27 @@ function* segments(pcap: Buffer) {
     const tcp = ip.subarray((ip[0] & 15) * 4);
     const data = tcp.subarray((tcp[12] >> 4) * 4);
     const us = (pcap.readUInt32LE(at) % 1e6) * 1e6 + pcap.readUInt32LE(at + 4) / 1000;
-    if (data.length > 0) yield { us, data, source: ip.subarray(12, 16).join('.') };
+    const [source, destination] = [12, 16].map((start) => ip.subarray(start, start + 4).join('.'));
+    if (data.length > 0) yield { us, data, source, destination, sourcePort: tcp.readUInt16BE(0) };
   }
 }
 
-/** By client address: from the ClientHello to the first encrypted record, which under TLS 1.3 is the Finished. */
-function handshakesIn(pcap: Buffer) {
-  const [began, took] = [new Map<string, number>(), new Map<string, number>()];
-  for (const { us, data, source } of segments(pcap)) {
+/**
+ * By client address, the time from the ClientHello to the last of the edge's first flight, and to the client's first
+ * encrypted record, which under TLS 1.3 is the Finished.
+ */
+function handshakesIn(pcap: Buffer, edgePort: number) {
+  const seen = new Map<string, { began: number; edge_us?: number; handshake_us?: number }>();
+  for (const { us, data, source, destination, sourcePort } of segments(pcap)) {
+    const isFromEdge = sourcePort === edgePort;
+    if (!isFromEdge && data[0] === 22) seen.set(source, { began: us });
+    const one = seen.get(isFromEdge ? destination : source);
     const afterChangeCipherSpec = data[0] === 20 ? data[6] : data[0];
-    if (data[0] === 22) began.set(source, us);
-    else if (afterChangeCipherSpec === 23 && !took.has(source)) took.set(source, us - began.get(source));
+    if (one.handshake_us !== undefined) continue;
+    if (isFromEdge) one.edge_us = us - one.began;
+    else if (afterChangeCipherSpec === 23) one.handshake_us = us - one.began;
   }
-  return took;
+  return seen;
 }
 
 const program = await toolbox.ensure(loadGenerator);
@@ -44,7 +53,7 @@ async function measure(keyType: 'rsa' | 'ecdsa', recorder?: 'stock') {
   const edge = await startLabEnvoy(upstream, { experiment: { arms: { treatment: { percent: 100 } } } }, recorder);
   const file = `${edge.dir}/capture.pcap`;
   const options = ['-i', 'lo', '-p', '-Z', 'root', '-s', '128', '--time-stamp-precision=nano', '-w', file];
-  const capture = spawnKept(await toolbox.ensure(tcpdump), [...options, `ip and tcp dst port ${edge.port}`]);
+  const capture = spawnKept(await toolbox.ensure(tcpdump), [...options, `ip and tcp port ${edge.port}`]);
   let said = '';
   capture.stderr.on('data', (chunk) => (said += chunk));
   await eventually(() => assert.match(said, /listening on/), 10_000);
@@ -62,21 +71,24 @@ async function measure(keyType: 'rsa' | 'ecdsa', recorder?: 'stock') {
   await sleep(1500);
   await Promise.all([stopChild(capture), edge.stop()]);
 
-  const captured = handshakesIn(readFileSync(file));
+  const captured = handshakesIn(readFileSync(file), edge.port);
   const records = edge.records().filter(({ http }) => http);
   assert.deepEqual([captured.size, records.length], [connections, connections]);
-  const errors = records.map(
-    (record) =>
-      (record.handshake_us ?? Number(record.done_us) - Number(record.hello_us)) - captured.get(record.address),
-  );
-  const [wire, median] = [quantile([...captured.values()], 0.5), quantile(errors, 0.5)];
-  const absolute = quantile(errors.map(Math.abs), 0.5);
-  const spread = [0.05, 0.95].map((q) => quantile(errors, q).toFixed(0)).join(' to ');
-  console.log(
-    `${recorder ? 'no module' : 'module'}, ${keyType}: capture ${wire.toFixed(0)} µs; handshake_us minus capture ` +
-      `${median.toFixed(0)} µs (5th to 95th percentile ${spread}); absolute ${absolute.toFixed(0)} µs`,
-  );
-  return absolute;
+  const compare = (column: 'handshake_us' | 'edge_us', read: (record: EdgeRecord) => number | undefined) => {
+    const known = records.filter((record) => read(record) !== undefined);
+    const wire = known.map(({ address }) => captured.get(address)[column]);
+    const errors = known.map((record, index) => read(record) - wire[index]);
+    const absolute = quantile(errors.map(Math.abs), 0.5);
+    const [low, median, high] = [0.05, 0.5, 0.95].map((q) => quantile(errors, q).toFixed(0));
+    console.log(
+      `${recorder ? 'no module' : 'module'}, ${keyType}, ${column} of ${known.length}: capture ` +
+        `${quantile(wire, 0.5).toFixed(0)} µs; record minus capture ${median} µs ` +
+        `(5th to 95th percentile ${low} to ${high}); absolute ${absolute.toFixed(0)} µs`,
+    );
+    return absolute;
+  };
+  if (recorder) return compare('handshake_us', ({ hello_us, done_us }) => Number(done_us) - Number(hello_us));
+  return Math.max(...(['handshake_us', 'edge_us'] as const).map((name) => compare(name, (record) => record[name])));
 }
 
 console.log(`Medians of ${connections} TLS 1.3 handshakes`);

@@ -6,7 +6,7 @@ import { decodeContents } from '../../../certs/decode.ts';
 import { namesOf } from '../../../certs/path.ts';
 import { InputError, messageOf } from '../../../model/errors.ts';
 import { Secret } from '../../../model/secret.ts';
-import { readUserFile, readUserText } from '../../../model/text.ts';
+import { limits, readUserFile, readUserText } from '../../../model/text.ts';
 import { type FoundCertificate, isAttached, pathOf } from '../../config/attach.ts';
 import { fieldsAt, fieldsOf, messagesOf } from '../../config/fields.ts';
 import type { Message } from '../../config/model.ts';
@@ -85,7 +85,7 @@ export class TeamConfig implements EnvoyConfig {
   /** The content of one of Envoy's data sources. */
   bytesOf(source: unknown, what: string): Buffer {
     const { filename, inline_string, inline_bytes } = fieldsOf(source);
-    if (filename !== undefined) return readUserFile(this.locate(String(filename), what), what);
+    if (filename !== undefined) return readUserFile(this.locate(String(filename), what), what, limits.certificates);
     if (inline_string !== undefined) return Buffer.from(String(inline_string));
     if (inline_bytes !== undefined) return Buffer.from(String(inline_bytes), 'base64');
     throw new ChainObstacle(`${what} is neither in a file nor in the config`);

@@ -64,6 +64,18 @@ test('aliases that multiply, loop or abound are refused, and ordinary ones work'
   assert.deepEqual(merged, Array(301).fill({ x: 1 }));
 });
 
+test('too many arms, certificates or aliases are refused', () => {
+  const arms = lines(51, (n) => `    a${n}: { certificates: [rsa], percent: 0 }`);
+  assert.equal(
+    refusal(`experiment:\n  name: e\n  arms:\n${arms}`),
+    'f.yaml:3: experiment.arms: has more than the limit of 50 entries',
+  );
+  assert.match(refusal(`certificates:\n${lines(201, (n) => `  c${n}: { chain: c }`)}`), /limit of 200 entries$/);
+  const aliases = (count: number) => `aliases:\n${lines(count, (n) => `- a${n}.example.com`)}`;
+  assert.match(refusal(aliases(2001)), /limit of 2,000 entries$/);
+  assert.equal(parsePartialConfig(aliases(2000), 'f.yaml').aliases.length, 2000);
+});
+
 test('deep nesting is refused', () => {
   for (const depth of [300, 20_000])
     assert.match(refusal(`a: ${'['.repeat(depth)}${']'.repeat(depth)}`), /nested too deeply/);
