@@ -7,23 +7,33 @@ import { readSegmentChanges, type SegmentChanges, type SegmentQuery } from './se
 
 export type { SegmentChanges, GroupingColumn, SegmentQuery } from './segments.ts';
 
-const viewOf = (store: Store, config: Config, experiment: string): Promise<SpanView> =>
+export const spansToCompare = (store: Store, config: Config, experiment: string): Promise<SpanView> =>
   viewSpans(store, { experiment, rawRetentionMs: config.store.retention.raw, mostRecords: backlogs.slight });
 
 /** Each arm's change in handshake time against control, by segment. `store` needs access to the private tables. */
-export async function compareSegments(store: Store, config: Config, query: SegmentQuery): Promise<SegmentChanges[]> {
+export async function compareSegments(
+  store: Store,
+  config: Config,
+  query: SegmentQuery,
+  view?: SpanView,
+): Promise<SegmentChanges[]> {
   const { experiment = config.experiment.name } = query;
-  return readSegmentChanges(store, experiment, await viewOf(store, config, experiment), query, config.verdict);
+  return readSegmentChanges(
+    store,
+    experiment,
+    view ?? (await spansToCompare(store, config, experiment)),
+    query,
+    config.verdict,
+  );
 }
 
 /** Whether a stage in the range would make a verdict `invalid`. */
 export async function hasUnevenSplit(
   store: Store,
-  config: Config,
+  view: SpanView,
   { experiment, from, to }: { experiment: string; from?: Date | undefined; to?: Date | undefined },
   signal?: AbortSignal,
 ): Promise<boolean> {
-  const view = await viewOf(store, config, experiment);
   const evidence = await readEvidence(store, { experiment, sinceMs: undefined }, view, { signal, splitOnly: true });
   // An edge takes some seconds to leave the stage before a fresh attempt.
   const [first, last] = [(from?.getTime() ?? 0) + 10_000, to?.getTime() ?? Infinity];

@@ -2,8 +2,9 @@
 import type { Config } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
 import type { ByArm, Change, Changes } from '../../model/verdict.ts';
+import type { SpanView } from '../rollups/view.ts';
 import { type Scope, segmentColumns } from '../scope.ts';
-import { compareSegments, hasUnevenSplit } from './by-segment.ts';
+import { compareSegments, hasUnevenSplit, spansToCompare } from './by-segment.ts';
 
 export type SegmentColumn = (typeof segmentColumns)[number];
 export type Row = Record<string, string | number | boolean | null>;
@@ -29,12 +30,12 @@ export const comparisons: Readonly<Record<string, readonly SegmentColumn[]>> = {
 
 async function reasonToWithhold(
   admin: Store,
-  config: Config,
+  view: SpanView,
   scope: Scope,
   signal?: AbortSignal,
 ): Promise<string | undefined> {
   if (scope.handshakes === 'resumed') return 'intervals are for full handshakes, or for all';
-  const isUneven = scope.source === 'visitor' && (await hasUnevenSplit(admin, config, scope, signal));
+  const isUneven = scope.source === 'visitor' && (await hasUnevenSplit(admin, view, scope, signal));
   return isUneven
     ? 'a stage in this range does not have the intended split, so the arms are not comparable'
     : undefined;
@@ -51,9 +52,10 @@ export async function changesBy(
   const filters = Object.fromEntries(
     segmentColumns.flatMap((column) => (scope[column] ? [[column, scope[column].replace(/^unknown$/, '')]] : [])),
   );
+  const view = await spansToCompare(admin, config, experiment);
   const [segments, withheld] = await Promise.all([
-    compareSegments(admin, config, { by: [...by], experiment, from, to, source, filters, signal }),
-    reasonToWithhold(admin, config, scope, signal),
+    compareSegments(admin, config, { by: [...by], experiment, from, to, source, filters, signal }, view),
+    reasonToWithhold(admin, view, scope, signal),
   ]);
   const none: Change = { kind: 'no_answer', reason: withheld ?? '' };
   return segments
