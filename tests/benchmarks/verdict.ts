@@ -7,7 +7,7 @@ import { handshakesPerClient } from '../../queries/stats/latency.ts';
 import { readSpans } from '../../queries/rollups/spans.ts';
 import { deliver, experiment } from '../support/traffic.ts';
 import { measured } from '../support/verdict.ts';
-import { peakBytes, reportTarget, timed } from '../support/verdict-cost.ts';
+import { cpuSeconds, peakBytes, reportTarget, timed } from '../support/verdict-cost.ts';
 import { openBigStore } from './big-store.ts';
 
 const { admin, config, traffic, stop } = await openBigStore();
@@ -127,15 +127,21 @@ function figures({ comparisons: [{ overall, clients }] }: Verdict, scan: Scan, e
 try {
   const verdictNow = () => computeVerdict(admin, config, { experiment });
   const [verdict, cold] = await timed(verdictNow);
+  const before = await cpuSeconds(admin);
   const warm = [await timed(verdictNow), await timed(verdictNow)].map(([, seconds]) => seconds);
+  const verdictCpu = ((await cpuSeconds(admin)) - before) / warm.length;
   const memory = await peakBytes(admin, verdictNow);
+  const beforeScan = await cpuSeconds(admin);
   const [scan, scanSeconds] = await timed(() => exactScan(verdict.stages.map(({ stage }) => stage)));
+  const scanCpu = (await cpuSeconds(admin)) - beforeScan;
   const seconds = [cold, ...warm].sort((a, b) => a - b)[1];
   const spans = await readSpans(admin, experiment);
   const builds = spans.reduce((sum, { took_ms }) => sum + took_ms / 1000, 0);
-  console.log(`${traffic.rows.toLocaleString('en-US')} rows in ${spans.length} spans, built in ${builds.toFixed(0)} s`);
+  const rows = spans.reduce((sum, { found }) => sum + found, 0);
+  console.log(`${rows.toLocaleString('en-US')} rows in ${spans.length} spans, built in ${builds.toFixed(0)} s`);
   console.log(`Verdict ${seconds.toFixed(2)} s (first ${cold.toFixed(2)} s), exact scan ${scanSeconds.toFixed(1)} s`);
   console.log(`  of which ${scan.netSeconds.toFixed(1)} s for speed`);
+  console.log(`CPU time: ${verdictCpu.toFixed(2)} s against ${scanCpu.toFixed(1)} s`);
   reportTarget(`${(scanSeconds / seconds).toFixed(1)} times faster; target 50`, scanSeconds / seconds >= 50);
   reportTarget(`Peak memory of store and command ${(memory / 1e9).toFixed(2)} GB; target under 1`, memory < 1e9);
 
@@ -155,7 +161,7 @@ try {
   const worst = Math.max(...errors.map(({ error }) => Math.abs(error)));
   reportTarget(`Largest difference from the scan ${worst.toFixed(2)}%; target within 1%`, worst <= 1);
 
-  const again = Math.round(traffic.rows / 100);
+  const again = Math.round(rows / 100);
   await deliver(admin, traffic, traffic.rows - again, again);
   const [, rebuild] = await timed(() => refreshRollups(admin, config));
   const rounded = ({ comparisons }: Verdict) =>

@@ -24,3 +24,12 @@ export async function peakBytes(store: Store, work: () => Promise<unknown>) {
   await done;
   return peak + process.resourceUsage().maxRSS * 1024;
 }
+
+/** Of the store's statements and this process, so far. Unlike the clock, it holds on a busy machine. */
+export async function cpuSeconds(store: Store) {
+  const [{ us }] = await store.rows<{ us: number }>(
+    "SELECT sum(value) AS us FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')",
+  );
+  const { user, system } = process.cpuUsage();
+  return (us + user + system) / 1e6;
+}
