@@ -53,7 +53,8 @@ export class Guard {
       async verdict(signal) {
         // A controller reads the verdict already, and rolls back by it.
         if ((await liveClaims(store, config.experiment.name)).length > 0) return [];
-        const { decision, reasons } = await computeVerdict(store, config, { signal });
+        // This role builds the rollups every minute, and summarising the same rows here would double that work.
+        const { decision, reasons } = await computeVerdict(store, config, { signal, refresh: false });
         return decision === 'rollback' ? reasons : [];
       },
     };
