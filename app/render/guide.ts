@@ -6,6 +6,7 @@ import { expected, mountRoots } from '../../infra/deploy/kubernetes.ts';
 import { hosts, type ContainerPlan } from '../../infra/deploy/plan.ts';
 import { shellWord } from '../../infra/shell.ts';
 import { secretsFile } from '../../infra/deploy/systemd.ts';
+import type { Config } from '../../model/config/index.ts';
 import { certificateSecret, collectorSecret, collectorTlsDir } from './platforms.ts';
 import type { Request } from './workloads.ts';
 
@@ -119,6 +120,23 @@ envoy/run.sh
 \`\`\`
 
 \`systemd/\` has units for the last two, \`firstflight-collector\` and \`firstflight-envoy\`.
-After each \`firstflight rollout\` command, render again: the running Envoy takes the new split at once.
+\`envoy/run.sh\` keeps Envoy's split in step with the rollout.
+`;
+}
+
+/** For a config with `edge.envoy_config`. */
+export function attachedGuide(config: Config, regions: readonly string[]): string {
+  return `# firstflight for ${config.hostname}, beside your own Envoy
+
+Written by \`firstflight render\` from ${config.file}. Rendering again replaces these files. They hold no secret.
+The variables that the config names go into ${secretsFile}.
+
+\`\`\`sh
+firstflight attach --out envoy.attached.yaml --config ${shellWord(config.file)}   # then restart Envoy with it
+sudo cp systemd/firstflight.service systemd/firstflight-probe@.service /etc/systemd/system/
+sudo systemctl enable --now firstflight firstflight-probe@${regions[0]}
+\`\`\`
+
+\`collector/\` and \`clickhouse/\` are for a collector and a ClickHouse of your own.
 `;
 }

@@ -5,23 +5,24 @@ import { dirname, join } from 'node:path';
 import type { Bundle } from '../../certs/read.ts';
 import { collectorConfig } from '../../collector/config.ts';
 import { type Files, ports, yamlText } from '../../infra/deploy/plan.ts';
+import { packagePath } from '../../infra/files.ts';
 import { shellWord } from '../../infra/shell.ts';
 import { ownEdgeOf } from '../../model/config/edge.ts';
 import type { Config } from '../../model/config/index.ts';
 import { layoutOf } from '../../model/layout.ts';
-import type { Split } from '../../model/split.ts';
+import { configuredSplit } from '../../model/split.ts';
+import { digestOf, type Marks, withMarks } from '../../proxy/config/attach.ts';
 import { bootstrap, envoyArguments } from '../../proxy/config/bootstrap.ts';
-import { type EdgeModel, typed } from '../../proxy/config/model.ts';
-import { stateFiles } from '../../proxy/config/state.ts';
+import { armTls, type EdgeModel, typed } from '../../proxy/config/model.ts';
 import { certificateFiles, secretFile, ticketKeyBytes, ticketSecret } from '../../proxy/config/tls.ts';
+import { type Attachment, attachmentFile } from '../../proxy/run/attached/folder.ts';
+import { runDirOf, standaloneFiles } from '../../proxy/run/attached/standalone.ts';
+import { supportedEnvoys } from '../../proxy/run/release.ts';
 import { defaultUsers } from './clickhouse.ts';
 
 const systemRoots = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];
 export const demoStandIn = 'http://127.0.0.1:3000';
 export const modulePath = 'envoy/module/libfirstflight.so';
-
-/** Keys and sockets stay out of the rendered folder, which people put under version control. */
-const runDirOf = (config: Config): string => join(config.data_dir, 'own-envoy');
 
 export function ownEdgeModel(
   config: Config,
@@ -50,20 +51,35 @@ export function ownEdgeModel(
     dir: join(dir, 'envoy'),
     logFile: layoutOf(config.data_dir).edgeLog,
     // Relative, since a socket's path may not be longer than 107 bytes.
-    adminSocket: 'admin.sock',
+    adminSocket: standaloneFiles.admin,
   };
 }
 
-/** The heartbeat is swapped together with the split, so the two cannot disagree. */
-export function ownStateFiles(model: EdgeModel, split: Split): Files {
-  const payload = { ...split, module: model.recorder.kind === 'module' };
+/** What the follower of the rollout needs to know, as `attach` leaves it for `up`. */
+function attachmentOf(config: Config, model: EdgeModel, marks: Marks): Attachment {
+  const arms = Object.keys(config.experiment.arms);
+  const certificates = Object.entries(model.certificates).map(
+    ([name, { keyType, names }]) => [name, { keyType, names }] as const,
+  );
   return {
-    ...stateFiles(model, split),
-    heartbeat: `"edge":${JSON.stringify(model.edgeName)},"payload":${JSON.stringify(payload)}`,
+    out: join(model.dir, 'envoy.yaml'),
+    marks,
+    inputs: digestOf([marks, configuredSplit(config.experiment), config.store.url]),
+    envoyMinor: supportedEnvoys.newest,
+    module: model.recorder.kind === 'module' ? { file: model.recorder.file } : { reason: 'it was not rendered' },
+    experiment: { name: config.experiment.name, arms: Object.fromEntries(arms.map((arm) => [arm, {}])) },
+    certificates: Object.fromEntries(certificates),
+    tls: Object.fromEntries(arms.map((arm) => [arm, armTls(config, arm)])),
+    listeners: [],
+    probes: model.probes,
+    beacon: undefined,
+    admin: model.adminSocket,
   };
 }
 
-export function ownEnvoyFiles(config: Config, model: EdgeModel): Files {
+/** `node` is the Node that runs firstflight, unless the launcher finds its own. */
+export function ownEnvoyFiles(config: Config, model: EdgeModel, node: string | undefined): Files {
+  const marked = withMarks(bootstrap(model), model);
   const keyFileOf = (arm: string): string => join(runDirOf(config), `${arm}.ticket-key`);
   const arms = Object.keys(config.experiment.arms);
   const tickets = arms.map((arm) => {
@@ -75,15 +91,25 @@ export function ownEnvoyFiles(config: Config, model: EdgeModel): Files {
     ([path, text]) => [`envoy/${path}`, text] as const,
   );
   return {
-    'envoy/envoy.yaml': yamlText(bootstrap(model)),
-    'envoy/run.sh': runScript(config, model, arms.map(keyFileOf)),
+    'envoy/envoy.yaml': yamlText(marked.bootstrap),
+    [`envoy/${attachmentFile}`]: `${JSON.stringify(attachmentOf(config, model, marked.marks), null, 2)}\n`,
+    'envoy/run.sh': runScript(config, model, arms.map(keyFileOf), node),
     'envoy/logrotate.conf': logrotateConfig(config),
     ...Object.fromEntries(sds),
   };
 }
 
-function runScript(config: Config, model: EdgeModel, keyFiles: readonly string[]): string {
-  const { spool, eventLog } = layoutOf(config.data_dir);
+function runScript(config: Config, model: EdgeModel, keyFiles: readonly string[], node: string | undefined): string {
+  const { spool } = layoutOf(config.data_dir);
+  const follow = [
+    '/bin/sh',
+    packagePath('firstflight'),
+    '--config',
+    config.file,
+    'render',
+    '--follow',
+    dirname(model.dir),
+  ];
   const words = (list: readonly string[]): string => list.map(shellWord).join(' ');
   return `#!/bin/sh
 # Runs $ENVOY, or the envoy on PATH, as firstflight's edge. Further arguments go to Envoy.
@@ -99,13 +125,13 @@ case " $* " in
   for key in ${words(keyFiles)}; do
     head -c ${ticketKeyBytes} /dev/urandom >"$key"
   done
-  echo $$ >envoy.pid
-  # The verdict takes each stage's split, and that the edge is alive, from these. After exec, $$ is Envoy.
-  while sleep 1 && kill -0 $$ 2>/dev/null; do
-    printf '\\n{"event":"heartbeat","id":"%s","time_ms":%s000,%s}\\n' "$(cat /proc/sys/kernel/random/uuid)" \\
-      "$(date +%s)" "$(cat ${shellWord(join(model.dir, 'state/current/heartbeat'))})" >>${shellWord(eventLog)} || true
-    sleep 4
-  done >/dev/null 2>&1 &
+  echo $$ >${standaloneFiles.pid}
+  ln -sfn ${words([model.dir, standaloneFiles.folder])}
+  # Follows the rollout, and writes the heartbeats that the verdict needs. After exec, $$ is Envoy, which does not need it.
+  while kill -0 $$ 2>/dev/null; do
+    ${node ? `FIRSTFLIGHT_NODE=\${FIRSTFLIGHT_NODE:-${shellWord(node)}} ` : ''}${words(follow)} || sleep 10
+    sleep 0.5
+  done >/dev/null &
   ;;
 esac
 
@@ -125,7 +151,7 @@ function logrotateConfig(config: Config): string {
   nocreate
   sharedscripts
   postrotate
-    kill -USR1 "$(cat ${shellWord(join(runDirOf(config), 'envoy.pid'))})"
+    kill -USR1 "$(cat ${shellWord(join(runDirOf(config), standaloneFiles.pid))})"
   endscript
 }
 `;

@@ -1,16 +1,6 @@
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  symlinkSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, statSync } from 'node:fs';
 import { userInfo } from 'node:os';
-import { basename, dirname, join, relative, resolve } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { inspectPlan, namesInUse } from '../../certs/check-config.ts';
 import { isSelfSigned } from '../../certs/path.ts';
@@ -20,7 +10,7 @@ import { collectorFlag } from '../../collector/config.ts';
 import { dockerfiles } from '../../infra/deploy/dockerfiles.ts';
 import type { Files } from '../../infra/deploy/plan.ts';
 import { systemdFiles } from '../../infra/deploy/systemd.ts';
-import { packagePath, readIfPresent, writeAtomically } from '../../infra/files.ts';
+import { packagePath } from '../../infra/files.ts';
 import { edgeModule } from '../../infra/tools/catalog.ts';
 import { isLoopback } from '../../model/address.ts';
 import { ownEdgeOf } from '../../model/config/edge.ts';
@@ -28,12 +18,14 @@ import type { Config } from '../../model/config/index.ts';
 import { InputError, messageOf } from '../../model/errors.ts';
 import { layoutOf } from '../../model/layout.ts';
 import { readUserText } from '../../model/text.ts';
-import { stateLink } from '../../proxy/config/state.ts';
+import { stateFiles, stateLink } from '../../proxy/config/state.ts';
+import { attachedPathsOf, swapState } from '../../proxy/run/attached/folder.ts';
 import type { Cli } from '../context.ts';
 import { currentSplit } from '../../experiment/stages/split-file.ts';
 import { clickhouseFiles } from './clickhouse.ts';
-import { environmentTemplate, guide, variablesOf } from './guide.ts';
-import { demoStandIn, modulePath, ownCollectorFiles, ownEdgeModel, ownEnvoyFiles, ownStateFiles } from './own-envoy.ts';
+import { attachedGuide, environmentTemplate, guide, variablesOf } from './guide.ts';
+import { demoStandIn, modulePath, ownCollectorFiles, ownEdgeModel, ownEnvoyFiles } from './own-envoy.ts';
+import { writeOutput } from './output.ts';
 import { forCompose, forKubernetes } from './platforms.ts';
 import { dnsLabel, isLoopbackUrl, type Request, type Tree } from './workloads.ts';
 
@@ -55,9 +47,6 @@ export interface Rendered {
   readonly notes: string[];
 }
 
-/** Lists what the last run wrote, so that the next may replace that and nothing else. */
-const listFile = '.rendered';
-const sourceDir = 'docker/source';
 const manifest = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as {
   version: string;
   files: string[];
@@ -75,6 +64,33 @@ export async function render(
   const { bundles, problems } = inspectPlan(config, namesInUse(config), cli.env, new Date());
   const fatal = problems.filter(({ severity }) => severity === 'fatal');
   if (fatal.length > 0) throw new InputError(fatal.map(describeProblem).join('\n'));
+
+  const attached = attachedPathsOf(config);
+  const node = /\/firstflight\/node-[\d.]+\/bin\/node$/.test(process.execPath) ? undefined : process.execPath;
+  const common = (stopSeconds: number): Files => ({
+    ...ownCollectorFiles(config),
+    ...clickhouseFiles(config),
+    ...systemdFiles({
+      user: userInfo().username,
+      launcher: packagePath('firstflight'),
+      node,
+      collectorFlag,
+      configFile: config.file,
+      dataDir: config.data_dir,
+      sharedDir: attached?.dir ?? join(dir, 'envoy/state'),
+      dir,
+      stopSeconds,
+    }),
+  });
+  const force = options.force ?? false;
+  if (attached) {
+    const { 'systemd/firstflight-envoy.service': _, ...files } = common(60);
+    const output = { files: { ...files, 'README.md': attachedGuide(config, regions) }, live: [], source: [] };
+    const { paths, notes } = writeOutput(dir, output, force);
+    const why =
+      'With edge.envoy_config there is no envoy/, Compose or Kubernetes: `firstflight attach` writes the config of your Envoy.';
+    return { dir, files: paths, variables: [], notes: [why, ...notes] };
+  }
 
   const written = parse(readUserText(config.file, 'the config'), { merge: true }) as Tree;
   const request: Request = {
@@ -94,62 +110,31 @@ export async function render(
         .catch((error) => void notes.push(`envoy/ is without the module. ${messageOf(error)}`))
     : undefined;
   const model = ownEdgeModel(config, dir, bundles, module !== undefined);
-  const state = ownStateFiles(model, currentSplit(config));
+  const state = stateFiles(model, currentSplit(config));
   const [compose, kubernetes] = [forCompose(request, bundles), forKubernetes(request)];
-  const { stopSeconds } = compose.plan;
-  const files: Files = {
+  const files = {
     'README.md': guide(request, kubernetes.plan, bundles, notes),
     'secrets.env.example': environmentTemplate(compose.plan),
     'compose/.gitignore': '.env\n',
-    ...ownEnvoyFiles(config, model),
-    ...ownCollectorFiles(config),
-    ...clickhouseFiles(config),
+    ...ownEnvoyFiles(config, model, node),
+    ...(module && { [modulePath]: readFileSync(module) }),
     ...dockerfiles(),
     ...compose.files,
     ...kubernetes.files,
-    ...systemdFiles({
-      user: userInfo().username,
-      launcher: packagePath('firstflight'),
-      node: /\/firstflight\/node-[\d.]+\/bin\/node$/.test(process.execPath) ? undefined : process.execPath,
-      collectorFlag,
-      configFile: config.file,
-      dataDir: config.data_dir,
-      dir,
-      stopSeconds,
-    }),
+    ...common(compose.plan.stopSeconds),
   };
-
-  const paths = [
-    ...Object.keys(files),
-    sourceDir,
-    dirname(`envoy/${stateLink}`),
-    ...(module ? [modulePath] : []),
-  ].sort();
-  const before = (readIfPresent(join(dir, listFile)) ?? '')
-    .split('\n')
-    .filter((path) => /^\w/.test(path) && !path.includes('..'));
-  const taken = paths.find((path) => !before.includes(path) && existsSync(join(dir, path)));
-  if (taken && !options.force) {
-    throw new InputError(`${join(dir, taken)} already exists`, 'Choose another folder, or replace it with --force.');
+  // What `npm pack` would take, and the lock file where there is one.
+  const source = [...manifest.files, 'package.json', 'package-lock.json', 'LICENSE'];
+  const output = writeOutput(dir, { files, live: [dirname(`envoy/${stateLink}`)], source }, force);
+  if (existsSync(join(model.dir, stateLink, 'heartbeat'))) {
+    output.notes.push(
+      'Restart envoy/run.sh. The one that an earlier release wrote can no longer report to the verdict.',
+    );
   }
-  // Containers read these as other users.
-  const write = (path: string, content: string | Buffer): void => {
-    mkdirSync(dirname(path), { recursive: true });
-    writeAtomically(path, content, path.endsWith('.sh') ? 0o755 : 0o644);
-  };
-  write(join(dir, listFile), `${[...new Set([...before, ...paths])].join('\n')}\n`);
-  for (const [path, text] of Object.entries(files)) {
-    // A running Envoy would build its TLS contexts anew for an unchanged file.
-    if (readIfPresent(join(dir, path)) !== text) write(join(dir, path), text);
-  }
-  if (module) write(join(dir, modulePath), readFileSync(module));
-  swapState(join(model.dir, stateLink), state, write);
-  copySource(join(dir, sourceDir), manifest.files);
-  for (const path of before.filter((old) => !paths.includes(old))) rmSync(join(dir, path), { force: true });
-  write(join(dir, listFile), `${paths.join('\n')}\n`);
+  swapState(model.dir, state);
   // Envoy opens its log even to validate a config.
   mkdirSync(layoutOf(config.data_dir).spool, { recursive: true, mode: 0o700 });
-  return { dir, files: paths, variables: variablesOf(compose.plan), notes };
+  return { dir, files: output.paths, variables: variablesOf(compose.plan), notes: [...notes, ...output.notes] };
 }
 
 function checkNames(dir: string, regions: readonly string[], certificates: readonly string[]): void {
@@ -198,28 +183,4 @@ function notesOf({ config, upstream }: Request, bundles: ReadonlyMap<string, Bun
         `Certificate ${name} is not a PEM chain in order with an unencrypted PEM key. Convert it for your own Envoy and for Kubernetes; Compose and systemd take it as it is.`,
     ),
   ].filter((note) => typeof note === 'string');
-}
-
-/** One rename, which a running Envoy follows. It may still be reading the state before. */
-function swapState(link: string, files: Files, write: (path: string, content: string) => void): void {
-  if (Object.entries(files).every(([path, text]) => readIfPresent(join(link, path)) === text)) return;
-  const home = dirname(link);
-  mkdirSync(home, { recursive: true });
-  const old = readdirSync(home)
-    .map((name) => join(home, name))
-    .filter((path) => path !== link);
-  const fresh = join(home, `v${Date.now()}`);
-  for (const [path, text] of Object.entries(files)) write(join(fresh, path), text);
-  symlinkSync(basename(fresh), join(fresh, 'link'));
-  renameSync(join(fresh, 'link'), link);
-  for (const path of old) if (Date.now() - statSync(path).mtimeMs > 60_000) rmSync(path, { recursive: true });
-}
-
-/** What `npm pack` would take, and the lock file where there is one. */
-function copySource(to: string, listed: readonly string[]): void {
-  rmSync(to, { recursive: true, force: true });
-  for (const name of [...listed, 'package.json', 'package-lock.json', 'LICENSE']) {
-    if (!existsSync(packagePath(name))) continue;
-    cpSync(packagePath(name), join(to, name), { recursive: true, filter: (path) => basename(path) !== 'target' });
-  }
 }

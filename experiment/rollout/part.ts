@@ -38,7 +38,8 @@ function reportOf(config: Config, syncFailure: string | undefined, warnings: str
   };
 }
 
-export const rolloutPart: Part = {
+/** Without `up`, nothing answers `status`, and a command must not wait for that. */
+export const stagesPart = (isInUp: boolean): Part => ({
   name: 'rollout',
   role: 'edge',
   async start({ config, env }) {
@@ -53,7 +54,7 @@ export const rolloutPart: Part = {
     const learning = repeat(10_000, learn);
     let webhookProblem: string | undefined;
     const posting = repeat(30_000, async () => void (webhookProblem = await deliverEvents(config, env)));
-    const endPresence = showPresence(config.data_dir);
+    const endPresence = isInUp ? showPresence(config.data_dir) : undefined;
     return {
       report() {
         const problem = posting.failure() ?? webhookProblem;
@@ -64,10 +65,12 @@ export const rolloutPart: Part = {
         }
       },
       async stop() {
-        endPresence();
+        endPresence?.();
         await Promise.all([following.stop(), learning.stop(), posting.stop()]);
         await store.close();
       },
     };
   },
-};
+});
+
+export const rolloutPart = stagesPart(true);

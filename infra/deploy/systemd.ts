@@ -7,6 +7,8 @@ export interface UnitSettings {
   readonly node: string | undefined;
   readonly configFile: string;
   readonly dataDir: string;
+  /** Where the split is written for an Envoy that `up` does not run. */
+  readonly sharedDir: string;
   /** The rendered folder. */
   readonly dir: string;
   readonly stopSeconds: number;
@@ -21,7 +23,7 @@ const command = (...words: string[]): string =>
   words.map((word) => (/^[\w./=-]+$/.test(word) ? word : quoted(word).replaceAll('$', () => '$$'))).join(' ');
 
 function unit(
-  { user, stopSeconds, dataDir }: UnitSettings,
+  { user, stopSeconds, dataDir, sharedDir }: UnitSettings,
   description: string,
   service: readonly string[],
   after = '',
@@ -40,8 +42,9 @@ RestartSec=2
 TimeoutStopSec=${stopSeconds}
 NoNewPrivileges=yes
 ProtectSystem=full
-# That makes /etc and /usr read-only, and the data folder may lie beside a config there.
+# That makes /etc and /usr read-only, and these folders may lie beside a config there.
 ReadWritePaths=${quoted(`-${dataDir}`)}
+ReadWritePaths=${quoted(`-${sharedDir}`)}
 ProtectKernelTunables=yes
 ProtectKernelModules=yes
 UMask=0077

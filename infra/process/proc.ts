@@ -13,11 +13,18 @@ function attempt<T>(read: () => T): T | undefined {
 const textOf = (pid: number, file: string): string | undefined =>
   attempt(() => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
 
-/** A live child of this process. Its number may have gone to a stranger since, or it may be a zombie. */
-export function isOwnChild(pid: number): boolean {
+function stateOf(pid: number): { isRunning: boolean; parent: number } {
   const stat = textOf(pid, 'stat') ?? '';
   const [state = 'X', parent] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-  return !'ZX'.includes(state) && Number(parent) === process.pid;
+  return { isRunning: !'ZX'.includes(state), parent: Number(parent) };
+}
+
+export const isRunning = (pid: number): boolean => stateOf(pid).isRunning;
+
+/** A live child of this process. Its number may have gone to a stranger since, or it may be a zombie. */
+export function isOwnChild(pid: number): boolean {
+  const state = stateOf(pid);
+  return state.isRunning && state.parent === process.pid;
 }
 
 export function signalChild(pid: number, signal: NodeJS.Signals): void {

@@ -20,4 +20,4 @@ const certificateSchema = z
 
 export type CertificateSource = z.output<typeof certificateSchema>;
 
-export const certificatesSchema = z.record(name, certificateSchema).check(atMost(200));
+export const certificatesSchema = z.record(name, certificateSchema).check(atMost(500));

@@ -15,7 +15,7 @@ const network = scalar('an address or a network, such as 192.0.2.7, 192.0.2.0/24
 });
 
 const armSchema = z.strictObject({
-  certificates: z.array(name).min(1, 'must name at least one certificate').check(atMost(200)),
+  certificates: z.array(name).min(1, 'must name at least one certificate').check(atMost(500)),
   percent: percent.optional(),
   tls: tlsSchema.optional(),
   /** Left out: a free loopback port. */

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import ipaddr from 'ipaddr.js';
 import { controlArm, excludedArm } from '../../model/record.ts';
 import { type ExperimentArms, percentIn, type Percents, treatmentArms } from '../../model/split.ts';
-import { envoyHas, type ExperimentModel, extension, type Message, state, stateValue } from './model.ts';
+import { type ExperimentModel, extension, type Message, state, stateValue } from './model.ts';
 
 const points = 10_000;
 
@@ -12,28 +12,13 @@ const network = '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%';
 
 /**
  * Sets the text that is hashed. Only a PROXY header can spell an IPv4 client as `::ffff:192.0.2.1`, whose /64 is that
- * of all such clients. Before Envoy 1.40 no format can cut the prefix off, so there that spelling is hashed whole.
+ * of all such clients, so that spelling is turned into the usual one.
  */
-export function unitValues(model: ExperimentModel, takesProxyHeader: boolean): Message[] {
+export function unitValues(takesProxyHeader: boolean): Message[] {
   if (!takesProxyHeader) return [stateValue(state.unit, network)];
-  const ifMapped = (then: string, otherwise: string): string =>
-    `%CEL(source.address.startsWith('[::ffff:') ? ${then} : ${otherwise})%`;
-  const unmapped = `filter_state['${state.network}']`;
-  if (!envoyHas(model, 40)) {
-    return [
-      stateValue(state.network, network),
-      stateValue(state.address, '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%'),
-      stateValue(state.unit, ifMapped(`filter_state['${state.address}']`, unmapped)),
-    ];
-  }
-  const cel = extension('envoy.formatter.cel', 'formatter.cel.v3.Cel', {
-    cel_config: { enable_string_functions: true },
-  });
-  const ipv4 = "source.address.substring(8, source.address.indexOf(']'))";
-  return [
-    stateValue(state.network, network),
-    stateValue(state.unit, ifMapped(ipv4, unmapped) + ifMapped("'/32'", "''"), [cel]),
-  ];
+  const ipv4 = "re.extract(source.address, 'ffff:([0-9.]+)', r'\\1/32')";
+  const unit = `%CEL(source.address.startsWith('[::ffff:') ? ${ipv4} : filter_state['${state.network}'])%`;
+  return [stateValue(state.network, network), stateValue(state.unit, unit)];
 }
 
 /**

@@ -35,7 +35,7 @@ export type Marks = Record<keyof typeof markKeys, string>;
 /** Below the model's `dir`. */
 export const attachedLdsFile = 'lds.json';
 const addedAdminSocket = 'records/admin.sock';
-const longestSocketPath = 107;
+export const longestSocketPath = 107;
 /** What `up` asks of the admin interface. */
 const adminPaths = ['/runtime', '/stats', '/reopen_logs'];
 
@@ -50,6 +50,14 @@ export function experimentMark({ config, edgeName }: Pick<ExperimentModel, 'conf
     .sort()
     .map((arm) => [arm, arms[arm]!.certificates.toSorted(), arms[arm]!.tls]);
   return digestOf([edgeName, name, offers]);
+}
+
+export function withMarks(bootstrap: Message, model: ExperimentModel): { bootstrap: Message; marks: Marks } {
+  const marks = { config: digestOf(bootstrap), experiment: experimentMark(model) };
+  const static_layer = { [markKeys.config]: marks.config, [markKeys.experiment]: marks.experiment };
+  const runtime = fieldsOf(bootstrap.layered_runtime);
+  const layers = [{ name: 'firstflight_marks', static_layer }, ...listOf(runtime.layers)];
+  return { marks, bootstrap: { ...bootstrap, layered_runtime: { ...runtime, layers } } };
 }
 
 export function isAttached({ bootstrap, lds }: EnvoyConfig): boolean {
@@ -130,15 +138,16 @@ export function attach(
   }
   let admin = adminOf(config);
   if (admin === undefined) {
-    admin = `${model.dir}/${addedAdminSocket}`;
-    if (Buffer.byteLength(admin) > longestSocketPath) {
-      throw new InputError(
-        `${admin} is too long for a socket`,
-        'Give Envoy an admin address, or shorten edge.shared_dir.',
-      );
-    }
-    bootstrap.admin = { ...fieldsOf(bootstrap.admin), address: { pipe: { path: admin, mode: 0o666 } } };
-    additions.push(`Added an admin interface on the socket ${admin}, since there was none.`);
+    const file = `${model.dir}/${addedAdminSocket}`;
+    // An abstract socket has no file, and takes no mode.
+    const isAbstract = Buffer.byteLength(file) > longestSocketPath;
+    admin = isAbstract ? `@firstflight-${digestOf(model.dir)}` : file;
+    const address = { pipe: { path: admin, mode: isAbstract ? undefined : 0o666 } };
+    const allow_paths = [...adminPaths, '/certs'].map((path) =>
+      path === '/stats' ? { prefix: path } : { exact: path },
+    );
+    bootstrap.admin = { ...fieldsOf(bootstrap.admin), address, allow_paths };
+    additions.push(`Added an admin interface on the socket ${admin}, with only the paths that firstflight needs.`);
   }
   if (transformed.lds) {
     const path = `${model.dir}/${attachedLdsFile}`;
@@ -149,14 +158,7 @@ export function attach(
     additions.push(`Listeners now come from ${path}. While \`up\` runs, it follows ${config.lds!.file}.`);
   }
 
-  const marks = { config: digestOf(bootstrap), experiment: experimentMark(model) };
-  const static_layer = { [markKeys.config]: marks.config, [markKeys.experiment]: marks.experiment };
-  const runtime = fieldsOf(bootstrap.layered_runtime);
-  bootstrap.layered_runtime = {
-    ...runtime,
-    layers: [{ name: 'firstflight_marks', static_layer }, ...listOf(runtime.layers)],
-  };
-  return { ...transformed, bootstrap, files, admin, additions, marks };
+  return { ...transformed, ...withMarks(bootstrap, model), files, admin, additions };
 }
 
 /**

@@ -3,7 +3,7 @@ import { controlArm } from '../../model/record.ts';
 import { bufferLimitBytes } from './clusters.ts';
 import { httpConnectionManager } from './http.ts';
 import { armTls, type EdgeModel, extension, type Message, seconds } from './model.ts';
-import { certificateSecret, secretFromFile, ticketSecret, tlsParams } from './tls.ts';
+import { secretOfCertificate, secretFromFile, ticketSecret, tlsParams } from './tls.ts';
 import type { Host } from './transform/host.ts';
 import { rsaFirst } from './transform/sites.ts';
 
@@ -21,7 +21,7 @@ export function ownHost(model: EdgeModel): Host {
       rsaFirst(model, control).map((certificate) => ({
         certificate,
         names: model.certificates[certificate]!.names,
-        secret: secretFromFile(model, certificateSecret(certificate)),
+        secret: secretFromFile(model, secretOfCertificate(certificate)),
       })),
     tlsParamsOf: (arm) => tlsParams(armTls(model.config, arm)),
     contextOf: (arm) => ({ session_ticket_keys_sds_secret_config: secretFromFile(model, ticketSecret(arm)) }),

@@ -103,7 +103,6 @@ export const state = {
   id: 'firstflight.id',
   arm: 'firstflight.arm',
   chain: 'firstflight.chain',
-  address: 'firstflight.address',
   network: 'firstflight.network',
   unit: 'firstflight.unit',
   stamp: 'firstflight.stamp',

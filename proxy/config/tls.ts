@@ -5,7 +5,7 @@ import { type ExperimentModel, type Message, typed } from './model.ts';
 /** Envoy reads it whenever it builds a TLS context. There is no setting for one context alone. */
 export const compressionFlag = 'envoy.reloadable_features.tls_certificate_compression_brotli';
 
-export const certificateSecret = (name: string): string => `certificate.${name}`;
+export const secretOfCertificate = (name: string): string => `certificate.${name}`;
 export const ticketSecret = (arm: string): string => `tickets.${arm}`;
 /** Below the model's `dir`. */
 export const secretFile = (secret: string): string => `sds/${secret}.json`;
@@ -23,8 +23,8 @@ export function secretText(name: string, fields: Message): string {
 export function certificateFiles(model: ExperimentModel): Record<string, string> {
   return Object.fromEntries(
     Object.entries(model.certificates).map(([name, { chainFile, keyFile, watchedDirectory }]) => [
-      secretFile(certificateSecret(name)),
-      secretText(certificateSecret(name), {
+      secretFile(secretOfCertificate(name)),
+      secretText(secretOfCertificate(name), {
         tls_certificate: {
           certificate_chain: { filename: chainFile },
           private_key: { filename: keyFile },

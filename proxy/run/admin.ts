@@ -6,12 +6,12 @@ import type { Address } from '../../model/address.ts';
 /** Where our own Envoy has its admin interface. */
 export const adminSocketIn = (socketDir: string): string => join(socketDir, 'edge.sock');
 
-/** Envoy's admin interface, on a Unix socket or a TCP port. */
+/** Envoy's admin interface, on a TCP port or a Unix socket, which is abstract if its name starts with `@`. */
 export class Admin {
   readonly #at: { socketPath: string } | Address;
 
   constructor(at: string | Address) {
-    this.#at = typeof at === 'string' ? { socketPath: at } : at;
+    this.#at = typeof at === 'string' ? { socketPath: at.replace(/^@/, '\0') } : at;
   }
 
   /** Rejects unless the answer is 200. */

@@ -1,6 +1,6 @@
 import { apache, boringssl, loadGenerator } from '../../infra/tools/bench.ts';
 import * as catalog from '../../infra/tools/catalog.ts';
-import { gnutls, python } from '../../infra/tools/edge.ts';
+import { gnutls, haproxy, oldestEnvoy, python } from '../../infra/tools/edge.ts';
 import { otherEngines } from '../../infra/tools/engines.ts';
 import { linkTool, promtool } from '../../infra/tools/links.ts';
 import { pandas } from '../../infra/tools/pandas.ts';
@@ -14,6 +14,19 @@ export const toolbox = new Toolbox(process.env, (message) => console.error(messa
 export async function installTestTools() {
   const { envoy, edgeModule, collector, clickhouse, chromium, firefox, certutil, openssl, ip } = catalog;
   const product = [envoy, edgeModule, collector, clickhouse, chromium, firefox, certutil, linkTool, loadGenerator];
-  const peers = [openssl, ip, gnutls, python, pandas, promtool, apache, boringssl, otherEngines.lts, ...validators];
+  const peers = [
+    haproxy,
+    oldestEnvoy,
+    openssl,
+    ip,
+    gnutls,
+    python,
+    pandas,
+    promtool,
+    apache,
+    boringssl,
+    otherEngines.lts,
+    ...validators,
+  ];
   await Promise.all([...product, ...peers].map((tool) => toolbox.ensure(tool)));
 }

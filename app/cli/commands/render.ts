@@ -43,13 +43,19 @@ export default ((program, cli) => {
     .option('--namespace <name>', 'where the Kubernetes manifests will be applied', namespace, 'default')
     .option('--upstream <url>', "the site as containers reach it (default: the config's)", origin)
     .option('--force', 'replace files that render did not write')
+    .option('--follow', "write only the rollout's split, for as long as the folder's Envoy runs; its run.sh does this")
     .option('--json', 'print the result as JSON')
-    .action(async (dir: string, options: RenderOptions & { json?: boolean }) => {
+    .action(async (dir: string, options: RenderOptions & { json?: boolean; follow?: boolean }) => {
+      if (options.follow) {
+        const { followRendered } = await import('../../render/follow.ts');
+        return followRendered(cli.config(), cli, dir, cli.interrupted());
+      }
       const { render } = await import('../../render/render.ts');
       const rendered = await render(cli, cli.config(), dir, options);
+      const written = folders.filter(([folder]) => rendered.files.some((file) => file.startsWith(folder!)));
       cli.result(options, rendered, () =>
         [
-          `Wrote ${rendered.dir}:\n\n${formatTable(['folder', 'holds'], folders)}\n`,
+          `Wrote ${rendered.dir}:\n\n${formatTable(['folder', 'holds'], written)}\n`,
           ...rendered.notes.map((note) => `Note: ${note}`),
           `Next: follow ${rendered.dir}/README.md`,
         ].join('\n'),

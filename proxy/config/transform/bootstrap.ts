@@ -10,7 +10,7 @@ import type { Host } from './host.ts';
 import { keepingFormats, probedSites, probeListener, splitListener } from './listener.ts';
 import { hiddenRouting, inspectorObstacle, isQuic, type PlacedListener, placed } from './routing.ts';
 import { type Routing, routingOf, tlsContextOf } from './routing.ts';
-import { experimentNames, type Site, sitesOf } from './sites.ts';
+import { experimentNames, type SplitSite, sitesOf } from './sites.ts';
 
 export interface EnvoyConfig {
   readonly bootstrap: Message;
@@ -24,7 +24,7 @@ export interface SplitListener {
   readonly listener: Message;
   readonly place: string;
   readonly addedInspector: boolean;
-  readonly sites: readonly Site[];
+  readonly sites: readonly SplitSite[];
 }
 
 export interface Transformed {
@@ -46,7 +46,7 @@ export function listenersOf({ bootstrap, file, lds }: EnvoyConfig): Record<'fixe
 /** Filters that keep a count or a budget. Each copy of a chain has its own. */
 const counting = ['LocalRateLimit', 'ConnectionLimit', 'BandwidthLimit', 'AdaptiveConcurrency', 'AdmissionControl'];
 
-function warningsAbout(model: ExperimentModel, { original: { chain, place } }: Site): string[] {
+function warningsAbout(model: ExperimentModel, { original: { chain, place } }: SplitSite): string[] {
   const kinds = new Set<string>();
   mapMessages(chain.filters, (message) => (kinds.add(kindOf(message)), message));
   const manager = managerOf(chain);
@@ -69,7 +69,7 @@ function plan(
   host: Host,
   given: PlacedListener,
   warnings: string[],
-): { routing: Routing; sites: Site[] }[] {
+): { routing: Routing; sites: SplitSite[] }[] {
   if (isQuic(given.listener)) {
     warnings.push(
       `${given.place} is a QUIC listener, and is left alone. Visitors who move to HTTP/3 get today's certificates and ` +
@@ -138,11 +138,14 @@ export function withExperiment(config: EnvoyConfig, model: ExperimentModel, host
   const bootstrap = fieldsOf(config.bootstrap);
   const resources = fieldsAt(bootstrap, 'static_resources');
   const runtime = fieldsAt(bootstrap, 'layered_runtime');
+  // Envoy gives an admin layer to a `layered_runtime` that has no layers.
+  const implied = bootstrap.layered_runtime ? [{ name: 'admin', admin_layer: {} }] : [];
+  const layers = listOf(runtime.layers).length > 0 ? listOf(runtime.layers) : implied;
   return {
     bootstrap: {
       ...bootstrap,
       // First, so that every layer that is there today still has the last word.
-      layered_runtime: { ...runtime, layers: [runtimeLayer(model), ...listOf(runtime.layers)] },
+      layered_runtime: { ...runtime, layers: [runtimeLayer(model), ...layers] },
       static_resources: {
         ...resources,
         listeners: [...loader, ...changed(fixed), ...(probesAreDiscovered ? [] : probes)],

@@ -8,7 +8,7 @@ import { managerOf, recordedFilters } from './filters.ts';
 import type { Host } from './host.ts';
 import { firstOf, type OnMatch, passes, useChain } from './matcher.ts';
 import { tlsContextOf } from './routing.ts';
-import type { Site } from './sites.ts';
+import type { SplitSite } from './sites.ts';
 
 /** How the name of each copy starts. A listener's log tells by it which connections to record, and how. */
 export const copyPrefixes = { any: 'firstflight.', notHttp: 'firstflight.tcp.', http: 'firstflight.http.' };
@@ -37,7 +37,7 @@ export class ChainCopies {
   }
 
   /** Leads to the site's chain for an arm, or for the excluded clients. */
-  use(site: Site, arm: string): OnMatch {
+  use(site: SplitSite, arm: string): OnMatch {
     const offer = site.offers[arm === excludedArm ? controlArm : arm]!;
     const prefix = managerOf(site.original.chain) ? copyPrefixes.http : copyPrefixes.notHttp;
     const name = `${prefix}${site.original.name}/${site.names[0]}/${arm}`;
@@ -48,7 +48,7 @@ export class ChainCopies {
     return firstOf([[passes(filterStateInput(steerKey(offer)), { exact: '1' }), rsaAlone]], usual);
   }
 
-  #copy(name: string, site: Site, arm: string, offer: Offer): OnMatch {
+  #copy(name: string, site: SplitSite, arm: string, offer: Offer): OnMatch {
     const servedAs = arm === excludedArm ? controlArm : arm;
     const original = site.original.chain;
     const described = { arm, source: this.#source, offer, offers: site.offers };
@@ -64,7 +64,7 @@ export class ChainCopies {
     return useChain(name);
   }
 
-  #transportSocket({ original: { chain }, secrets }: Site, arm: string, offer: Offer): Message {
+  #transportSocket({ original: { chain }, secrets }: SplitSite, arm: string, offer: Offer): Message {
     const context = tlsContextOf(chain)!;
     return withSettings(chain.transport_socket, {
       ...context,

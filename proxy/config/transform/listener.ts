@@ -13,7 +13,7 @@ import type { Host } from './host.ts';
 import { asMatcher, byServerName, chainsReachedBy, firstOf, inputOf, matchesRegex } from './matcher.ts';
 import { type OnMatch, replacingChains, useChain } from './matcher.ts';
 import { isInspector, type Routing, tlsContextOf } from './routing.ts';
-import { experimentNames, mergeAlike, type Site } from './sites.ts';
+import { experimentNames, mergeAlike, type SplitSite } from './sites.ts';
 
 function recordingOf(model: ExperimentModel, probeArm?: string): Recording {
   return model.recorder.kind === 'module' ? moduleRecording(model, probeArm) : stockRecording(model, probeArm);
@@ -49,7 +49,7 @@ function listenerFilters(model: ExperimentModel, own: Message[], additions: Addi
 }
 
 /** `everything` also records the connections that end before they reach a chain. */
-function closeLogs(sites: readonly Site[], recording: Recording, everything: boolean): Message[] {
+function closeLogs(sites: readonly SplitSite[], recording: Recording, everything: boolean): Message[] {
   const isIn = (prefix: string): string => `xds.filter_chain_name.startsWith('${prefix}')`;
   const hasTunnels = sites.some(({ original }) => !managerOf(original.chain));
   return [
@@ -59,7 +59,7 @@ function closeLogs(sites: readonly Site[], recording: Recording, everything: boo
 }
 
 /** Any other name is served as the first site. */
-function amongSites(sites: readonly Site[], use: (site: Site) => OnMatch): OnMatch {
+function amongSites(sites: readonly SplitSite[], use: (site: SplitSite) => OnMatch): OnMatch {
   const branches = sites.map((site): [readonly string[], OnMatch] => [site.names, use(site)]);
   return byServerName(sites.length > 1 ? branches : [], branches[0]![1]);
 }
@@ -91,7 +91,12 @@ export function keepingFormats(routing: Routing): Routing {
   return { ...routing, chains };
 }
 
-export function splitListener(model: ExperimentModel, host: Host, routing: Routing, sites: readonly Site[]): Message {
+export function splitListener(
+  model: ExperimentModel,
+  host: Host,
+  routing: Routing,
+  sites: readonly SplitSite[],
+): Message {
   const { listener } = routing;
   const recording = recordingOf(model);
   const copies = new ChainCopies(model, host, recording, 'visitor');
@@ -118,7 +123,7 @@ export function splitListener(model: ExperimentModel, host: Host, routing: Routi
   const matcher = replacingChains(routing.matcher, split);
 
   const own = messagesOf(listener.listener_filters);
-  const values = unitValues(model, own.map(kindOf).includes('ProxyProtocol'));
+  const values = unitValues(own.map(kindOf).includes('ProxyProtocol'));
   const asksForName = !host.owned || sites.length > 1;
   const originals = host.owned ? [] : routing.chains.map(({ name, chain }) => ({ ...chain, name }));
   return {
@@ -135,8 +140,8 @@ export function splitListener(model: ExperimentModel, host: Host, routing: Routi
 }
 
 /** For each name, the first site that a browser can use, else the first of all. */
-export function probedSites(model: ExperimentModel, sites: readonly Site[]): Site[] {
-  const suitsBrowser = ({ original: { chain } }: Site): boolean =>
+export function probedSites(model: ExperimentModel, sites: readonly SplitSite[]): SplitSite[] {
+  const suitsBrowser = ({ original: { chain } }: SplitSite): boolean =>
     managerOf(chain) !== undefined && !tlsContextOf(chain)!.require_client_certificate;
   const byName = Map.groupBy(
     sites.flatMap((site) => site.names.map((name) => ({ ...site, names: [name] }))),
@@ -151,7 +156,7 @@ export function probeListener(
   model: ExperimentModel,
   host: Host,
   { arm, at, like }: { arm: string; at: Address; like: unknown },
-  sites: readonly Site[],
+  sites: readonly SplitSite[],
 ): Message {
   const recording = recordingOf(model, arm);
   const copies = new ChainCopies(model, host, recording, 'probe');

@@ -3,13 +3,13 @@ import { covers } from '../../../certs/path.ts';
 import { controlArm } from '../../../model/record.ts';
 import { fieldsAt, fieldsOf } from '../fields.ts';
 import type { ExperimentModel, Message, Offer } from '../model.ts';
-import { certificateSecret, secretFromFile } from '../tls.ts';
+import { secretOfCertificate, secretFromFile } from '../tls.ts';
 import { ChainObstacle, type Host, type PresentCertificate } from './host.ts';
 import { chainsReachedBy } from './matcher.ts';
 import { type NamedChain, type Routing, tlsContextOf } from './routing.ts';
 
 /** The names that one filter chain serves with the same certificates. Each arm gets a copy of the chain for them. */
-export interface Site {
+export interface SplitSite {
   readonly original: NamedChain;
   readonly names: readonly string[];
   /** By arm. */
@@ -53,7 +53,7 @@ export function contextObstacle(context: Message): string | undefined {
 }
 
 /** Undefined if the chain has no certificate for the name. */
-function siteFor(model: ExperimentModel, host: Host, original: NamedChain, name: string): Site | undefined {
+function siteFor(model: ExperimentModel, host: Host, original: NamedChain, name: string): SplitSite | undefined {
   const common = fieldsAt(tlsContextOf(original.chain), 'common_tls_context');
   const obstacle = contextObstacle(tlsContextOf(original.chain)!);
   if (obstacle) throw new ChainObstacle(obstacle);
@@ -87,7 +87,7 @@ function siteFor(model: ExperimentModel, host: Host, original: NamedChain, name:
   const offers = Object.fromEntries(Object.keys(arms).map((arm) => [arm, offerOf(arm)]));
   const secretOf = (certificate: string): Message =>
     serving.find((one) => one.certificate === certificate)?.secret ??
-    secretFromFile(model, certificateSecret(certificate));
+    secretFromFile(model, secretOfCertificate(certificate));
   const offered = Object.values(offers).flatMap(({ certificates }) => certificates);
   const secrets = Object.fromEntries(offered.map((certificate) => [certificate, secretOf(certificate)]));
   return { original, names: [name], offers, secrets, isAlone: serving.length === present.length };
@@ -99,7 +99,7 @@ export function sitesOf(
   host: Host,
   routing: Routing,
   passOver: (place: string, reason: string) => void,
-): Site[] {
+): SplitSite[] {
   const chains = new Map(routing.chains.filter(({ chain }) => tlsContextOf(chain)).map((one) => [one.name, one]));
   const found = experimentNames(model).flatMap((name) =>
     chainsReachedBy(routing.matcher, name).flatMap((reached) => {
@@ -116,7 +116,7 @@ export function sitesOf(
   return mergeAlike(found);
 }
 
-export function mergeAlike(sites: readonly Site[]): Site[] {
+export function mergeAlike(sites: readonly SplitSite[]): SplitSite[] {
   const alike = Map.groupBy(sites, ({ original, offers }) => JSON.stringify([original.place, offers]));
   return [...alike.values()].map((group) => ({ ...group[0]!, names: group.flatMap(({ names }) => names) }));
 }

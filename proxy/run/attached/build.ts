@@ -9,9 +9,9 @@ import { type AttachedPaths, type Attachment, certificatePaths, recordsFile } fr
 import { readEnvoyText, type TeamConfig } from './input.ts';
 
 /** What `attach` decides once, and `up` keeps to. */
-export type Choices = Pick<Attachment, 'envoyMinor' | 'module' | 'certificates' | 'probes' | 'beacon'>;
+export type AttachChoices = Pick<Attachment, 'envoyMinor' | 'module' | 'certificates' | 'probes' | 'beacon'>;
 
-export function modelOf(config: Config, edgeName: string, dir: string, choices: Choices): ExperimentModel {
+export function modelOf(config: Config, edgeName: string, dir: string, choices: AttachChoices): ExperimentModel {
   const { envoyMinor, module, probes, beacon } = choices;
   const certificates = Object.entries(choices.certificates).map(
     ([name, { keyType, names }]) => [name, { keyType, names, ...certificatePaths(dir, name) }] as const,

@@ -11,7 +11,7 @@ import { inputsOf } from './build.ts';
 import type { AttachedPaths, Attachment } from './folder.ts';
 import type { SplitKeeper } from './keeper.ts';
 
-export interface Standing {
+export interface EnvoyStanding {
   readonly state: AttachedStatus['state'];
   readonly problems: string[];
   readonly warnings: string[];
@@ -33,9 +33,14 @@ function staleness(config: Config, paths: AttachedPaths, attachment: Attachment,
   return name && `Certificate ${name} has another key or other names`;
 }
 
-export function standingOf(config: Config, paths: AttachedPaths, keeper: SplitKeeper, served: Served): Standing {
+export function envoyStandingOf(
+  config: Config,
+  paths: AttachedPaths,
+  keeper: SplitKeeper,
+  served: Served,
+): EnvoyStanding {
   const { attachment, sighting } = keeper;
-  const broken = (state: Standing['state'], problem: string): Standing => ({
+  const broken = (state: EnvoyStanding['state'], problem: string): EnvoyStanding => ({
     state,
     problems: [problem],
     warnings: [],

@@ -52,7 +52,7 @@ export interface Attachment {
   readonly admin: AdminAddress;
 }
 
-const attachmentFile = 'attached.json';
+export const attachmentFile = 'attached.json';
 
 export function readAttachment(dir: string): Attachment | undefined {
   try {

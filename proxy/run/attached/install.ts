@@ -22,7 +22,7 @@ import { envoyText } from '../../config/text.ts';
 import type { EnvoyRelease } from '../release.ts';
 import { putFiles } from '../swap.ts';
 import { admitEnvoy } from './access.ts';
-import { buildAttached, type Choices, describeListeners, describeTls, inputsOf, modelOf } from './build.ts';
+import { buildAttached, type AttachChoices, describeListeners, describeTls, inputsOf, modelOf } from './build.ts';
 import { type AttachedPaths, type Attachment, prepareFolder, readAttachment, saveAttachment } from './folder.ts';
 import { shareCertificate, swapState } from './folder.ts';
 import { TeamConfig } from './input.ts';
@@ -65,7 +65,7 @@ async function shareModule(
   config: Config,
   dir: string,
   release: EnvoyRelease,
-): Promise<Choices['module']> {
+): Promise<AttachChoices['module']> {
   const reason = config.edge.module ? release.moduleObstacle : 'edge.module is false';
   if (reason) return { reason };
   try {
@@ -111,9 +111,11 @@ function readBundles(config: Config, { env }: Surroundings): { bundles: Map<stri
   return { bundles, warnings: [...problems.map(describeProblem), ...labWarnings(config, bundles)] };
 }
 
+const isLabChain = ({ leaf }: Bundle): boolean => leaf.issuer.includes('O=firstflight lab');
+
 /** A team's Envoy has real visitors, and `init` gives it lab certificates to begin with. */
 function labWarnings({ experiment }: Config, bundles: ReadonlyMap<string, Bundle>): string[] {
-  const isLab = (name: string): boolean => bundles.get(name)!.leaf.issuer.includes('O=firstflight lab');
+  const isLab = (name: string): boolean => isLabChain(bundles.get(name)!);
   const lab = experiment.arms[controlArm]!.certificates.some(isLab) ? [] : [...bundles.keys()].filter(isLab);
   return lab.length === 0
     ? []
@@ -139,9 +141,9 @@ function checkArmSettings({ file, experiment }: Config): void {
 async function validated(
   validator: Validator,
   team: TeamConfig,
-  module: Choices['module'],
-  build: (module: Choices['module']) => Attached,
-): Promise<{ attached: Attached; module: Choices['module'] }> {
+  module: AttachChoices['module'],
+  build: (module: AttachChoices['module']) => Attached,
+): Promise<{ attached: Attached; module: AttachChoices['module'] }> {
   let reason: string;
   try {
     const attached = build(module);
@@ -184,15 +186,16 @@ export async function attachTo(
     ...(await choosePorts(config, team, dir, before)),
   };
   const leaves = Object.fromEntries([...bundles].map(([name, { leaf }]) => [name, leaf.raw]));
-  const modelWith = (module: Choices['module']): ExperimentModel =>
+  const modelWith = (module: AttachChoices['module']): ExperimentModel =>
     modelOf(config, config.edge.name ?? hostname(), dir, { ...fixed, module });
-  const build = (module: Choices['module']): Attached => buildAttached(team, modelWith(module), leaves);
+  const build = (module: AttachChoices['module']): Attached => buildAttached(team, modelWith(module), leaves);
   // What cannot be done is refused before anything is written. A running Envoy follows the LDS file, so that comes last.
   const { [attachedLdsFile]: _, ...secrets } = build({ reason: '' }).files;
 
   prepareFolder(dir);
   const keyFiles = (names: readonly string[]): string[] => names.map((name) => bundles.get(name)!.keyFile);
-  const access = await admitEnvoy(dir, keyFiles(control), keyFiles([...bundles.keys()]));
+  const worthKeeping = [...bundles].flatMap(([name, bundle]) => (isLabChain(bundle) ? [] : name));
+  const access = await admitEnvoy(dir, keyFiles(control), keyFiles([...control, ...worthKeeping]));
   for (const [name, bundle] of bundles) shareCertificate(dir, name, bundle, control.includes(name));
   const writeState = (split: Split): void => swapState(dir, stateFiles(modelWith({ reason: '' }), split));
   if (!existsSync(join(dir, stateLink, 'stamp'))) writeState(restingSplit(config.experiment));
@@ -206,7 +209,7 @@ export async function attachTo(
     ...fixed,
     out,
     marks,
-    admin,
+    admin: typeof admin === 'string' && !admin.startsWith('@') ? resolve(paths.workdir, admin) : admin,
     module,
     inputs: inputsOf(config, paths),
     experiment: { name, arms: Object.fromEntries(Object.keys(arms).map((arm) => [arm, {}])) },

@@ -41,6 +41,7 @@ async function sight(admin: Admin): Promise<Sighting> {
 export class SplitKeeper {
   readonly #context: Pick<PartContext, 'config' | 'layout' | 'edgeName'>;
   readonly #dir: string;
+  readonly #adminAt: string | undefined;
   readonly #certificates: EdgeCertificates;
   readonly #splitInForce: () => Split;
   #attachment: Attachment | undefined;
@@ -53,12 +54,14 @@ export class SplitKeeper {
   #askedAt = 0;
   #beatAt = 0;
 
-  /** `dir` holds the attachment and the state. */
+  /** `dir` holds the attachment and the state. `adminAt` replaces the attachment's address. */
   constructor(
     context: Pick<PartContext, 'config' | 'layout' | 'edgeName'>,
     dir: string,
     certificates: EdgeCertificates,
+    adminAt?: string,
   ) {
+    this.#adminAt = adminAt;
     this.#context = context;
     this.#dir = dir;
     this.#splitInForce = splitFollower(context.config);
@@ -90,14 +93,15 @@ export class SplitKeeper {
     );
   }
 
-  /** Control is the team's own, and keeps its clients whatever becomes of its certificates. */
   get withheld(): Withheld {
-    return Object.fromEntries(Object.entries(this.#certificates.withheld()).filter(([arm]) => arm !== controlArm));
+    return this.#certificates.withheld();
   }
 
   /** Envoy's admin interface, while it runs an attached config. */
   get admin(): Admin | undefined {
-    return this.#attachment && this.#sighting?.kind === 'attached' ? new Admin(this.#attachment.admin) : undefined;
+    return this.#attachment && this.#sighting?.kind === 'attached'
+      ? new Admin(this.#adminAt ?? this.#attachment.admin)
+      : undefined;
   }
 
   /** Writes the rollout's split for Envoy. It waits for nothing, so that a frozen Envoy holds no abort up. */
@@ -129,7 +133,7 @@ export class SplitKeeper {
     const attachment = this.#attachment;
     const isAwaited = this.#isAwaited && !this.isIgnored;
     if (!attachment || !(evenIfNotDue || isAwaited || Date.now() - this.#askedAt >= askEveryMs)) return;
-    const sighting = (this.#sighting = await sight(new Admin(attachment.admin)));
+    const sighting = (this.#sighting = await sight(new Admin(this.#adminAt ?? attachment.admin)));
     this.#askedAt = Date.now();
     if (sighting.kind !== 'attached') return;
     const before = this.#loaded;
@@ -169,7 +173,9 @@ export class SplitKeeper {
   #served({ tls }: Attachment, wanted: Split): Split {
     const { config } = this.#context;
     const served = this.#certificates.served();
-    return servedSplit(config, withholding(wanted, this.withheld), (arm) => ({
+    // Control is the team's own, so its clients are never moved. And while it is bad, it is no refuge for others.
+    const withheld = Object.hasOwn(this.withheld, controlArm) ? {} : this.withheld;
+    return servedSplit(config, withholding(wanted, withheld), (arm) => ({
       certificates: config.experiment.arms[arm]!.certificates.flatMap((name) => served[name] ?? []),
       tls: tls[arm],
     }));

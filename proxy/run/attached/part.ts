@@ -3,6 +3,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspectPlan, namesInUse } from '../../../certs/check-config.ts';
 import { describeProblem } from '../../../certs/problem.ts';
+import type { Bundle } from '../../../certs/read.ts';
 import { appendEvent } from '../../../infra/host/events.ts';
 import type { PartContext, PartReport, PreparedReload, RunningPart } from '../../../infra/host/part.ts';
 import { repeat, type Repeating } from '../../../infra/host/repeat.ts';
@@ -15,7 +16,7 @@ import { type EdgeCertificates, startCertificates } from '../certificates.ts';
 import { isEdgeEndpoint } from '../generation.ts';
 import { withoutModule } from '../health.ts';
 import { describeWithheld } from '../withhold.ts';
-import { certificatesMissingAt, countsAt, standingOf } from './findings.ts';
+import { certificatesMissingAt, countsAt, envoyStandingOf } from './findings.ts';
 import { type AttachedPaths, attachedPathsOf, type Attachment, shareCertificate } from './folder.ts';
 import { TeamConfig } from './input.ts';
 import { SplitKeeper } from './keeper.ts';
@@ -36,6 +37,7 @@ class Companion {
   readonly #records: RecordRelay;
   readonly #listeners: ListenerFile;
   readonly #addresses: AddressWatch;
+  readonly #shared = new Map<string, Bundle>();
   #chores: Record<string, Repeating> = {};
   #announced: Attachment | undefined;
 
@@ -83,7 +85,9 @@ class Companion {
     const { certificates, experiment } = this.#context.config;
     for (const name of Object.keys(this.certificates.served())) {
       const isControl = experiment.arms[controlArm]!.certificates.includes(name);
-      shareCertificate(this.#paths.dir, name, this.certificates.bundleOf(certificates[name]!)!, isControl);
+      const bundle = this.certificates.bundleOf(certificates[name]!)!;
+      if (this.#shared.get(name) !== bundle) shareCertificate(this.#paths.dir, name, bundle, isControl);
+      this.#shared.set(name, bundle);
     }
   }
 
@@ -105,7 +109,7 @@ class Companion {
     const { attachment, admin, loaded, withheld } = keeper;
     const { config, edgeName } = this.#context;
     const served = this.certificates.served();
-    const { state, problems, warnings } = standingOf(config, this.#paths, keeper, served);
+    const { state, problems, warnings } = envoyStandingOf(config, this.#paths, keeper, served);
     const counts = (admin && (await countsAt(admin, attachment!).catch(() => undefined))) ?? null;
     const missing = admin && state === 'current' ? await certificatesMissingAt(admin, served).catch(() => []) : [];
     const reason = attachment && 'reason' in attachment.module ? attachment.module.reason : null;

@@ -10,13 +10,13 @@ import { createLog, recordsDir, recordsFile } from './folder.ts';
 
 /** Four times a second, this is less than the collector can take, so a backlog does not overflow the spool. */
 const chunkBytes = 2 << 20;
-const rotateEveryMs = 60_000;
-/** Longer than Envoy's default of 10 s between flushes. */
-const quietMs = 15_000;
+/** An earlier file is finished after a quiet that is longer than Envoy's default of 10 s between flushes. */
+const usualPace = { rotateEveryMs: 60_000, quietMs: 15_000 };
 
 export class RecordRelay {
   readonly #dir: string;
   readonly #layout: Layout;
+  readonly #pace: typeof usualPace;
   /** How far each file has been copied, by inode. After a restart lines are copied again, and the store keeps one. */
   readonly #copied = new Map<number, number>();
   /** When Envoy last confirmed that it opened the live file. Until then it may be writing to an earlier one. */
@@ -24,7 +24,8 @@ export class RecordRelay {
   #rotatedAt = Date.now();
   #isBehind = false;
 
-  constructor(dir: string, layout: Layout) {
+  constructor(dir: string, layout: Layout, pace = usualPace) {
+    this.#pace = pace;
     this.#dir = dir;
     this.#layout = layout;
   }
@@ -86,14 +87,14 @@ export class RecordRelay {
   async relay(admin: Admin | undefined): Promise<void> {
     makePrivateDir(this.#layout.spool);
     if (!existsSync(recordsFile(this.#dir))) this.#rotate();
-    const quietSince = Date.now() - quietMs;
+    const quietSince = Date.now() - this.#pace.quietMs;
     const finishedBy = (this.#reopenedAt ?? Infinity) < quietSince ? quietSince : 0;
     const earlier = this.#earlierFiles();
     const isEarlierBehind = earlier.some((path) => this.#copy(path, finishedBy).isBehind);
     const live = isEarlierBehind ? { isBehind: true, size: 0 } : this.#copy(recordsFile(this.#dir));
     this.#isBehind = live.isBehind;
     if (!admin) return;
-    if (live.size > 0 && Date.now() - this.#rotatedAt >= rotateEveryMs) this.#rotate();
+    if (live.size > 0 && Date.now() - this.#rotatedAt >= this.#pace.rotateEveryMs) this.#rotate();
     if (this.#reopenedAt === undefined) await this.reopen(admin);
   }
 }

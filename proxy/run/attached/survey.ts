@@ -57,16 +57,20 @@ export function surveySites(team: TeamConfig, wanted?: string): { sites: FoundSi
     const hidden = hiddenRouting(routing);
     if (hidden) return (notes.push(`${given.place} is left out, since ${hidden}.`), []);
     const mentioned = new Set(namesIn(routing.matcher).map((name) => name.replace(/^_any\./, '*.')));
+    const reached = new Map<string, string[]>();
+    /** A wildcard leads where the names that nothing else claims do. */
+    const reachedBy = (name: string): string[] => {
+      if (!reached.has(name)) reached.set(name, chainsReachedBy(routing.matcher, name.replace('*', '_any')));
+      return reached.get(name)!;
+    };
     return routing.chains.flatMap((chain) => {
       const present = presentIn(team, chain, notes);
       const certified = present.flatMap(({ names }) => names);
       const wildcards = certified.filter((name) => name.startsWith('*.'));
       const below = wildcards.length > 0 ? [...mentioned].filter((name) => covers(wildcards, name)) : [];
-      // A wildcard is this chain's only if the names that nothing else claims lead here.
-      const leadsHere = (name: string): boolean =>
-        chainsReachedBy(routing.matcher, name.replace('*', '_any')).includes(chain.name);
+      const leadsHere = (name: string): boolean => reachedBy(name).includes(chain.name);
       const names = [...new Set(wanted === undefined ? [...certified, ...below] : [wanted])].filter(
-        (name) => !isIP(name) && hostname.safeParse(name).data === name && covers(certified, name) && leadsHere(name),
+        (name) => leadsHere(name) && covers(certified, name) && !isIP(name) && hostname.safeParse(name).data === name,
       );
       if (names.length === 0 && present.length > 0 && wanted === undefined) {
         notes.push(`${chain.place} is left out, since no subject alternative name of its certificates leads to it.`);

@@ -107,7 +107,7 @@ test("ClickHouse parses the users' SQL, and the reader of users.xml sees the pub
   await assert.rejects(reader.rows('SELECT * FROM client_hash_key'), /Not enough privileges/);
 });
 
-test("a team's own Envoy and collector record connections, and follow a split that is rendered again", async (t) => {
+test("a team's own Envoy and collector record connections, and follow the rollout live", async (t) => {
   start(t, path('envoy/run.sh'), [], { ENVOY: await toolbox.ensure(envoy) });
   const freePorts = {
     receivers: { otlp: { protocols: { http: { endpoint: `127.0.0.1:${await freePort()}` } } } },
@@ -124,7 +124,6 @@ test("a team's own Envoy and collector record connections, and follow a split th
   const before = await eventually(visit);
   assert.equal(before.status, 200);
   await cli('rollout', 'set', '100');
-  await cli('render', 'deploy');
   await eventually(async () => assert.notEqual((await visit()).serial, before.serial));
 
   await expectRows(
@@ -137,6 +136,8 @@ test("a team's own Envoy and collector record connections, and follow a split th
       { arm: 'treatment', cert_key: 'ECDSA-P256', percent: 100 },
     ],
   );
+  await cli('rollout', 'abort');
+  assert.equal((await visit()).serial, before.serial);
 });
 
 test("the pods' commands work together from the build context, each with only its own secrets", async (t) => {

@@ -202,3 +202,12 @@ test('rendering again removes what it no longer writes, and replaces nothing of 
   await assert.rejects(full.again({ region: ['mine'] }), /mine\.yaml already exists/);
   assert.equal(full.read('kubernetes/probes/mine.yaml'), 'mine');
 });
+
+test('a file that the user has edited is copied before it is replaced, and the note says where', async () => {
+  const [file, original] = ['systemd/firstflight.service', plain.read('systemd/firstflight.service')];
+  writeFileSync(plain.path(file), `${original}Nice=5\n`);
+  const copies = async () => (await plain.again({})).notes.flatMap((note) => /kept as (.+)\.$/.exec(note)?.[1] ?? []);
+  const [copy, ...others] = await copies();
+  assert.deepEqual([readFileSync(copy, 'utf8'), plain.read(file), others], [`${original}Nice=5\n`, original, []]);
+  assert.deepEqual(await copies(), []);
+});

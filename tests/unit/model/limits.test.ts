@@ -70,7 +70,7 @@ test('too many arms, certificates or aliases are refused', () => {
     refusal(`experiment:\n  name: e\n  arms:\n${arms}`),
     'f.yaml:3: experiment.arms: has more than the limit of 50 entries',
   );
-  assert.match(refusal(`certificates:\n${lines(201, (n) => `  c${n}: { chain: c }`)}`), /limit of 200 entries$/);
+  assert.match(refusal(`certificates:\n${lines(501, (n) => `  c${n}: { chain: c }`)}`), /limit of 500 entries$/);
   const aliases = (count: number) => `aliases:\n${lines(count, (n) => `- a${n}.example.com`)}`;
   assert.match(refusal(aliases(2001)), /limit of 2,000 entries$/);
   assert.equal(parsePartialConfig(aliases(2000), 'f.yaml').aliases.length, 2000);

@@ -1,0 +1,86 @@
+// Writes a rendered folder. It replaces only what it wrote before, and keeps a copy of whatever the user has edited.
+import { createHash } from 'node:crypto';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { basename, dirname, join, relative } from 'node:path';
+import { packagePath, readIfPresent, writeAtomically } from '../../infra/files.ts';
+import { InputError } from '../../model/errors.ts';
+
+/** Lists what the last run wrote, and what each file then held. */
+const listFile = '.rendered';
+const digestsFile = '.rendered-digests';
+const copiesDir = 'edited';
+export const sourceDir = 'docker/source';
+
+export interface Output {
+  readonly files: Readonly<Record<string, string | Buffer>>;
+  /** Folders that are render's too, and whose content changes while Envoy runs. */
+  readonly live: readonly string[];
+  /** What goes into `sourceDir`: names in firstflight's own folder. */
+  readonly source: readonly string[];
+}
+
+const digestOf = (content: string | Buffer): string => createHash('sha256').update(content).digest('hex');
+const isFile = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isFile() ?? false;
+const linesOf = (path: string): string[] => (readIfPresent(path) ?? '').split('\n');
+
+function sourceFilesIn(dir: string): string[] {
+  if (!existsSync(join(dir, sourceDir))) return [];
+  const entries = readdirSync(join(dir, sourceDir), { recursive: true, withFileTypes: true });
+  const paths = entries
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => relative(dir, join(parentPath, name)));
+  return paths.filter((path) => !/\/(node_modules|target)\//.test(path));
+}
+
+function copySource(to: string, names: readonly string[]): void {
+  rmSync(to, { recursive: true, force: true });
+  for (const name of names.filter((one) => existsSync(packagePath(one)))) {
+    cpSync(packagePath(name), join(to, name), { recursive: true, filter: (path) => basename(path) !== 'target' });
+  }
+}
+
+/** Gives a note for each copy. A file of unknown origin, as from a release that kept no digests, counts as edited. */
+function keepEdited(dir: string, before: readonly string[], { files }: Output): string[] {
+  const digests = new Set(linesOf(join(dir, digestsFile)));
+  const source = existsSync(join(dir, digestsFile)) ? sourceFilesIn(dir) : [];
+  const edited = [...new Set([...before, ...Object.keys(files), ...source])].filter((path) => {
+    const digest = isFile(join(dir, path)) && digestOf(readFileSync(join(dir, path)));
+    return digest && !digests.has(`${digest}  ${path}`) && !(path in files && digest === digestOf(files[path]!));
+  });
+  const home = join(dir, copiesDir, new Date().toISOString().replaceAll(':', ''));
+  return edited.map((path) => {
+    cpSync(join(dir, path), join(home, path), { dereference: true });
+    return `${path} was not as render left it, perhaps edited. A copy of it is kept as ${join(home, path)}.`;
+  });
+}
+
+/** Gives the paths that are now render's, and what the user should know. */
+export function writeOutput(dir: string, output: Output, force: boolean): { paths: string[]; notes: string[] } {
+  const { files, live, source } = output;
+  const paths = [...Object.keys(files), ...live, ...(source.length > 0 ? [sourceDir] : [])].sort();
+  const before = linesOf(join(dir, listFile)).filter((path) => /^\w/.test(path) && !path.includes('..'));
+  const taken = paths.find((path) => !before.includes(path) && existsSync(join(dir, path)));
+  if (taken && !force) {
+    throw new InputError(`${join(dir, taken)} already exists`, 'Choose another folder, or replace it with --force.');
+  }
+  const notes = keepEdited(dir, before, output);
+  // Containers read these as other users.
+  const write = (path: string, content: string | Buffer): void => {
+    mkdirSync(dirname(join(dir, path)), { recursive: true });
+    writeAtomically(join(dir, path), content, path.endsWith('.sh') ? 0o755 : 0o644);
+  };
+  write(listFile, `${[...new Set([...before, ...paths])].join('\n')}\n`);
+  for (const [path, content] of Object.entries(files)) {
+    // A running Envoy would build its TLS contexts anew for an unchanged file.
+    if (readIfPresent(join(dir, path)) !== content) write(path, content);
+  }
+  if (source.length > 0) copySource(join(dir, sourceDir), source);
+  const gone = before.filter((path) => !paths.includes(path) && (path === sourceDir || isFile(join(dir, path))));
+  for (const path of gone) rmSync(join(dir, path), { recursive: true });
+  const digests = [...Object.keys(files), ...sourceFilesIn(dir)].map(
+    (path) => `${digestOf(readFileSync(join(dir, path)))}  ${path}\n`,
+  );
+  write(digestsFile, digests.join(''));
+  write(listFile, `${paths.join('\n')}\n`);
+  return { paths, notes };
+}
