@@ -2,6 +2,7 @@
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { cpus, release, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { busyShare } from '../infra/process/busy.ts';
 import { taskset } from '../infra/tools/bench.ts';
 import type { Toolbox } from '../infra/tools/toolbox.ts';
 import { CheckError, InputError } from '../model/errors.ts';
@@ -33,21 +34,6 @@ export function parseCores(list: string): number[] {
     const [first = 0, last = first] = range.split('-').map(Number);
     return Array.from({ length: last - first + 1 }, (_, index) => first + index);
   });
-}
-
-async function busyShare(): Promise<number> {
-  const read = (): { idle: number; all: number } =>
-    cpus().reduce(
-      (total, { times }) => ({
-        idle: total.idle + times.idle,
-        all: Object.values(times).reduce((all, ms) => all + ms, total.all),
-      }),
-      { idle: 0, all: 0 },
-    );
-  const before = read();
-  await new Promise((resolve) => setTimeout(resolve, 300));
-  const after = read();
-  return 1 - (after.idle - before.idle) / Math.max(1, after.all - before.all);
 }
 
 export class Lab {
@@ -147,6 +133,7 @@ export class Lab {
 
 export async function withLab<T>(options: LabOptions, work: (lab: Lab) => Promise<T>): Promise<T> {
   if (process.platform !== 'linux') throw new InputError('bench needs Linux');
+  await options.toolbox.awaitBuilds();
   const lab = new Lab(options, await options.toolbox.ensure(taskset), await busyShare());
   try {
     return await lab.scoped(() => work(lab));

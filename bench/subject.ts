@@ -36,7 +36,7 @@ export async function generate(
   return result;
 }
 
-export function failureOf({ errors }: Pick<LoadResult, 'errors'>): string {
+export function describeLoadErrors({ errors }: Pick<LoadResult, 'errors'>): string {
   return Object.entries(errors)
     .map(([kind, { example }]) => `${example} (${kind})`)
     .join('; ');
@@ -50,7 +50,7 @@ export async function prepareSubject(lab: Lab, label: string, server: Server, tl
   if (trial.connections === 0) trial = await generate(lab, { server, tls }, { ...plan, durationMs: 10_000 });
   const [agreed] = trial.negotiated;
   if (trial.completed === 0 || !agreed) {
-    throw new CheckError(`cannot fetch a page from ${server.software} with ${label}: ${failureOf(trial)}`);
+    throw new CheckError(`cannot fetch a page from ${server.software} with ${label}: ${describeLoadErrors(trial)}`);
   }
   const { version, cipher, group, key, chain_bytes } = agreed;
   return { label, server, tls, negotiated: { version, cipher, group, key, chain_bytes } };
@@ -68,7 +68,7 @@ export async function measure(lab: Lab, subject: Subject, plan: RunPlan): Promis
   const result = await generate(lab, subject, { threads: lab.clientThreads, ...plan });
   // On a busy machine a very short run can be over before the client has had a core.
   if (result.connections === 0) return measure(lab, subject, { ...plan, durationMs: 2 * (plan.durationMs ?? 1000) });
-  if (result.completed === 0) throw new CheckError(`no fetch with ${label} succeeded: ${failureOf(result)}`);
+  if (result.completed === 0) throw new CheckError(`no fetch with ${label} succeeded: ${describeLoadErrors(result)}`);
   // The first warning of a run that the client limited says so, and the table has a column for that.
   for (const warning of result.warnings.slice(result.client_limited ? 1 : 0)) lab.warn(warning, label);
   if (!before) return { ...result, confirmed: null };

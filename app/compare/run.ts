@@ -95,7 +95,7 @@ async function congestionNotes(networks: readonly (NetworkProfile | undefined)[]
   ];
 }
 
-export async function compareArms(request: CompareRequest, surroundings: Surroundings): Promise<CompareResult> {
+export async function compareInBrowsers(request: CompareRequest, surroundings: Surroundings): Promise<CompareResult> {
   const { config, signal, precisionMs, maxTimeMs, leastRounds, serial } = request;
   const { probes } = config;
   const { env, toolbox } = surroundings;

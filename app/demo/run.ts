@@ -15,7 +15,7 @@ import { formatDecision } from '../../experiment/verdict/format.ts';
 import { certutil, chromium } from '../../infra/tools/catalog.ts';
 import { linkTool } from '../../infra/tools/links.ts';
 import { formatCompared } from '../../probes/compare/report.ts';
-import { compareArms } from '../compare/run.ts';
+import { compareInBrowsers } from '../compare/run.ts';
 import { formatCrowd, readComparison } from './comparison.ts';
 import { type DemoLab, prepareLab } from './lab.ts';
 import { plainCrowd, type Scenario, scenarios } from './scenarios.ts';
@@ -70,7 +70,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
     progress: (message: string) => cli.progress(message),
   };
   // One after the other: the crowd's load would show in the browsers' times.
-  const browsed = options.scenario ? undefined : await compareArms({ config, ...goal, signal }, scene);
+  const browsed = options.scenario ? undefined : await compareInBrowsers({ config, ...goal, signal }, scene);
   signal.throwIfAborted();
   if (browsed && !browsed.stored) throw new CheckError(browsed.warnings.join('\n'));
   const roots = { rsa: chains.rsa.chain.rootPem, ecdsa: chains.ecdsa.chain.rootPem };
@@ -115,7 +115,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
   cli.result(options, result, () =>
     [
       '',
-      ...(browsed ? [formatCompared(browsed.cells, goal), ''] : []),
+      ...(browsed ? [formatCompared(browsed.cells, goal), ...browsed.warnings, ''] : []),
       formatCrowd(handshakes),
       '',
       formatDecision(verdict),

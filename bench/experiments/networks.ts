@@ -5,7 +5,7 @@ import { type LoadHistogram, meanOf, mergeHistograms, quantileOf } from '../load
 import { sum } from '../../queries/stats/clusters.ts';
 import { minus, estimateOf, type Figure } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
-import { failureOf, generate, mostConnections, type Subject } from '../subject.ts';
+import { describeLoadErrors, generate, mostConnections, type Subject } from '../subject.ts';
 import { type ClientKind, type LaneRun, lanesAllowed, openLanes } from './lanes.ts';
 import { measureThroughput } from './throughput.ts';
 
@@ -50,7 +50,7 @@ const median = (histogram: LoadHistogram): number | null => quantileOf(histogram
 
 function checked(lab: Lab, label: string, runs: LaneRun[]): LaneRun[] {
   if (runs.every((run) => run.completed === 0))
-    throw new CheckError(`no fetch with ${label} succeeded: ${failureOf(runs[0]!)}`);
+    throw new CheckError(`no fetch with ${label} succeeded: ${describeLoadErrors(runs[0]!)}`);
   for (const warning of runs.flatMap((run) => run.warnings)) lab.warn(warning, label);
   return runs;
 }

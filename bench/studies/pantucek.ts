@@ -9,7 +9,7 @@ import { msText } from '../present/section.ts';
 import { networksSection, subjectsSection } from '../present/sections.ts';
 import { labCredentials } from '../servers/credentials.ts';
 import { startNodePeer } from '../servers/node.ts';
-import { factsOf, failureOf, type Subject } from '../subject.ts';
+import { factsOf, describeLoadErrors, type Subject } from '../subject.ts';
 import { all, type Finding, judge, type Study, ifMeasured } from './finding.ts';
 
 const sides = [
@@ -29,7 +29,7 @@ export async function startSides(lab: Lab): Promise<Subject[]> {
     const server = await startNodePeer(lab, credentials, tls);
     const trial = await client({ server, tls }, { connections: 10, path: server.pathFor(0) });
     const [agreed] = trial.negotiated;
-    if (!agreed) throw new CheckError(`this machine's Node cannot do ${label}: ${failureOf(trial)}`);
+    if (!agreed) throw new CheckError(`this machine's Node cannot do ${label}: ${describeLoadErrors(trial)}`);
     const { version, group, key, chain_bytes } = agreed;
     subjects.push({ label, server, tls, negotiated: { version, cipher: agreed.cipher, group, key, chain_bytes } });
   }

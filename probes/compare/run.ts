@@ -1,6 +1,7 @@
 // Compares the arms in each browser, on each network and device.
 import { setMaxListeners } from 'node:events';
 import { availableParallelism } from 'node:os';
+import { busyShare } from '../../infra/process/busy.ts';
 import type { Plan } from '../agent/plan.ts';
 import { type ProbeContext, Prober, type VisitResult } from '../agent/prober.ts';
 import type { DeviceProfile } from '../link/device.ts';
@@ -35,6 +36,7 @@ export interface BrowserComparison {
 const progressEveryMs = 10_000;
 const bytesPerBrowser = 600e6;
 const mostOpenCells = 12;
+const mostBusy = 0.5;
 
 function plansOf({ plan, networks, devices }: ComparisonPlan): Plan[] {
   return [...new Set(plan.settings.browsers)].flatMap((browser) => {
@@ -78,6 +80,13 @@ export async function runComparison(
     if (!warnings.has(message)) context.progress(message);
     warnings.add(message);
   };
+  // The least of three looks, since an edge or a store that has just started is busy for a moment.
+  const busy = Math.min(await busyShare(), await busyShare(), await busyShare());
+  if (busy > mostBusy) {
+    warn(
+      `This machine was already ${Math.round(busy * 100)}% busy. That lengthens the times and widens the intervals.`,
+    );
+  }
   const turns = new Turns(comparison.serial ? 0 : availableParallelism());
   const cells = new Map<string, CellRun>();
 

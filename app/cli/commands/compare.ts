@@ -46,12 +46,12 @@ async function compare(cli: Cli, flags: Flags): Promise<void> {
     region: flags.region ?? file.probes.region,
     verification: flags.verification ?? file.probes.verification,
   };
-  const { compareArms } = await import('../../compare/run.ts');
+  const { compareInBrowsers } = await import('../../compare/run.ts');
   const { exitCodeOf, formatCompared } = await import('../../../probes/compare/report.ts');
   const goal = { precisionMs: flags.precision ?? 1, maxTimeMs: flags.maxTime ?? 300_000 };
   const choices = { networks: flags.network, devices: flags.device, arms: flags.arm, serial: flags.serial };
   const progress = (message: string): void => cli.progress(message.split('\n').map(printable).join('\n'));
-  const result = await compareArms(
+  const result = await compareInBrowsers(
     { config: { ...file, probes: settings }, ...goal, ...choices, signal: cli.interrupted() },
     { env: cli.env, toolbox: cli.toolbox, progress },
   );
