@@ -4,6 +4,7 @@ import type { Config } from '../../model/config/index.ts';
 import type { PaceName } from '../../model/config/rollout.ts';
 import type { Pace } from '../../model/pace.ts';
 import type { EcdsaOutlook } from '../../model/record.ts';
+import { treatmentArms } from '../../model/split.ts';
 import { readSql } from '../../model/sql.ts';
 import type { Store } from '../../model/store.ts';
 import { printable } from '../../model/text.ts';
@@ -15,7 +16,7 @@ import { age, breakageSentence, count } from '../verdict/words.ts';
 type Outlook = EcdsaOutlook | 'unknown';
 
 /** Clients of one family and fingerprint. */
-export interface ClientKind {
+export interface PlannedClients {
   readonly outlook: Outlook;
   readonly client_family: string | null;
   readonly ja4: string | null;
@@ -31,9 +32,9 @@ export interface RolloutPlan extends Pick<Pace, 'clients_per_day' | 'forecast'> 
   readonly clients: number;
   /** Clients by outlook. An address whose ClientHellos differ counts under each. */
   readonly outlook: Readonly<Record<Outlook, number>>;
-  /** The largest kinds that fail once both certificates are offered, and the largest that get RSA safely. */
-  readonly would_break: readonly ClientKind[];
-  readonly keep_rsa: readonly ClientKind[];
+  /** The largest kinds that fail once the arm's certificates are offered, and the largest that get RSA safely. */
+  readonly would_break: readonly PlannedClients[];
+  readonly keep_rsa: readonly PlannedClients[];
   /** Those that the verdict has already seen to break in the arm. */
   readonly seen_to_break: readonly Breakage[];
   readonly cannot_tell: string;
@@ -44,7 +45,7 @@ const outlookTitles: Readonly<Record<Outlook, string>> = {
   ecdsa: 'get ECDSA',
   rsa: 'get RSA safely',
   steered: 'get RSA safely, because the edge steers them to it',
-  breaks: 'would fail once both certificates are offered',
+  breaks: "would fail once the arm's certificates are offered",
   unserved: 'fail in control too',
   unknown: 'cannot be told: recorded without the module, or with no ECDSA arm',
 };
@@ -54,15 +55,18 @@ const cannotTell =
   'client trusts, whether it pins a key, or whether it can verify the rest of the ECDSA chain. A client that lacks ' +
   'the root reads "get ECDSA" here, and shows only in the first stages.';
 
+const oneArmOnly =
+  'The edge judges each ClientHello against one arm, which is rollout.arm where that has ECDSA. Another may differ.';
+
 const mostKinds = 20;
 const outlooksSql = readSql(import.meta, 'outlooks');
 
 export async function readPlan(store: Store, config: Config, arm: string, from: Date): Promise<RolloutPlan> {
   const experiment = config.experiment.name;
   const values = { experiment, fromMs: from.getTime(), most: mostKinds };
-  const rows = await store.rows<ClientKind & { depth: number }>(outlooksSql, values);
+  const rows = await store.rows<PlannedClients & { depth: number }>(outlooksSql, values);
   const verdict = await computeVerdict(store, config, { arm });
-  const kinds = (...outlooks: Outlook[]): ClientKind[] =>
+  const kinds = (...outlooks: Outlook[]): PlannedClients[] =>
     rows
       .filter(({ depth, outlook }) => depth === 0 && outlooks.includes(outlook))
       .map(({ outlook, client_family, ja4, clients, with_request }) => ({
@@ -87,14 +91,14 @@ export async function readPlan(store: Store, config: Config, arm: string, from: 
     would_break: kinds('breaks'),
     keep_rsa: kinds('rsa', 'steered'),
     seen_to_break: verdict.who_breaks.filter((one) => one.confirmed && one.arm === arm),
-    cannot_tell: cannotTell,
+    cannot_tell: treatmentArms(config.experiment).length > 1 ? `${cannotTell} ${oneArmOnly}` : cannotTell,
     pace: rule,
     clients_per_day,
     forecast,
   };
 }
 
-function kindsTable(title: string, kinds: readonly ClientKind[]): string[] {
+function kindsTable(title: string, kinds: readonly PlannedClients[]): string[] {
   const rows = kinds.map((one) => [
     one.client_family ?? 'unnamed',
     one.ja4,

@@ -3,8 +3,9 @@ import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { eventually } from '../../support/basics.ts';
-import { ecdsaVisitors, startPlainSite } from '../../support/rollout.ts';
+import { ecdsaVisitors, freePort, startPlainSite } from '../../support/rollout.ts';
 import { labFolder, runUp } from '../../support/stack.ts';
+import { answering, runEnvoy, socketAt, teamFolder, tlsSocket } from '../../support/team-envoy.ts';
 
 // The test site is part of `up`, and would freeze with it.
 const origin = await startPlainSite();
@@ -59,4 +60,28 @@ test('with the data folder deleted, abort fails and says what to do, which works
   assert.match((await up.cli(['rollout', 'abort'])).stdout, /applies when the edge on this machine starts/);
   up = await runUp(up, { only: 'edge' });
   assert.deepEqual(await ecdsaVisitors(up, 5), []);
+});
+
+test("on a team's own Envoy it works with up down and the data folder deleted, and fails without their shared one", async (t) => {
+  const port = await freePort();
+  const filter_chains = [{ transport_socket: tlsSocket(), filters: [answering('')] }];
+  const team = await teamFolder(
+    { static_resources: { listeners: [{ name: 'https', address: socketAt(port), filter_chains }] } },
+    { experiment: { arms: { treatment: { percent: 100 } } } },
+  );
+  await team.attach();
+  t.after((await runEnvoy(team.dir, 'attached.yaml')).stop);
+  const site = { ...team, endpoints: { edge: `127.0.0.1:${port}` } };
+  const up = await runUp(team, { only: 'edge' });
+  await eventually(async () => assert.equal((await ecdsaVisitors(site, 5)).length, 5)).finally(up.stop);
+  rmSync(up.config.data_dir, { recursive: true });
+  assert.equal((await ecdsaVisitors(site, 5)).length, 5);
+
+  const { code, stdout, stderr } = await up.cli(['rollout', 'abort']);
+  assert.deepEqual([code, /It is in force/.test(stdout)], [0, true], stderr);
+  assert.deepEqual(await ecdsaVisitors(site, 5), []);
+
+  rmSync(team.shared, { recursive: true });
+  const refused = await up.cli(['rollout', 'abort']);
+  assert.deepEqual([refused.code, /Envoy cannot be told/.test(refused.stderr)], [1, true]);
 });
