@@ -52,10 +52,13 @@ function splitSamples(config: Config): Sample[] {
 }
 
 async function verdictSamples(admin: Store, config: Config, signal: AbortSignal): Promise<Sample[]> {
-  const { experiment, decision: present } = await computeVerdict(admin, config, { refresh: false, signal });
-  return ['advance', 'wait', 'rollback', 'invalid'].map((decision) =>
-    sample('firstflight_verdict', { experiment, decision }, decision === present),
-  );
+  const { experiment, decision: present, rollout } = await computeVerdict(admin, config, { refresh: false, signal });
+  return [
+    ...['advance', 'wait', 'rollback', 'invalid'].map((decision) =>
+      sample('firstflight_verdict', { experiment, decision }, decision === present),
+    ),
+    sample('firstflight_rollout_state', { experiment, state: rollout.state }, 1),
+  ];
 }
 
 /** Under Prometheus's default scrape timeout of 10 s. */

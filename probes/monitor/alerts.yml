@@ -100,6 +100,41 @@ groups:
         annotations:
           summary: 'The edge refused the new files of {{ $labels.certificate }}; firstflight status says why'
 
+  - name: firstflight-visitors
+    rules:
+      - alert: FirstflightVisitorsHarmed
+        # The verdict has its own bound on false alarms, so this does not wait.
+        expr: firstflight_rollout_state{state="harmed"} == 1
+        labels: { severity: critical }
+        annotations:
+          summary: 'The verdict on {{ $labels.experiment }} is rollback, and the split is not at 0; run firstflight rollout abort'
+
+      - record: firstflight:clients:failed_ratio
+        expr: >-
+          sum without (outcome) (firstflight_recent_clients{outcome="failed"})
+          / sum without (outcome) (firstflight_recent_clients)
+
+      - record: firstflight:site_clients:failed_ratio
+        expr: >-
+          sum without (arm, outcome) (firstflight_recent_clients{outcome="failed"})
+          / sum without (arm, outcome) (firstflight_recent_clients)
+
+      - alert: FirstflightVisitorHandshakesFailing
+        # Scanners and very old clients always fail, so each arm is held against the whole site's past day. Unlike the
+        # verdict, this also sees a fault in every arm alike.
+        expr: >-
+          (
+            firstflight:clients:failed_ratio > 0.5
+            or firstflight:clients:failed_ratio
+            > ignoring (arm) group_left ()
+            (0.05 + 2 * quantile_over_time(0.5, firstflight:site_clients:failed_ratio[1d] offset 30m))
+          )
+          and ignoring (outcome) firstflight_recent_clients{outcome="failed"} >= 20
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the visitors in {{ $labels.arm }} complete no handshake'
+
   - name: firstflight-stack
     rules:
       - alert: FirstflightUnhealthy

@@ -59,6 +59,7 @@ export function vitalSamples(edge: string, { upstream_failing, descriptors, with
 
 export async function visitorSamples(admin: Store, options: QueryOptions): Promise<Sample[]> {
   const rows = await ask<ConnectionRow>(admin, 'connections', options);
+  const clients = await ask<{ arm: string | null; served: number; failed: number }>(admin, 'clients', options);
   const edges = await ask<{ edge: string; seen: number; said: string }>(admin, 'edges', options);
   return [
     ...rows.flatMap(({ arm, result, resumed, connections, median, p95 }) => {
@@ -69,6 +70,10 @@ export async function visitorSamples(admin: Store, options: QueryOptions): Promi
         sample('firstflight_handshake_p95_seconds', labels, p95),
       ];
     }),
+    ...clients.flatMap(({ arm, served, failed }) => [
+      sample('firstflight_recent_clients', { arm, outcome: 'ok' }, served),
+      sample('firstflight_recent_clients', { arm, outcome: 'failed' }, failed),
+    ]),
     ...edges.map(({ edge, seen }) => sample('firstflight_edge_last_seen_timestamp_seconds', { edge }, seen)),
     ...edges.flatMap(({ edge, said }) => vitalSamples(edge, (JSON.parse(said || '{}') as EdgeVitals | null) ?? {})),
   ];

@@ -72,11 +72,15 @@ test("visitors' handshakes leave out probes, old rows and failures", async () =>
     row({ handshake_us: 9e6, source: 'probe' }),
     row({ handshake_us: 9e6, time: ago(20) }),
     row({ handshake_us: null, outcome: 'failed' }),
+    ...[1, 2, 3].map(() => row({ handshake_us: null, outcome: 'failed', address: '::ffff:192.0.2.9' })),
   ]);
   const text = await renderSamples(await visitorSamples(store.admin, {}));
   assert.deepEqual(valuesOf(text, 'firstflight_handshake_median_seconds'), [0.02]);
   assert.deepEqual(valuesOf(text, 'firstflight_recent_connections', { outcome: 'ok' }), [3]);
-  assert.deepEqual(valuesOf(text, 'firstflight_recent_connections', { outcome: 'failed' }), [1]);
+  assert.deepEqual(valuesOf(text, 'firstflight_recent_connections', { outcome: 'failed' }), [4]);
+  // One client got in at another try, and one never did.
+  for (const outcome of ['ok', 'failed'])
+    assert.deepEqual(valuesOf(text, 'firstflight_recent_clients', { outcome }), [1]);
 });
 
 test('with the store away, the page says so and has no number from it', async () => {

@@ -199,3 +199,37 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: The store has lost rows to damaged files; firstflight status says which }
+
+  - name: harm that stands alerts at once, and harm that was rolled back does not
+    interval: 1m
+    input_series:
+      - { series: 'firstflight_rollout_state{experiment="a",state="harmed"}', values: 1x2 }
+      - { series: 'firstflight_rollout_state{experiment="b",state="rolled_back"}', values: 1x2 }
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: FirstflightVisitorsHarmed
+        exp_alerts:
+          - exp_labels: { severity: critical, experiment: a, state: harmed }
+            exp_annotations:
+              summary: 'The verdict on a is rollback, and the split is not at 0; run firstflight rollout abort'
+
+  - name: failing visitors alert against the site's usual share, or above a half, and a handful never
+    interval: 1m
+    input_series:
+      - { series: 'firstflight_recent_clients{job="shop",arm="control",outcome="ok"}', values: 900x70 }
+      - { series: 'firstflight_recent_clients{job="shop",arm="control",outcome="failed"}', values: 100x70 }
+      - { series: 'firstflight_recent_clients{job="shop",arm="ec",outcome="ok"}', values: 90x60 70x10 }
+      - { series: 'firstflight_recent_clients{job="shop",arm="ec",outcome="failed"}', values: 10x60 30x10 }
+      - { series: 'firstflight_recent_clients{job="new",arm="control",outcome="ok"}', values: _x60 0x10 }
+      - { series: 'firstflight_recent_clients{job="new",arm="control",outcome="failed"}', values: _x60 40x10 }
+      - { series: 'firstflight_recent_clients{job="night",arm="control",outcome="ok"}', values: 1x70 }
+      - { series: 'firstflight_recent_clients{job="night",arm="control",outcome="failed"}', values: 0x60 9x10 }
+    alert_rule_test:
+      - { eval_time: 59m, alertname: FirstflightVisitorHandshakesFailing }
+      - eval_time: 65m
+        alertname: FirstflightVisitorHandshakesFailing
+        exp_alerts:
+          - exp_labels: { severity: critical, job: shop, arm: ec }
+            exp_annotations: { summary: 30% of the visitors in ec complete no handshake }
+          - exp_labels: { severity: critical, job: new, arm: control }
+            exp_annotations: { summary: 100% of the visitors in control complete no handshake }
