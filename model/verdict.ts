@@ -171,8 +171,8 @@ export interface RecentFinding {
   readonly symptom: 'failed_handshakes' | 'no_request';
   readonly dimension: Dimension;
   readonly value: string | null;
-  /** Control in the same period, or what the same kinds of client did earlier. */
-  readonly against: 'control' | 'past';
+  /** Control in the same period, what the same kinds of client did earlier, or what these very addresses did. */
+  readonly against: 'control' | 'past' | 'themselves';
   /** The start of the period, in ISO 8601. It ends with the arm's newest connection. */
   readonly since: string;
   readonly clients: number;

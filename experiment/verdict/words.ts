@@ -67,6 +67,13 @@ const moment = (iso: string): string => `${iso.slice(0, 19).replace('T', ' ')} U
 
 export function findingSentence(finding: RecentFinding): string {
   const { kind, arm, symptom, against, since, clients, affected_clients: affected } = finding;
+  if (against === 'themselves') {
+    const who =
+      affected === 1
+        ? 'a busy address that used to be served has'
+        : `${count(affected)} busy addresses that used to be served have`;
+    return `Since ${moment(since)}, ${who} failed every handshake in ${arm}${placeOf(finding)}. To go on without a partner, list it in experiment.exclude.`;
+  }
   const ending = {
     harm: '',
     suspected: ' That may yet be chance.',

@@ -137,7 +137,10 @@ export async function refreshSpans(store: Store, options: SpanOptions): Promise<
   let prepared: Promise<unknown> | undefined;
   const reshaped = new Map<string, Span>();
   async function build(planned: PlannedSpan): Promise<void> {
-    await (prepared ??= options.prepare());
+    // The job that names clients reports its own failures, and no guardrail needs a name.
+    await (prepared ??= options
+      .prepare()
+      .catch((error) => error instanceof StatementError || Promise.reject(error as Error)));
     await buildSpan(store, planned, signal);
     if (planned.built && planned.built.ends !== planned.span.ends) reshaped.set(stageKey(planned.span), planned.span);
   }

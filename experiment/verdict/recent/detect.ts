@@ -4,9 +4,9 @@ import { controlArm } from '../../../model/record.ts';
 import { percentIn, type Percents, samePercents } from '../../../model/split.ts';
 import type { Dimension, Recent, RecentFinding } from '../../../model/verdict.ts';
 import { recentAlpha } from '../../../queries/comparison/levels.ts';
-import type { Sample, SampleCell } from './periods.ts';
+import type { RecentSample, SampleCell } from './periods.ts';
 import { harmTests, hurtIn, type Rise, risesIn, type Rules, troubleIn } from './signs.ts';
-import { type Subject, windowsOf } from './windows.ts';
+import { type WatchedArm, windowsOf } from './windows.ts';
 
 /** The error that the user accepts is spent over this many looks: one every 5 s for 30 days. */
 const looks = (30 * 86_400) / 5;
@@ -29,7 +29,7 @@ interface SegmentCells {
   readonly past: readonly (readonly SampleCell[])[];
 }
 
-function segmentsOf({ recent, past, families }: Sample): SegmentCells[] {
+function segmentsOf({ recent, past, families }: RecentSample): SegmentCells[] {
   const dimensions: [Dimension, (cell: SampleCell) => string][] = [
     ['client_family', ({ fingerprint }) => families.get(fingerprint) ?? ''],
     ['fingerprint', ({ fingerprint }) => fingerprint],
@@ -49,8 +49,13 @@ function segmentsOf({ recent, past, families }: Sample): SegmentCells[] {
 const clientsIn = (cells: readonly SampleCell[], from = 0): number =>
   cells.reduce((sum, { counts }) => counts.reduce((own, count, fate) => own + (fate >= from ? count : 0), sum), 0);
 
-/** `stages` are those that say something about what is served now, the oldest first. */
-export function detect(sample: Sample, stages: readonly WatchedStage[], settings: VerdictSettings): Recent {
+/** `stages` are those that say something about what is served now, the oldest first. `partners` join the findings. */
+export function detect(
+  sample: RecentSample,
+  stages: readonly WatchedStage[],
+  settings: VerdictSettings,
+  partners: readonly RecentFinding[] = [],
+): Recent {
   const ids = new Set(stages.map(({ stage }) => stage));
   const watched = sample.recent.filter(({ stage, arm }) => ids.has(stage) && arm !== controlArm);
   // After a rollback no arm has clients, and the findings are still about those that had.
@@ -67,7 +72,7 @@ export function detect(sample: Sample, stages: readonly WatchedStage[], settings
   const crowding = Math.log(Math.max(fewestSegments, segments.length));
 
   const found = arms.flatMap((arm) => {
-    const subject: Subject = { arm, stages: ids, pairedStages };
+    const subject: WatchedArm = { arm, stages: ids, pairedStages };
     const controlRatio = split ? percentIn(split, controlArm) / percentIn(split, arm) : 1;
     const rules: Rules = { margins: settings.margins, harm, suspicion, controlRatio };
     const forSegments: Rules = { ...rules, harm: harm + crowding, suspicion: suspicion + crowding };
@@ -90,9 +95,8 @@ export function detect(sample: Sample, stages: readonly WatchedStage[], settings
     return trouble ? placed('overall', null, [trouble]) : rises;
   });
 
-  const findings = found
+  const risen = found
     .sort(byWeight)
-    .slice(0, mostFindings)
     .map(({ kind, arm, symptom, dimension, value, against, window, seen, expected }): RecentFinding => ({
       kind,
       arm,
@@ -105,6 +109,9 @@ export function detect(sample: Sample, stages: readonly WatchedStage[], settings
       affected_clients: hurtIn(seen),
       expected_percent: 100 * expected,
     }));
+  const findings = [...risen, ...partners.filter(({ arm }) => !split || percentIn(split, arm) > 0)]
+    .sort((a, b) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind))
+    .slice(0, mostFindings);
   return { clean: findings.length === 0, clients: clientsIn(watched), findings };
 }
 

@@ -6,6 +6,7 @@ import { type Delivery, readDeliveries, readStages } from '../../../queries/comp
 import type { Servings } from '../../stages/servings.ts';
 import { isAllControl } from '../state.ts';
 import { detect } from './detect.ts';
+import { findPartners } from './partners.ts';
 import { type BlockCache, readSample } from './sample.ts';
 
 export interface LookOptions {
@@ -65,11 +66,7 @@ export async function lookAtPresent(
     deliveries: deliveries ?? (await readDeliveries(store, options)),
   };
   const sample = await readSample(store, range, options, cache);
-  return {
-    recent: detect(sample, stages, config.verdict),
-    stages: stages.map(({ stage }) => stage),
-    fromMs: sample.recentMs,
-    newestMs: sample.newestMs,
-    families: sample.families,
-  };
+  const look = { stages: stages.map(({ stage }) => stage), fromMs: sample.recentMs, newestMs: sample.newestMs };
+  const partners = await findPartners(store, range, look, options);
+  return { recent: detect(sample, stages, config.verdict, partners), ...look, families: sample.families };
 }

@@ -21,7 +21,7 @@ export interface SampleCell {
   readonly counts: readonly number[];
 }
 
-export interface Sample {
+export interface RecentSample {
   /** The time of the newest connection. */
   readonly newestMs: number;
   readonly recent: readonly SampleCell[];

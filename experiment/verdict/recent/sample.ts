@@ -3,7 +3,7 @@
 import { readSql } from '../../../model/sql.ts';
 import type { QueryOptions, Store } from '../../../model/store.ts';
 import { type Delivery } from '../../../queries/comparison/edges.ts';
-import { type Sample, type SampleCell, sliceUnitMs } from './periods.ts';
+import { type RecentSample, type SampleCell, sliceUnitMs } from './periods.ts';
 
 const sampleSql = readSql(import.meta, 'sample');
 const extentSql = readSql(import.meta, 'extent');
@@ -54,13 +54,27 @@ async function familiesOf(store: Store, cells: readonly SampleCell[], options: Q
   return new Map(rows.map(({ ja4, family }) => [ja4, family]));
 }
 
+/** The first minute of the range that has records, and the minute from which the newest `most` of them date. */
+export async function extentOf(
+  store: Store,
+  { experiment, most, fromMs, toMs }: SampleRange,
+  options: QueryOptions,
+): Promise<{ firstMs: number; recentMs: number }> {
+  const [extent] = await store.rows<{ minutes: number; firstMs: number; recentMs: number }>(
+    extentSql,
+    { experiment, most, fromMs, toMs: toMs + leadingMs },
+    options,
+  );
+  return extent!.minutes > 0 ? extent! : { firstMs: toMs, recentMs: toMs };
+}
+
 /** `recentMs` is the minute of the oldest recent connection. */
 export async function readSample(
   store: Store,
   range: SampleRange,
   options: QueryOptions,
   cache: BlockCache = new Map(),
-): Promise<Sample & { readonly recentMs: number }> {
+): Promise<RecentSample & { readonly recentMs: number }> {
   const { experiment, most } = range;
   const read = (direction: 'ASC' | 'DESC', parameters: object): Promise<Row[]> =>
     store.rows<Row>(
@@ -69,12 +83,7 @@ export async function readSample(
       { ...options, settings: { max_threads: 2 } },
     );
   const toMs = range.toMs + leadingMs;
-  const [extent] = await store.rows<{ minutes: number; firstMs: number; recentMs: number }>(
-    extentSql,
-    { experiment, most, fromMs: range.fromMs, toMs },
-    options,
-  );
-  const { firstMs, recentMs } = extent!.minutes > 0 ? extent! : { firstMs: range.toMs, recentMs: range.toMs };
+  const { firstMs, recentMs } = await extentOf(store, range, options);
 
   const leading = range.deliveries.filter(({ leadMs }) => leadMs > leadingMs).slice(0, mostLeadingEdges);
   const newest = { isSliced: true, most, fromMs: recentMs };

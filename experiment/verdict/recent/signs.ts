@@ -121,7 +121,12 @@ function againstPast(windows: readonly Window[], fate: Fate, rules: Rules): Rise
   // Clients also hang up, or say nothing, when the edge or the network is in trouble.
   const isAmbiguous = fate === 'hung_up' || fate === 'silent';
   if (spared < (isAmbiguous ? 0 : odds.shared) || (isAmbiguous && hasStalls(found))) return undefined;
-  const isWholesale = seen.share >= 0.8 && hurtIn(seen) >= 2 * fewestHurt.harm && control.share === 0;
+  // When most clients are hurt, waiting for a thin control's word costs too many of them.
+  const isWholesale =
+    control.share === 0 &&
+    windows
+      .slice(Math.max(0, windows.indexOf(window) - 2))
+      .some(({ known }) => countOf(known, [fate]) >= Math.max(2 * fewestHurt.harm, 0.6 * totalOf(known)));
   const isPinned = !isAmbiguous || rules.controlRatio < thinControl || spared >= odds.spared || isWholesale;
   const kind = isPinned && isProven(found, rules) ? 'harm' : 'suspected';
   return { ...found, kind, symptom: fate === 'silent' ? 'no_request' : 'failed_handshakes', against: 'past' };

@@ -19,7 +19,7 @@ export interface Window {
   readonly strangers: Counts;
 }
 
-export interface Subject {
+export interface WatchedArm {
   readonly arm: string;
   /** The stages that say something about what is served now. The others are only a past. */
   readonly stages: ReadonlySet<number>;
@@ -73,7 +73,7 @@ class Kind {
 export function windowsOf(
   past: readonly (readonly SampleCell[])[],
   recent: readonly SampleCell[],
-  { arm, stages, pairedStages }: Subject,
+  { arm, stages, pairedStages }: WatchedArm,
 ): Window[] {
   const kinds = new Map<string, Kind>();
   const kindOf = (fingerprint: string): Kind =>

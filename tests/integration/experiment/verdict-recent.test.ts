@@ -141,21 +141,39 @@ test('a cipher scanner that fails in control and finishes in treatment is no har
   assert.deepEqual([decision, who_breaks, recent.findings], ['advance', [], []]);
 });
 
-test('a busy partner that breaks late in a stage is found', async () => {
-  const { insert, arrive, verdict } = await siteAt('partner', 100);
+test('a busy partner that breaks late in a stage holds the rollout, and from five addresses rolls it back', async () => {
+  const { insert, arrive, verdict } = await siteAt('partner', 95);
   await arrive(1000, 25, 0, () => ({}));
-  const partner = (ago: number, fate: object) =>
-    crowd('partner', 12, { stage: 2, arm: 'treatment', ja4: 't12d_partner', time: minutesAgo(ago), ...fate });
-  await insert([170, 140, 110, 80, 50].flatMap((ago) => partner(ago, { stage: 1, user_agent: 'Partner/1.0' })));
-  await insert(
-    Array.from({ length: 200 }, (_, index) => partner(25 - index / 10, { user_agent: 'Partner/1.0' })).flat(),
-  );
+  const calls = (name: string, addresses: number, times: number, ago: number, fields: object = {}) =>
+    Array.from({ length: times }, (_, call) => ({ time: minutesAgo(ago - call / 60), ...fields })).flatMap((own) =>
+      crowd(name, addresses, { stage: 2, arm: 'treatment', ja4: `t12d_${name}`, user_agent: `${name}/1.0`, ...own }),
+    );
+  const chromeJa4 = crowd('', 1, {})[0].ja4;
+  const inControl = { arm: 'control', client_id: 7 };
+  await insert([
+    ...['Partner', 'Careless'].flatMap((name) => calls(name, 5, 120, 25)),
+    ...calls('Careless', 1, 120, 25, inControl),
+    ...calls('Scanner', 1, 500, 10, rejected),
+    // Offices at night, with one device that is too old, or has Chrome and a wrong clock.
+    ...['Office', 'Shop'].flatMap((name) => calls(name, 5, 120, 25, { ja4: chromeJa4, user_agent: chrome })),
+    ...calls('Office', 5, 30, 5, { ...failure, failure_kind: 'negotiation' }),
+    ...calls('Shop', 2, 30, 5, { ...rejected, ja4: chromeJa4 }),
+    // This one has a fault of its own: it fails in control as well.
+    ...calls('Careless', 1, 30, 5, rejected),
+    ...calls('Careless', 1, 30, 5, { ...rejected, ...inControl }),
+  ]);
   assert.equal((await verdict()).decision, 'advance');
-  await insert(Array.from({ length: 40 }, (_, index) => partner(4 - index / 10, rejected)).flat());
+
+  await insert(calls('Partner', 1, 30, 4, rejected));
+  const held = await verdict();
+  assert.deepEqual([held.decision, held.who_breaks[0].client_family], ['wait', 'Partner']);
+  assert.match(held.reasons[0], /a busy address that used to be served has failed every handshake in treatment/);
+
+  await insert(calls('Partner', 5, 30, 2, rejected));
   const { decision, who_breaks } = await verdict();
   assert.deepEqual(
     [decision, who_breaks[0].client_family, who_breaks[0].treatment.affected_clients],
-    ['rollback', 'Partner', 12],
+    ['rollback', 'Partner', 5],
   );
 });
 
