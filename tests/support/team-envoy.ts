@@ -1,9 +1,10 @@
 // An Envoy that a team runs itself, and pieces of configs for it.
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, globSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
+import { readIfPresent } from '../../infra/files.ts';
 import { spawnKept, stopChild } from '../../infra/process/child.ts';
 import { envoy } from '../../infra/tools/catalog.ts';
 import { Toolbox } from '../../infra/tools/toolbox.ts';
@@ -27,7 +28,9 @@ export async function runEnvoy(
   let output = '';
   child.stderr.on('data', (chunk) => (output += chunk));
   child.stdout.resume();
-  while (!output.includes('all dependencies initialized. starting workers')) {
+  // Its listeners accept from just before the worker's thread starts.
+  const threads = () => globSync(`/proc/${child.pid}/task/*/comm`).map((file) => readIfPresent(file));
+  while (!threads().includes('wrk:worker_0\n')) {
     assert.ok(child.exitCode === null && child.signalCode === null, `Envoy ended:\n${output.slice(-2000)}`);
     await sleep(25);
   }

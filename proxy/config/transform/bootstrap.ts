@@ -78,6 +78,11 @@ function plan(
     return [];
   }
   const routing = keepingFormats(routingOf(given));
+  const wrapped = routing.chains.filter(
+    ({ chain }) =>
+      !tlsContextOf(chain) && JSON.stringify(chain.transport_socket ?? '').includes('DownstreamTlsContext'),
+  );
+  warnings.push(...wrapped.map(({ place }) => `${place} is left alone, since another transport socket wraps its TLS.`));
   const hidden = hiddenRouting(routing);
   if (hidden && (given.listener.fcds_config || routing.chains.some(({ chain }) => tlsContextOf(chain)))) {
     throw new InputError(
@@ -88,6 +93,10 @@ function plan(
     warnings.push(`${place} is left alone, since ${reason}.`),
   );
   if (sites.length === 0) return [];
+  if (given.listener.internal_listener) {
+    warnings.push(`${given.place} is left alone, since an internal listener does not see the client's socket.`);
+    return [];
+  }
   const obstacle = inspectorObstacle(routing);
   if (obstacle) {
     throw new InputError(

@@ -1,5 +1,5 @@
 // The edge as a part of `up`, where the team runs Envoy: the split, the certificates and the records, and no process.
-import { rmSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspectPlan, namesInUse } from '../../../certs/check-config.ts';
 import { describeProblem } from '../../../certs/problem.ts';
@@ -17,7 +17,7 @@ import { isEdgeEndpoint } from '../generation.ts';
 import { withoutModule } from '../health.ts';
 import { describeWithheld } from '../withhold.ts';
 import { certificatesMissingAt, countsAt, envoyStandingOf } from './findings.ts';
-import { type AttachedPaths, attachedPathsOf, type Attachment, shareCertificate } from './folder.ts';
+import { type AttachedPaths, attachedPathsOf, type Attachment, certificatePaths, shareCertificate } from './folder.ts';
 import { TeamConfig } from './input.ts';
 import { SplitKeeper } from './keeper.ts';
 import { ListenerFile } from './listeners.ts';
@@ -86,7 +86,9 @@ class Companion {
     for (const name of Object.keys(this.certificates.served())) {
       const isControl = experiment.arms[controlArm]!.certificates.includes(name);
       const bundle = this.certificates.bundleOf(certificates[name]!)!;
-      if (this.#shared.get(name) !== bundle) shareCertificate(this.#paths.dir, name, bundle, isControl);
+      const isShared =
+        this.#shared.get(name) === bundle && existsSync(certificatePaths(this.#paths.dir, name).chainFile);
+      if (!isShared) shareCertificate(this.#paths.dir, name, bundle, isControl);
       this.#shared.set(name, bundle);
     }
   }

@@ -89,6 +89,7 @@ const refused: [object | string, RegExp][] = [
   ],
   [{ ...bootstrap(listener()), admin: { address: socketAt(0) } }, /admin.address has no fixed port/],
   ['static_resources:\n  listeners: *gone\n', /envoy.yaml:2: there is no anchor &gone/],
+  [bootstrap(listener({ address: undefined, internal_listener: {} })), /an internal listener does not see/],
   ['a: [1,\n', /envoy.yaml:\d/],
   ['', /holds no Envoy config/],
 ];

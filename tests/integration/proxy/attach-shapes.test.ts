@@ -18,10 +18,11 @@ import { assertHas, dial, listen, visit } from '../../support/edge.ts';
 import { answering, certificateIn, clusterAt, listenerFilters, proxyHeader } from '../../support/team-envoy.ts';
 import { runEnvoy, socketAt, teamFolder, tlsSocket } from '../../support/team-envoy.ts';
 
-const names = ['admin', 'balanced', 'bare', 'tunnel', 'mutual', 'matched', 'discovered'] as const;
+const names = ['admin', 'balanced', 'bare', 'tunnel', 'mutual', 'matched', 'shared', 'discovered'] as const;
 const ports: any = Object.fromEntries(await Promise.all(names.map(async (name) => [name, await freePort()])));
 const echo = await listen(createServer((socket) => socket.on('error', () => {}).pipe(socket)));
 const client = await labChain('ECDSA-P256', { names: ['client.test'] });
+const other = await labChain('RSA-2048', { names: ['other.test'] });
 const { proxy, inspector } = listenerFilters;
 const fileLog = (path: string, format: string) =>
   extension('file', 'access_loggers.file.v3.FileAccessLog', {
@@ -92,6 +93,27 @@ const listeners = [
       filters: [answering(name)],
     })),
   },
+  {
+    address: socketAt(ports.shared),
+    listener_filters: [inspector],
+    default_filter_chain: {
+      transport_socket: tlsSocket({
+        tls_certificates: undefined,
+        tls_certificate_sds_secret_configs: [{ name: 'other' }, { name: 'shop' }],
+      }),
+      filters: [answering('shared')],
+    },
+  },
+];
+const secrets = [
+  { name: 'shop', tls_certificate: certificateIn('rsa') },
+  {
+    name: 'other',
+    tls_certificate: {
+      certificate_chain: { inline_string: other.fullchainPem },
+      private_key: { inline_string: other.keyPem },
+    },
+  },
 ];
 const secret = { name: 'site', sds_config: { path_config_source: { path: './sds.yaml' } } };
 const lds = (body: string) => ({
@@ -119,7 +141,7 @@ const team = await teamFolder(
       ],
     },
     dynamic_resources: { lds_config: { path_config_source: { path: './lds.yaml' } } },
-    static_resources: { listeners, clusters: [clusterAt('echo', echo.port)] },
+    static_resources: { listeners, secrets, clusters: [clusterAt('echo', echo.port)] },
   },
   {
     beacon: { enabled: true },
@@ -221,6 +243,14 @@ test('their own matcher leads where it did', async () => {
   assertHas(await get('matched'), { key: 'ECDSA-P256', body: 'wild' });
   assertHas(await get('matched', { servername: 'a.shop.example.com' }), { key: 'RSA-2048', body: 'wild' });
   assertHas(await get('matched', { servername: 'localhost' }), { key: 'RSA-2048', body: 'rest' });
+});
+
+test('on a chain with static secrets for two sites, the other site and clients with no name are left alone', async () => {
+  assertHas(await get('shared'), { key: 'ECDSA-P256', body: 'shared' });
+  assertHas(await get('shared', { localAddress: '127.0.0.7' }), { key: 'RSA-2048' });
+  for (const servername of ['other.test', '']) {
+    assertHas(await get('shared', { servername, ca: other.rootPem, checkServerIdentity() {} }), { key: 'RSA-2048' });
+  }
 });
 
 test('their LDS file is followed, with its SDS secret', async () => {

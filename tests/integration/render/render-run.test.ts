@@ -123,6 +123,8 @@ test("a team's own Envoy and collector record connections, and follow the rollou
   const visit = () => fetchPage(`127.0.0.1:${port}`, { ca: lab.ca });
   const before = await eventually(visit);
   assert.equal(before.status, 200);
+  // The follower starts after Envoy, and cannot report a stage that has ended by then.
+  await expectRows("SELECT DISTINCT type FROM edge_events WHERE type = 'heartbeat'", [{ type: 'heartbeat' }]);
   await cli('rollout', 'set', '100');
   await eventually(async () => assert.notEqual((await visit()).serial, before.serial));
 
