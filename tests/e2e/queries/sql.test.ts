@@ -9,8 +9,7 @@ import { firstflight, launcher } from '../../support/cli.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
 
 const { admin, config, dir, stop } = await startStore();
-let stopped: Promise<void> | undefined;
-after(() => stopped ?? stop());
+after(stop);
 await admin.insert('connections_in', [connectionRow({ user_agent: '=1+1', sni: 'a\x1b[2Jb', cert_key: null })]);
 
 const sql = (args: string[], input?: string) => firstflight(['sql', ...args, '--config', config.file], { input });
@@ -78,7 +77,9 @@ test('Ctrl-C cancels the statement on the server', async () => {
 });
 
 test('starts the embedded store when nothing is running, and writes Parquet', async () => {
-  await (stopped = stop());
-  const { stdout, stderr } = await sql(['SELECT user_agent FROM handshakes', '--format', 'Parquet']);
+  const own = await startStore();
+  await own.admin.insert('connections_in', [connectionRow({ user_agent: '=1+1' })]).finally(() => own.stop());
+  const args = ['SELECT user_agent FROM handshakes', '--format', 'Parquet', '--config', own.config.file];
+  const { stdout, stderr } = await firstflight(['sql', ...args]);
   assert.match(stdout, /^PAR1[^]*=1\+1[^]*PAR1$/, stderr);
 });

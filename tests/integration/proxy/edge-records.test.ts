@@ -296,7 +296,10 @@ test("over 10,000 mixed connections, the resumed rows equal Envoy's count and th
 });
 
 test('a line that is torn or garbage is set aside, and the record after a tear is kept', async () => {
-  const record = { ...JSON.parse(edge.lines()[0]), id: crypto.randomUUID(), sni: name('torn') };
+  await visit(edge.at(), { ca, servername: name('whole') });
+  await rowOf(edge, 'whole');
+  const whole = edge.lines().find((line) => line.includes(name('whole')));
+  const record = { ...JSON.parse(whole), id: crypto.randomUUID(), sni: name('torn') };
   const bodies = [`{"address":"192.0.2.9","id":"1${JSON.stringify(record)}`, '\0\0junk', '{"address":7,"time_us":[]}'];
   const Timestamp = new Date().toISOString();
   await store.admin.insert(
@@ -311,8 +314,10 @@ test('a line that is torn or garbage is set aside, and the record after a tear i
   );
 });
 
-test('a stop gives the open connections their rows', async () => {
-  for (const each of [edge, stock]) {
+test('a stop gives the open connections their rows', async (t) => {
+  for (const module of [true, false]) {
+    const each = await startEdge({ edge: { ...settings, module, name: `stopping-${module}` } }, { store });
+    t.after(() => each.stop());
     await dial(each.at(), { ca, servername: name('idle') });
     const busy = await dial(each.at(), { ca, servername: name('busy') });
     busy.write('GET /endless HTTP/1.1\r\nhost: localhost\r\n\r\n');

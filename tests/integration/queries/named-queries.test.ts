@@ -398,25 +398,6 @@ test("the Grafana dashboard's queries give the right answers", async () => {
   assert.deepEqual(await valuesOf(templating.list[1].query), [['ecdsa-rollout'], ['another']]);
 });
 
-test('no interval is given on a wrong split, and no answer on RSA where capability is unknown', async () => {
-  const rows = Array.from({ length: 400 }, (_, index) =>
-    connectionRow({
-      experiment: 'uneven',
-      address: `::ffff:10.9.${index >> 8}.${index & 255}`,
-      arm: index % 2 ? 'control' : 'treatment',
-      ecdsa_capable: null,
-    }),
-  );
-  await admin.insert('connections_in', rows);
-  await heartbeat(admin, 1, { control: 95, treatment: 5 }, { name: 'uneven' });
-  await refreshRollups(admin, config);
-  const ask = (name: string) => runNamed(admin, config, namedQuery(name), scopeOf(config, { experiment: 'uneven' }));
-  const [row] = await ask('compare-by-network');
-  assert.deepEqual([row.control_clients, row.p50_change_ms, row.too_small], [200, null, null]);
-  assert.match(String(row.not_judged), /intended split/);
-  await assert.rejects(ask('needs-rsa'), /Only an edge with its module/);
-});
-
 test('web SQL allows every public column and every named query', async () => {
   const catalog = await readCatalog(admin, config.store.database);
   const columns = await admin.rows<{ table: string; names: string[] }>(

@@ -2,6 +2,8 @@
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { namedQuery } from '../../../queries/named.ts';
+import { refreshRollups } from '../../../queries/rollups/options.ts';
+import { runNamed } from '../../../queries/run.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { parametersOf } from '../../../queries/scope.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
@@ -9,6 +11,7 @@ import { labCertificates } from '../../support/certs.ts';
 import { firstflight } from '../../support/cli.ts';
 import { writeConfig } from '../../support/config.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
+import { heartbeat } from '../../support/traffic.ts';
 
 const { admin, reader, config, dir, stop } = await startStore();
 after(stop);
@@ -115,6 +118,25 @@ test('savings compare like with like, go on at 100%, and are unknown without con
   assert.deepEqual(await answer('savings', columns), [['treatment', 100, 95, 0.95, 0.095, 95_000, false]]);
   const alone = await experimentOf('no-control', some(40, ecdsa, cost(200, 1500)));
   assert.deepEqual(await alone('savings', columns), [['treatment', 40, 40, null, null, null, true]]);
+});
+
+test('no interval is given on a wrong split, and no answer on RSA where capability is unknown', async () => {
+  const rows = Array.from({ length: 400 }, (_, index) =>
+    connectionRow({
+      experiment: 'uneven',
+      address: `::ffff:10.9.${index >> 8}.${index & 255}`,
+      arm: index % 2 ? 'control' : 'treatment',
+      ecdsa_capable: null,
+    }),
+  );
+  await admin.insert('connections_in', rows);
+  await heartbeat(admin, 1, { control: 95, treatment: 5 }, { name: 'uneven' });
+  await refreshRollups(admin, config);
+  const ask = (name: string) => runNamed(admin, config, namedQuery(name), scopeOf(config, { experiment: 'uneven' }));
+  const [row] = await ask('compare-by-network');
+  assert.deepEqual([row.control_clients, row.p50_change_ms, row.too_small], [200, null, null]);
+  assert.match(String(row.not_judged), /intended split/);
+  await assert.rejects(ask('needs-rsa'), /Only an edge with its module/);
 });
 
 test('certs check warns when an arm drops RSA that clients of any experiment needed', async () => {
