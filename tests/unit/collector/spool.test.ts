@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { deleteShipped, enforceLimit, listSpool } from '../../../collector/spool/files.ts';
+import { describeWait } from '../../../collector/spool/part.ts';
 import { layoutOf } from '../../../model/layout.ts';
 import { scratchDir } from '../../support/basics.ts';
 
@@ -37,4 +38,9 @@ test('a log that the limit took is not brought back by the search for shipped on
   rmSync(files[0].path);
   await deleteShipped(files, 'edge-1', undefined);
   assert.deepEqual(left(), ['edge-2.jsonl', 'edge-3.jsonl', 'edge-4.jsonl']);
+});
+
+test('a log that waits blames the store only if the store does not answer', () => {
+  assert.doesNotMatch(describeWait(90, undefined), /store/);
+  assert.match(describeWait(90, 'refused'), /store cannot be asked.*refused/);
 });
