@@ -47,8 +47,10 @@ try {
   const samples: Record<string, number>[] = [];
   let written = 0;
   const sampling = (async () => {
-    for (await sleep(10_000); written < total; await sleep(10_000))
+    for (await sleep(10_000); written < total; await sleep(10_000)) {
       samples.push({ ...pipeline.memoryMb(), lag: await pipeline.lagSeconds() });
+      if (samples.length % 3 === 0) console.error(`${written} written`, JSON.stringify(samples.at(-1)));
+    }
   })();
   for (; written < total; await sleep(200)) {
     const due = Math.min(total, Math.floor(((Date.now() - startedMs) * rate) / 1000));
