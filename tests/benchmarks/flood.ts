@@ -2,6 +2,7 @@
 // `npm run bench -- flood [NAMES]`.
 import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import { refreshRollups } from '../../queries/rollups/options.ts';
+import { rulesEdition } from '../../store/naming/user-agent.ts';
 import { bothArms, crowd, failure, startVerdictStore } from '../support/verdict.ts';
 import { peakBytes, reportTarget, timed } from '../support/verdict-cost.ts';
 
@@ -19,6 +20,14 @@ try {
      FROM numbers({names:UInt64})`,
     { names },
   );
+  // Parsing them would take minutes, and has a benchmark of its own.
+  await admin.run(
+    `INSERT INTO user_agents (hash, client, first_seen, seen_until, rules)
+     SELECT cityHash64(assumeNotNull(user_agent)), concat(extract(assumeNotNull(user_agent), '^[^/]*'), '\\t1.0\\t\\t'),
+       time, toStartOfDay(time) + toIntervalDay(1), {rulesEdition:UInt16}
+     FROM connections`,
+    { rulesEdition },
+  );
   const app = { ja4: 't12d_app', user_agent: 'ShopApp/2.1' };
   await insert([
     ...bothArms(2000),
@@ -30,7 +39,7 @@ try {
   const verdictNow = () => computeVerdict(admin, config, { experiment: 'flood' });
   const [verdict, seconds] = await timed(verdictNow);
   const [memory, bytes] = [await peakBytes(admin, verdictNow), JSON.stringify(verdict, null, 2).length];
-  console.log(`${names.toLocaleString('en-US')} names, parsed and rolled up in ${building.toFixed(0)} s`);
+  console.log(`${names.toLocaleString('en-US')} names, rolled up in ${building.toFixed(0)} s`);
   const [first] = verdict.who_breaks;
   reportTarget(
     `In ${seconds.toFixed(1)} s: ${verdict.decision}, naming ${first?.client_family ?? first?.fingerprints[0]}`,

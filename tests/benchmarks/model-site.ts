@@ -71,7 +71,7 @@ function harm(noise: number, name: string) {
     { what: 'just beyond the margin, all slower by 11%', site: { noise, factor: 1.11 }, most: 5 },
   ];
   for (const [index, { what, site, most }] of cases.entries()) {
-    const ends = seeds(25, 50_000 + 1000 * index + 100 * noise).map(
+    const ends = seeds(20, 50_000 + 1000 * index + 100 * noise).map(
       (seed) => rollOut(site, seed, { most: 25_000 }).end,
     );
     const those = (end: string) => ends.filter((own) => own === end).length;

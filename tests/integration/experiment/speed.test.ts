@@ -20,7 +20,7 @@ const { admin, config, stop, experimentNamed } = await startVerdictStore();
 after(stop);
 
 /** Stores the site's visitors at an even split, on an edge of their own, each row changed by `edit`. */
-async function verdictOf(name: string, site: Site, clients: number, edit = (_: Connection): object => ({})) {
+async function verdictOf(name: string, site: Site, clients: number, edit: (row: Connection) => object = () => ({})) {
   const [rows, time] = [[] as object[], minutesAgo(1)];
   const record = (row: Connection) => {
     const { client, failed, silent, resumed } = row;
