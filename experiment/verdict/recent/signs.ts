@@ -35,6 +35,8 @@ const ongoing = { ms: 900_000, clients: 30 };
 const outage: Tolerance = { margin: 0.05, factor: 2 };
 /** With less control than this, waiting for its word would take too long. */
 const thinControl = 0.02;
+/** Without control only timeouts give an outage away, and among fewer hurt clients it may well have none. */
+const fewestUnwitnessed = 17;
 /** The log odds at which control is taken to share the arm's trouble, and to be free of it. */
 const odds = { shared: -3, spared: 4.6 };
 
@@ -127,7 +129,8 @@ function againstPast(windows: readonly Window[], fate: Fate, rules: Rules): Rise
     windows
       .slice(Math.max(0, windows.indexOf(window) - 2))
       .some(({ known }) => countOf(known, [fate]) >= Math.max(2 * fewestHurt.harm, 0.6 * totalOf(known)));
-  const isPinned = !isAmbiguous || rules.controlRatio < thinControl || spared >= odds.spared || isWholesale;
+  const isUnwitnessed = rules.controlRatio < thinControl && hurtIn(seen) >= fewestUnwitnessed;
+  const isPinned = !isAmbiguous || isUnwitnessed || spared >= odds.spared || isWholesale;
   const kind = isPinned && isProven(found, rules) ? 'harm' : 'suspected';
   return { ...found, kind, symptom: fate === 'silent' ? 'no_request' : 'failed_handshakes', against: 'past' };
 }
