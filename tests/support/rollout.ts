@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -14,6 +15,8 @@ import { freePort } from '../../infra/process/ports.ts';
 import { parseAddress } from '../../model/address.ts';
 import { type CrowdOptions, runCrowd, visitorAddress } from '../../probes/crowd/crowd.ts';
 import { brokenKind, ordinaryKinds } from '../../probes/crowd/kinds.ts';
+import { eventually } from './basics.ts';
+import { issueChain, labNames, writeChain } from './certs.ts';
 import { launcher } from './cli.ts';
 import { merged } from './config.ts';
 
@@ -137,4 +140,15 @@ export function startCommand(site: { configFile: string }, args: string[], env: 
 /** Changes a lab folder's config, as an operator would between restarts. */
 export function editConfig(site: { configFile: string }, overrides: object) {
   writeFileSync(site.configFile, stringify(merged(parse(readFileSync(site.configFile, 'utf8')), overrides)));
+}
+
+/** Renews a running site's ECDSA chain, under a new root unless `more` names the authority, and waits for the edge. */
+export async function renew(site: { dir: string; status(): Promise<any> }, more: object = {}) {
+  const chain = await issueChain({ names: labNames, leaf: 'ECDSA-P256', ...more });
+  writeChain(join(site.dir, 'ecdsa'), chain);
+  const serial = BigInt(`0x${new X509Certificate(chain.leafPem).serialNumber}`);
+  await eventually(async () => {
+    const { certificates } = (await site.status()).edge;
+    assert.ok(certificates.some(({ serial_number }) => BigInt(`0x${serial_number}`) === serial));
+  });
 }

@@ -1,14 +1,11 @@
 // One site's story, with real clients: its treatment is mended, renewed, and twice renewed under a root that they lack.
 import assert from 'node:assert/strict';
-import { X509Certificate } from 'node:crypto';
-import { join } from 'node:path';
 import { after, test } from 'node:test';
-import type { Chain } from '../../../certs/issue.ts';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { connectStore } from '../../../store/connect.ts';
 import { eventually } from '../../support/basics.ts';
-import { issueChain, labChain, labNames, writeChain } from '../../support/certs.ts';
-import { crowdAt, editConfig, ordinaryKinds, startWebhook } from '../../support/rollout.ts';
+import { labChain } from '../../support/certs.ts';
+import { crowdAt, editConfig, ordinaryKinds, renew, startWebhook } from '../../support/rollout.ts';
 import { startUp } from '../../support/stack.ts';
 
 const hook = await startWebhook();
@@ -41,17 +38,6 @@ async function visit(visitors: number) {
   return desktop.turnedAway;
 }
 
-async function renew(more: object = {}): Promise<Chain> {
-  const chain = await issueChain({ names: labNames, leaf: 'ECDSA-P256', ...more });
-  writeChain(join(site.dir, 'ecdsa'), chain);
-  const serial = BigInt(`0x${new X509Certificate(chain.leafPem).serialNumber}`);
-  await eventually(async () => {
-    const { certificates } = (await site.status()).edge;
-    assert.ok(certificates.some(({ serial_number }) => BigInt(`0x${serial_number}`) === serial));
-  });
-  return chain;
-}
-
 async function untilAdvance() {
   assert.equal(await visit(700), 0);
   await eventually(async () => {
@@ -74,7 +60,7 @@ test('evidence belongs to what was served, and a bad renewal is rolled back', { 
 
   // A routine renewal keeps the stage and its evidence.
   const { stage } = await split();
-  await renew({ authority: trusted.authority });
+  await renew(site, { authority: trusted.authority });
   assert.equal(await visit(20), 0);
   assert.deepEqual([(await split()).stage, (await verdict()).decision], [stage, 'advance']);
 
@@ -84,7 +70,7 @@ test('evidence belongs to what was served, and a bad renewal is rolled back', { 
   assert.match(completed.stdout, /complete, at treatment 100%[^]*rollout.guard: true/);
 
   // Without the guard, status warns and the split stays. A controller does not call that complete.
-  await renew();
+  await renew(site);
   assert.equal(await visit(30), 30);
   await eventually(async () => assert.match((await site.status()).warnings.join(), /being harmed.*rollout abort/));
   assert.deepEqual([(await split()).percents.treatment, (await verdict()).rollout.state], [100, 'harmed']);
@@ -95,13 +81,13 @@ test('evidence belongs to what was served, and a bad renewal is rolled back', { 
   // The guard does not hold the bad chain's failures against a mended one, under a split that was set by hand.
   editConfig(site, { rollout: { guard: true } });
   await succeeds('reload');
-  await renew({ authority: trusted.authority });
+  await renew(site, { authority: trusted.authority });
   await succeeds('rollout', 'set', '95');
   assert.equal(await visit(50), 0);
   await eventually(async () => assert.equal((await verdict()).stages.at(-1).clients.treatment > 30, true));
   assert.equal((await split()).percents.treatment, 95);
 
-  await renew();
+  await renew(site);
   assert.ok((await visit(40)) > 20);
   await eventually(async () => assert.equal((await split()).percents.treatment, 0));
   assert.equal(await visit(20), 0);
