@@ -8,7 +8,7 @@ import { Agent, request } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { listen } from './edge.ts';
-import { dial, visit } from './visits.ts';
+import { dial } from './visits.ts';
 
 const digest = (chunks: Buffer[]) => createHash('sha256').update(Buffer.concat(chunks)).digest('hex');
 
@@ -41,7 +41,7 @@ export async function startSite() {
  * HTTP/1.1 and HTTP/2 connections; one download; and one WebSocket. 20,000 rounds of each at most.
  */
 export async function startAudience(stack, site, perSecond = 20) {
-  const counts = { connections: 0, requests: 0, longestMs: 0 };
+  const counts = { connections: 0, requests: 0, longestMs: {} as Record<string, number> };
   const startedAt = new Date().toISOString();
   const failures = [];
   let isRunning = true;
@@ -50,7 +50,7 @@ export async function startAudience(stack, site, perSecond = 20) {
     const started = performance.now();
     counts.requests++;
     await action().catch((error) => failures.push(`${new Date().toISOString()} ${what}: ${error.message}`));
-    counts.longestMs = Math.max(counts.longestMs, Math.round(performance.now() - started));
+    counts.longestMs[what] = Math.max(counts.longestMs[what] ?? 0, Math.round(performance.now() - started));
   }
   async function rounds(everyMs: number, round: () => unknown) {
     const start = performance.now();
@@ -63,6 +63,12 @@ export async function startAudience(stack, site, perSecond = 20) {
   const agent = Object.assign(new Agent({ keepAlive: true }), { createConnection: () => open() });
   const get = async (path: string, headers = {}, event = 'response') =>
     once(request({ host: 'shop.example.com', path, headers, agent }).end(), event);
+  // Like a browser, it is done at the body's end: an Envoy that has retired closes the connection 6 s later.
+  async function newVisit() {
+    const options = { host: 'shop.example.com', defaultPort: 443, headers: { 'user-agent': 'visitor/1.0' } };
+    const [response] = await once(request({ ...options, createConnection: () => open() }).end(), 'response');
+    assert.deepEqual([response.statusCode, await text(response)], [200, 'page of shop.example.com']);
+  }
   let session;
   async function overHttp2() {
     if (!session || session.closed) {
@@ -80,7 +86,7 @@ export async function startAudience(stack, site, perSecond = 20) {
 
   const visits = [];
   const loops = Promise.all([
-    rounds(1000 / perSecond, () => visits.push(attempt('new', () => visit(stack, counts.connections++ % 5000)))),
+    rounds(1000 / perSecond, () => visits.push(attempt('new', newVisit))),
     rounds(100, () => attempt('kept', async () => assert.match(await text((await get('/'))[0]), /^page/))),
     rounds(100, () => attempt('HTTP/2', overHttp2)),
     rounds(100, () => ((said += `${counts.requests} `), tunnel.write(`${counts.requests} `))),
