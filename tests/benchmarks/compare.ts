@@ -78,7 +78,9 @@ const parts = {
   aa: (runs = '20', networks = 'fibre,lte,3g', maxTime = '1m') =>
     withStack(sameArms, async (compare, stack) => {
       const results = [];
-      while (results.length < Number(runs)) {
+      // A run with too few pairs for an interval cannot claim anything, so another is made in its place.
+      const hasEnough = () => results.filter(({ answered }) => answered).length >= Number(runs);
+      while (!hasEnough() && results.length < 2 * Number(runs)) {
         const cells = await compare('--network', networks, '--max-time', maxTime);
         const changes = cells.flatMap((cell) => pageMeasures.map((measure) => cell[measure]));
         const claims = changes.some(({ finding }) => ['faster', 'slower'].includes(finding));
@@ -88,8 +90,8 @@ const parts = {
       // All runs' pairs together would show a bias that is too small for one run.
       console.log((await stack.cli(['query', 'compare-browsers'])).stdout);
       const [claimed, answered] = ['claims', 'answered'].map((key) => results.filter((result) => result[key]).length);
-      const text = `${claimed} of ${runs} runs claimed a difference in any time, and ${answered} had every interval`;
-      judge(`${text}; the target is a tenth at most`, claimed <= answered / 10 && answered > 0);
+      const text = `${claimed} of the ${answered} runs that had every interval claimed a difference in any time`;
+      judge(`${text}; the target is a tenth at most`, claimed <= answered / 10 && hasEnough());
     }),
 
   /** On a slow link the change should be the time that the bytes saved take to send. */
