@@ -19,8 +19,11 @@ import {
 import type { Dimensions } from '../rollups/summaries/grouping.ts';
 import type { SpanView } from '../rollups/view.ts';
 
-/** A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. */
-export const readSettings = { max_block_size: 8, max_threads: 4 };
+/**
+ * A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. The limit also
+ * cuts up the cells that come out of a row, and each block has a fixed cost, so it must not be tiny.
+ */
+export const readSettings = { max_block_size: 32, max_threads: 2 };
 
 export const spanParameters = (experiment: string, spans: readonly Span[]): Record<string, unknown> => ({
   experiment,
