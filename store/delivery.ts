@@ -13,7 +13,7 @@ import { type Access, hasLogin, loginOf } from './login.ts';
 import { publicViews, shardTables } from './schema/grants.ts';
 import { firstAnswerMs } from './schema/migrate.ts';
 
-export interface Delivery {
+export interface DeliveryProof {
   /** The user that wrote the record, and the one that read it. Null where this machine has no password for either. */
   readonly writer: string | null;
   readonly reader: string | null;
@@ -30,7 +30,7 @@ export async function proveDelivery(
   env: Environment,
   machine: string,
   stopping?: AbortSignal,
-): Promise<Delivery> {
+): Promise<DeliveryProof> {
   const options = {
     /** Each statement has its own deadline. */
     get signal() {
@@ -99,11 +99,11 @@ async function requireEvenGrants(store: Store, options: QueryOptions): Promise<v
     throw new CheckError(`the ingest login lacks INSERT on ${lacking.join(' and ')}`, grantsHint);
 }
 
-export function describeDelivery({ writer, reader }: Delivery): string {
+export function describeDelivery({ writer, reader }: DeliveryProof): string {
   if (writer === null) return reader === null ? 'not checked: no login is at hand' : `${reader} can read`;
   return `a record went in as ${writer}${reader === null ? '' : `, and was read as ${reader}`}`;
 }
 
-export function deliveryWarnings({ reader, hiddenViews }: Delivery): string[] {
+export function deliveryWarnings({ reader, hiddenViews }: DeliveryProof): string[] {
   return hiddenViews.length > 0 ? [`${reader} may not read ${hiddenViews.join(', ')}. ${grantsHint}`] : [];
 }

@@ -6,13 +6,13 @@ import { connectStore } from './connect.ts';
 import { pendingMigrations } from './schema/migrate.ts';
 
 /** One round of a job, with the owner's login. After the last round nothing can be left for later. */
-export type Round = (store: Store, stopping: AbortSignal, isLast: boolean) => Promise<unknown>;
+export type JobRound = (store: Store, stopping: AbortSignal, isLast: boolean) => Promise<unknown>;
 
 /**
  * Repeats work on the store once that is migrated, with a rest of so many `collector.batch_interval`s: rows arrive no
  * more often than that. A failure shows in `status`, and the work is tried again.
  */
-export function startJob(context: PartContext, name: string, restBatches: number, round: Round): RunningPart {
+export function startJob(context: PartContext, name: string, restBatches: number, round: JobRound): RunningPart {
   const store = connectStore(context.config, context.env, 'admin');
   let migrated = false;
   const loop = repeat(restBatches * context.config.collector.batch_interval, async (stopping) => {

@@ -98,6 +98,7 @@ async function inNode(lab: Lab, keys: readonly string[]): Promise<PrimitiveRow[]
     await new Promise(setImmediate);
     const [before, end] = [process.cpuUsage(), performance.now() + eachMs(lab)];
     let count = 0;
+    // eslint-disable-next-line no-restricted-syntax -- This fills the time with work, and waits for nothing.
     for (; count < 20 || performance.now() < end; count++) work();
     const { user, system } = process.cpuUsage(before);
     return (user + system) / count;

@@ -2,7 +2,7 @@
 import type { Config } from '../../model/config/index.ts';
 import { CheckError, describeFailure, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
-import { percentIn, samePercents, type Split, type Stage } from '../../model/split.ts';
+import { percentIn, samePercents, type Stage } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import type { EdgeStatus } from '../../model/status.ts';

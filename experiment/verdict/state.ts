@@ -64,7 +64,7 @@ function lackOfLastStage({ inForce, arm, plan }: Standing, { stages, nowMs }: Ev
 }
 
 /** The pace's word on the step to the plan's next stage. */
-export interface Step {
+export interface NextStep {
   /** The evidence allows it. The stage's minimums bind only a controller. */
   readonly isShown: boolean;
   /** What a controller still waits for. */
@@ -77,7 +77,7 @@ export function reportRollout(
   evidence: Evidence,
   decision: Decision,
   isHeld: boolean,
-  step: Step = { isShown: decision === 'advance', lack: undefined },
+  step: NextStep = { isShown: decision === 'advance', lack: undefined },
 ): RolloutReport {
   const { arm, plan, hasGuard, hasController } = standing;
   const percents = percentsInForce(standing, evidence.stages);

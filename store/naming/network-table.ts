@@ -4,7 +4,7 @@ import { InputError } from '../../model/errors.ts';
 import { csvRows } from './csv.ts';
 import { valueFormats, wholeNumber } from './network-values.ts';
 import { parsePrefix } from './prefix.ts';
-import { type AddressRange, ipv4Range, parseRange } from './ranges.ts';
+import { type AddressRange, ipv4Range, parseAddressRange } from './ranges.ts';
 
 export interface TableLine {
   /** A network as `parsePrefix` spells it, or a range. */
@@ -54,9 +54,9 @@ function addressesIn(
   { network, last }: Pick<Columns, 'network' | 'last'>,
 ): string | AddressRange | undefined {
   const cell = cells[network] ?? '';
-  if (last !== undefined) return parseRange(cell, cells[last] ?? '');
+  if (last !== undefined) return parseAddressRange(cell, cells[last] ?? '');
   const ends = /^(\S*[.:]\S*?)\s*[-–]\s*(\S+)$/.exec(cell);
-  return ends ? parseRange(ends[1]!, ends[2]!) : parsePrefix(cell);
+  return ends ? parseAddressRange(ends[1]!, ends[2]!) : parsePrefix(cell);
 }
 
 function isKey(cell: string): boolean {
@@ -142,7 +142,7 @@ function columnsByHeader(
 function columnsByContent(kind: NetworkKind, cells: string[]): Columns | undefined {
   const looksLikeAddress = (cell = ''): boolean => /^[\da-f]*(\.\d+\.\d+\.|:[\da-f]*:)/i.test(cell);
   const start = cells.findIndex(Boolean);
-  const numbers = parseRange(cells[start]!, cells[start + 1] ?? '');
+  const numbers = parseAddressRange(cells[start]!, cells[start + 1] ?? '');
   // Addresses as numbers reach at least the end of 0.0.0.0/8, unlike two years in a title.
   const byNumbers = (numbers !== undefined && numbers.last >= ipv4Range.first + 0xff_ffffn) || numbers?.first === 0n;
   const network = byNumbers ? start : cells.findIndex(looksLikeAddress);
@@ -151,9 +151,9 @@ function columnsByContent(kind: NetworkKind, cells: string[]): Columns | undefin
   if (!isRange || cells[network]!.includes('/')) return { network, value: network + 1, width: network + 2 };
 
   // Vendors put other things before the value: the range again, as a network or as numbers, an AS number, or a continent.
-  const range = parseRange(cells[network]!, cells[network + 1]!);
+  const range = parseAddressRange(cells[network]!, cells[network + 1]!);
   let value = network + 2;
-  const again = parseRange(cells[value]!, cells[value + 1] ?? '');
+  const again = parseAddressRange(cells[value]!, cells[value + 1] ?? '');
   if (again && again.first === range?.first && again.last === range.last) value += 2;
   if (kind !== 'labels' && parsePrefix(cells[value] ?? '')) value++;
   if (kind === 'country') {

@@ -35,7 +35,7 @@ function numberOf(text: string): bigint | undefined {
 }
 
 /** Two addresses of one family, or two numbers as IP2Location writes them. The first may not be the greater. */
-export function parseRange(firstText: string, lastText: string): AddressRange | undefined {
+export function parseAddressRange(firstText: string, lastText: string): AddressRange | undefined {
   let [first, last] = [addressOf(firstText), addressOf(lastText)];
   if (first === undefined && last === undefined) {
     [first, last] = [numberOf(firstText), numberOf(lastText)];

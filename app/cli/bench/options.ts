@@ -1,7 +1,6 @@
 // The options of `bench`. Light, since every `--help` loads it.
 import { type Command, Option } from 'commander';
 import { parseDuration, parsePercent, parseSize } from '../../../model/config/fields.ts';
-import type { ClientVersion } from '../../../bench/load/runner.ts';
 import { oldGroups } from '../../../bench/choices.ts';
 import { parsedAs, positiveInteger } from '../../context.ts';
 
