@@ -115,6 +115,6 @@ export async function checkStack(
   const paths = attachedPathsOf(config);
   const troubles = paths
     ? checkAttachedEdge(context, paths)
-    : await checkEdge({ ...context, endpoints }, (await readStatus(config)) !== undefined);
+    : await checkEdge({ ...context, endpoints }, (await readStatus(config))?.edge);
   for (const trouble of troubles) surroundings.progress(printable(`Warning: ${trouble}`));
 }

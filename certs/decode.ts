@@ -82,7 +82,7 @@ function fromDer(der: Buffer, password?: Secret): Contents {
     };
   }
   if (plainDerKey(der) || isEncryptedKey(der)) return { ...nothing, keys: [() => derKey(der, password)] };
-  throw new InputError('it is not PEM, DER, PKCS#7 or PKCS#12, or it is damaged');
+  throw new InputError('it is not a certificate or key: it is not PEM, DER, PKCS#7 or PKCS#12, or it is damaged');
 }
 
 function parseAll(ders: Buffer[]): X509Certificate[] {

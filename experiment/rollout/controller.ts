@@ -5,6 +5,7 @@ import type { Environment } from '../../model/secret.ts';
 import { describePercents, percentIn, samePercents, type Split, type Stage } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { lead, type Leadership, type LeadershipOptions, pause } from './leadership.ts';
+import { obstacleToControl } from './obstacle.ts';
 import { type Guidance, nextMove } from './policy.ts';
 import { computeVerdict } from '../verdict/compute.ts';
 import { comparePaces } from '../verdict/pace.ts';
@@ -95,7 +96,7 @@ class Controller {
   }
 
   async #round(): Promise<Ending | undefined> {
-    const { config, say } = this.#options;
+    const { config, store, say } = this.#options;
     await this.#sync();
     const overruled = this.#overruled();
     if (overruled) return overruled;
@@ -115,18 +116,24 @@ class Controller {
         this.#isHolding = false;
         return void say(`At ${describePercents(split.percents)}. ${move.reasons.slice(0, 2).join(' ')}`);
       case 'complete':
+        // The verdict took time, in which the guard or a person may have gone back.
+        await this.#sync();
+        if (currentSplit(config).stage !== split.stage) return this.#overruled();
         this.#announce(eventNow(config, 'complete', verdict, move.reasons));
         return { outcome: 'complete', reasons: move.reasons };
       case 'withdrawn':
         await this.#sync();
         if (currentSplit(config).stage !== split.stage) return this.#overruled();
         throw new WithdrawnError(move.reasons.join(' ').replace(/\.$/, ''));
-      case 'rollback':
+      case 'rollback': {
         // The guard may have been quicker. Otherwise, going back is safe whoever holds the lease.
         await this.#sync().catch(() => {});
         if (this.#overruled()) return this.#overruled();
+        const obstacle = await obstacleToControl(store, config.experiment.name);
+        if (obstacle) return this.#hold([`It is not rolled back, since ${obstacle}`, ...reasons], verdict);
         await this.#commit({ cause: 'rollback', percents: allControl(config), verdict, reasons });
         return { outcome: 'rolled_back', reasons };
+      }
       case 'advance': {
         // An edge may withhold an arm, or still run on another config.
         const served = guidance.rollout.percents ?? {};
@@ -220,6 +227,7 @@ export async function runController(given: ControllerOptions): Promise<RolloutOu
   const say = (message: string): void => void (message !== lastSaid && given.say((lastSaid = message)));
   const options = { ...given, say };
   const { config, env, store, fresh } = options;
+  const startMs = Date.now();
   // Settings that would fail hours into the ramp fail now.
   const arm = movingArm(config, options.arm);
   webhookUrl(config, env);
@@ -239,6 +247,9 @@ export async function runController(given: ControllerOptions): Promise<RolloutOu
     }
     if (fresh) {
       await syncStages(config, store, syncDeadlineMs);
+      // Waiting for the lease takes time, and only what was decided before it is set aside.
+      const decided = decidedStage(config);
+      if (decided && decided.stage !== firstStage && Date.parse(decided.time) >= startMs) refuseAfterRetreat(decided);
       const { percents } = currentSplit(config);
       firstStage = decideStage(config, { cause: 'set', percents, fresh, reasons: ['A new attempt begins.'] }).stage;
     }

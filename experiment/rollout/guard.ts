@@ -4,8 +4,6 @@ import type { Part, PartContext, PartReport } from '../../infra/host/part.ts';
 import { repeat } from '../../infra/host/repeat.ts';
 import { whenAborted } from '../../infra/host/until.ts';
 import { messageOf } from '../../model/errors.ts';
-import { controlArm } from '../../model/record.ts';
-import { readSql } from '../../model/sql.ts';
 import type { Store } from '../../model/store.ts';
 import { printable } from '../../model/text.ts';
 import { readStages } from '../../queries/comparison/edges.ts';
@@ -17,6 +15,7 @@ import { computeVerdict } from '../verdict/compute.ts';
 import { isAllControl } from '../verdict/state.ts';
 import { watchForHarm } from '../verdict/watch.ts';
 import { liveClaims } from './lease.ts';
+import { obstacleToControl } from './obstacle.ts';
 import { deliverEvents, eventLines, eventOf, eventNow, queueEvent, type RolloutEvent, webhookUrl } from './webhook.ts';
 
 /** Sudden harm is found by a cheap look at the newest connections, and slow harm by the whole verdict. */
@@ -25,8 +24,6 @@ const verdictEveryMs = 60_000;
 const deadlineMs = { look: 60_000, verdict: 300_000 };
 /** An edge reports a stage within this time, and goes on doing so while it serves it: several heartbeats. */
 const reportedWithinMs = 30_000;
-
-const withheldSql = readSql(import.meta, 'withheld');
 
 /** Gives the reasons to roll back, if there are any. */
 type Look = (signal: AbortSignal) => Promise<readonly string[]>;
@@ -77,7 +74,8 @@ export class Guard {
     this.#harm.set(kind, reasons);
     if (reasons.length === 0 || !config.rollout.guard) return;
 
-    const obstacle = await this.#whyNotControl(signal);
+    const why = await obstacleToControl(this.#store, config.experiment.name);
+    const obstacle = why && `The guard does not roll back, since ${why}`;
     if (obstacle && !this.#obstacle) this.#announce(eventNow(config, 'hold', 'rollback', [obstacle, ...reasons]));
     this.#obstacle = obstacle;
     if (obstacle) return;
@@ -104,14 +102,6 @@ export class Guard {
     if (decided) return stages.some(({ stage }) => stage === decided.stage);
     const newestMs = Math.max(...stages.map(({ toMs }) => toMs));
     return stages.some(({ percents, toMs }) => !isAllControl(percents) && toMs > newestMs - reportedWithinMs);
-  }
-
-  /** After a rollout, control's certificate may have been left to expire. Going back would then fail every visitor. */
-  async #whyNotControl(signal: AbortSignal): Promise<string | undefined> {
-    const values = { experiment: this.#context.config.experiment.name, arm: controlArm };
-    const asked = this.#store.rows<{ edge: string; why: string }>(withheldSql, values, { signal });
-    const [found] = await asked.catch(() => []);
-    return found && `The guard does not roll back, since control's certificate on ${found.edge} is bad: ${found.why}`;
   }
 
   #announce(event: RolloutEvent): void {

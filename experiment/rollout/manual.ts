@@ -10,6 +10,7 @@ import { isEdgePresent } from '../../infra/host/presence.ts';
 import { readStatus } from '../../infra/host/status.ts';
 import { until, whenAborted } from '../../infra/host/until.ts';
 import { liveClaims } from './lease.ts';
+import { obstacleToControl } from './obstacle.ts';
 import { currentSplit, decidedStage, localRanks } from '../stages/split-file.ts';
 import { allControl, decideStage, isRetreat, movingArm, percentsWith } from '../stages/stages.ts';
 import { syncStages } from '../stages/sync.ts';
@@ -124,6 +125,8 @@ export async function setPercent(operator: Operator, request: SetRequest): Promi
   }
   const percents = percentsWith(config, arm, request.percent);
   const before = decidedStage(config);
+  // An abort or a rollback that comes while the verdict is read must prevail.
+  const basis = localRanks(config).at(-1) ?? { last_abort: 0 };
   // A deploy script may repeat itself, and that must not restart the stage's clock.
   if (before && samePercents(before.percents, percents) && !request.fresh)
     return changeOf(operator, before, storeFailure);
@@ -143,6 +146,7 @@ export async function setPercent(operator: Operator, request: SetRequest): Promi
     verdict: verdict?.decision,
     reasons,
     fresh: request.fresh,
+    basis,
   });
   storeFailure ??= await trySync(operator);
   if (decidedStage(config)?.stage !== stage.stage) {
@@ -181,6 +185,8 @@ export async function abortRollout(operator: Operator, reason: string | undefine
     // The store held an abort that this machine's clock puts in the future, and perhaps a raise after it.
     ({ stage, storeFailure, isLoaded } = await attempt());
   }
+  const obstacle = storeFailure ? undefined : await obstacleToControl(operator.store, config.experiment.name);
+  if (obstacle) operator.say(`Warning: ${obstacle} Visitors fail until it is replaced, or the split is raised again.`);
   const [change] = await Promise.all([changeOf(operator, stage, storeFailure, isLoaded), notify(operator, stage)]);
   return change;
 }

@@ -7,7 +7,7 @@ import type { Part, PartContext, PartReport, PreparedReload, RunningPart } from 
 import { repeat, type Repeating } from '../../infra/host/repeat.ts';
 import { type Address, parseAddress } from '../../model/address.ts';
 import { describeFailure, InputError } from '../../model/errors.ts';
-import type { ProcessStatus } from '../../model/status.ts';
+import type { EdgeStatus, ProcessStatus } from '../../model/status.ts';
 import {
   closeGeneration,
   type Generation,
@@ -49,11 +49,16 @@ function requireNoWorse(next: Generation, present: Generation | undefined): void
   if (reasons.length > 0) throw new InputError([...new Set(reasons)].join('\n'));
 }
 
-/** Throws what would keep the edge from starting, and gives what it would serve without. Changes nothing. */
-export async function checkEdge(context: PartContext, isRunning: boolean): Promise<string[]> {
-  const generation = await prepareGeneration(context, { endpoints: isRunning ? recordedListeners(context) : {} });
+/**
+ * Throws what would keep the edge from starting, or would cost the one that is `running` an arm, and gives what it
+ * would serve without. Changes nothing.
+ */
+export async function checkEdge(context: PartContext, running: EdgeStatus | undefined): Promise<string[]> {
+  const generation = await prepareGeneration(context, { endpoints: running ? recordedListeners(context) : {} });
   await discard(generation);
   const { standIns, lacks, tickets } = generation;
+  const lost = Object.entries(standIns).filter(([arm]) => running && !Object.hasOwn(running.withheld ?? {}, arm));
+  if (lost.length > 0) throw new InputError([...new Set(lost.map(([, why]) => why))].join('\n'));
   return [...Object.values(standIns), ...Object.values(lacks), ...tickets.warnings()];
 }
 

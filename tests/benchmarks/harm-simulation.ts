@@ -1,5 +1,5 @@
 // How soon the verdict stops a break after a long healthy past, and how seldom it stops a healthy month. Seeded.
-// `npm run bench -- harm-simulation [break|month] [every-minute] [RUNS]` runs one part, or fewer runs.
+// `npm run bench -- harm-simulation [break|month] [every-minute] [RUNS [FIRST_SEED]]` runs a part of it.
 import { decide, judgeArms } from '../../experiment/verdict/decide.ts';
 import { recordsPerLook } from '../../experiment/verdict/recent/sample.ts';
 import { undecided } from '../../experiment/verdict/state.ts';
@@ -11,8 +11,8 @@ import { rollupsOf } from '../support/harm/spans.ts';
 import { defaults } from '../support/simulation.ts';
 
 const args = process.argv.slice(2);
-const seeds = (runs: number) =>
-  Array.from({ length: Number(args.find((arg) => /^\d+$/.test(arg)) ?? runs) }, (_, run) => run + 1);
+const [runsAsked, firstSeed = 1] = args.filter((arg) => /^\d+$/.test(arg)).map(Number);
+const seeds = (runs: number) => Array.from({ length: runsAsked ?? runs }, (_, run) => firstSeed + run);
 
 function outcome(isMet: boolean) {
   if (!isMet) process.exitCode = 1;
@@ -70,7 +70,7 @@ function months() {
     runs.push(runAa(month, seed, args.includes('every-minute')));
     const { harm } = runs.at(-1).recent;
     if (harm) console.log(`Seed ${seed} rolls back:`, JSON.stringify(harm.findings[0]));
-    if (seed % 100 > 0 && seed < seeds(1000).length) continue;
+    if (runs.length % 50 > 0 && runs.length < seeds(1000).length) continue;
     console.log(
       `${wrong()} of ${runs.length} A/A months roll back or claim a difference (the detector ` +
         `${total((run) => !!run.recent.harm)}, a guardrail ${total((run) => run.averages.harm)}, a claim ` +

@@ -120,6 +120,14 @@ export async function faultSuite(t: TestContext, { reloads, perSecond, kills = f
   for (let round = 0; round < reloads; round++) {
     assert.deepEqual((await reload(stack, { experiment: { exclude: [`192.0.2.${round}`] } })).problems, []);
   }
+  // An upgrade begins with this check, and must refuse what a reload would.
+  const mistyped = join(stack.dir, 'mistyped.yaml');
+  writeFileSync(mistyped, readFileSync(stack.configFile, 'utf8').replace('ecdsa/fullchain.pem', 'ecdsa/mistyped.pem'));
+  const checked = await run(packagePath('firstflight'), ['up', '--check', '--config', mistyped], {
+    mayFail: true,
+    timeoutMs: 300_000,
+  });
+  assert.ok(checked.code === 2 && checked.stderr.includes('mistyped.pem'), checked.stderr);
   const { upgraded, problems } = await upgrade(stack);
   assert.deepEqual([upgraded, problems, (await status()).pid], [true, [], stack.child.pid]);
 

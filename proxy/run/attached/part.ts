@@ -197,9 +197,9 @@ export function checkAttachedEdge(context: PartContext, { file, workdir }: Attac
 
 export async function startAttachedEdge(first: PartContext, paths: AttachedPaths): Promise<RunningPart> {
   const records = new RecordRelay(paths.dir, first.layout);
-  const begin = async (context: PartContext, at: AttachedPaths, from?: EdgeCertificates): Promise<Companion> =>
-    new Companion(context, at, await startCertificates(context, { root: copiesOf(context), from }), records).start();
-  let [context, companion] = [first, await begin(first, paths)];
+  const copy = (context: PartContext, from?: EdgeCertificates): Promise<EdgeCertificates> =>
+    startCertificates(context, { root: copiesOf(context), from });
+  let [context, companion] = [first, await new Companion(first, paths, await copy(first), records).start()];
 
   async function prepareReload(next: PartContext): Promise<PreparedReload> {
     const at = attachedPathsOf(next.config);
@@ -209,8 +209,10 @@ export async function startAttachedEdge(first: PartContext, paths: AttachedPaths
     const fresh = checkAttachedEdge(next, at).filter((problem) => !known.includes(problem));
     if (fresh.length > 0) throw new InputError(fresh.join('\n'));
     async function apply(): Promise<void> {
+      // This can fail, and the split must then still be followed.
+      const certificates = await copy(next, companion.certificates);
       await companion.pause();
-      [context, companion] = [next, await begin(next, at!, companion.certificates)];
+      [context, companion] = [next, await new Companion(next, at!, certificates, records).start()];
     }
     return Promise.resolve({ apply, discard: () => Promise.resolve() });
   }

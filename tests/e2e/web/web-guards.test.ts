@@ -60,8 +60,9 @@ test('reads no file, address or private table, and writes nothing, in any spelli
   after(() => mock.close());
   const address = `127.0.0.1:${(mock.address() as any).port}`;
   const read = `file('${file}')`;
-  // The trap is real: this login may do it.
-  assert.deepEqual(await store.admin.rows(`SELECT ${read} AS text`), [{ text: 'sing' }]);
+  // The trap is real: this login may read private tables, and a statement that gets as far as file() says so.
+  assert.equal((await store.admin.rows('SELECT * FROM client_hash_key')).length, 1);
+  await assert.rejects(store.admin.rows(`SELECT ${read}`), /reads no files/);
 
   const refused = [
     `SELECT ${read}`,
@@ -120,7 +121,7 @@ test('reads no file, address or private table, and writes nothing, in any spelli
   ]) {
     const { status, body } = await sql(statement);
     assert.equal(status, 400, `${statement}: ${body}`);
-    assert.doesNotMatch(body, /\bsing\b/);
+    assert.doesNotMatch(body, /\bsing\b|reads no files/);
   }
   assert.equal(calls, 0);
   assert.equal((await sql('SELECT count() FROM handshakes')).body, '1\n');

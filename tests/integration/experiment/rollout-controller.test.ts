@@ -121,6 +121,38 @@ test('after a rollback it will not start again, on any machine, except afresh', 
   assert.ok(decidedStage(b).evidence_since > history(a).at(-1).time);
 });
 
+test('a rollback that comes while the last verdict is read is not reported as success', async () => {
+  const config = machine('late');
+  const last = config.rollout.stages.at(-1).percent;
+  const { outcome } = await start(config, (percent) => {
+    if (percent === last) set(config, 0, { cause: 'rollback' });
+    return verdict('advance');
+  }).done;
+  assert.deepEqual([outcome, percentOf(config)], ['rolled_back', 0]);
+});
+
+test('--fresh does not set aside an abort that comes while it waits for the lease', async () => {
+  const config = machine('waited');
+  const first = start(config, () => verdict('wait'));
+  await eventually(() => assert.ok(first.said.some((message) => message.startsWith('At '))));
+  const second = start(config, () => verdict('advance'), { fresh: true, standby: true });
+  await eventually(() => assert.ok(second.said.length > 0));
+  set(config, 0, { cause: 'abort' });
+  await assert.rejects(second.done, /was aborted by/);
+  assert.equal(percentOf(config), 0);
+});
+
+test('it does not go back to a control whose certificate is bad', async () => {
+  const config = machine('expired', { webhook: { url: hook.url } });
+  set(config, 50);
+  const payload = JSON.stringify({ experiment: 'expired', withheld: { control: 'it has expired' } });
+  await store.insert('events', [{ time: new Date().toISOString(), edge: 'edge-1', type: 'heartbeat', payload }]);
+  const run = start(config, () => verdict('rollback'));
+  await eventually(() => assert.match(posted('expired')[0].text, /certificate on edge-1 is bad: it has expired/));
+  await run.interrupt();
+  assert.equal(percentOf(config), 50);
+});
+
 /** Puts the split at `percent` as of an hour ago, with an edge that has reported from it ever since. */
 async function hourAt(config: Config, percent: number, more: object = {}) {
   const { name } = config.experiment;
