@@ -4,6 +4,7 @@ import { fieldsAt, listOf, messagesOf } from '../fields.ts';
 import { type ArmChain, type ExperimentModel, extension, fromState, type Message, state, typed } from '../model.ts';
 import { matchesRegex } from './matcher.ts';
 
+const beaconPrefix = '/.well-known/firstflight/';
 const clusterName = 'firstflight_beacon';
 
 export function beaconCluster({ host, port }: Address): Message {
@@ -38,7 +39,7 @@ export function withBeaconRoute(manager: Message, { arm, source }: ArmChain): Me
     'x-firstflight-source': source,
   };
   const route = {
-    match: { prefix: '/.well-known/firstflight/' },
+    match: { prefix: beaconPrefix },
     route: { cluster: clusterName, timeout: '5s' },
     request_headers_to_remove: ['cookie', 'authorization'],
     request_headers_to_add: Object.entries(headers).map(([key, value]) => ({
@@ -69,17 +70,19 @@ export function probeTiming(model: ExperimentModel, arm: string): Message {
   return serverTiming({ connection: fromState(state.id), arm, ...resumed });
 }
 
-/** Names the connection to pages, and to clients that do not say what they fetch. */
+/** Names the connection to pages, and to clients that do not say what they fetch. The script is the same for all. */
 export function pageTiming(): Message {
-  const header_name = 'sec-fetch-dest';
-  const input = {
+  const header = (header_name: string): Message => ({
     name: header_name,
     typed_config: typed('envoy.type.matcher.v3.HttpRequestHeaderMatchInput', { header_name }),
-  };
-  const predicate = [matchesRegex(input, '.+'), { not_matcher: matchesRegex(input, 'document') }];
+  });
+  const destination = header('sec-fetch-dest');
+  const predicate = [matchesRegex(destination, '.+'), { not_matcher: matchesRegex(destination, 'document') }];
+  const isOurs = { single_predicate: { input: header(':path'), value_match: { prefix: beaconPrefix } } };
   const skip = { action: extension('skip', 'filters.common.matcher.action.v3.SkipFilter') };
+  const matchers = [{ and_matcher: { predicate } }, isOurs].map((predicate) => ({ predicate, on_match: skip }));
   return extension('firstflight.page_timing', 'common.matching.v3.ExtensionWithMatcher', {
     extension_config: serverTiming({ connection: fromState(state.id) }),
-    xds_matcher: { matcher_list: { matchers: [{ predicate: { and_matcher: { predicate } }, on_match: skip }] } },
+    xds_matcher: { matcher_list: { matchers } },
   });
 }
