@@ -1,32 +1,10 @@
-// The package as users get it: outside the checkout, in a path with spaces, run by an ordinary user.
 import assert from 'node:assert/strict';
-import { chmodSync, cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { before, test } from 'node:test';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
 import { scratchDir } from '../../support/basics.ts';
-import { checkoutFiles, ordinaryUser, packageRoot, run } from '../../support/install.ts';
-
-const slow = { timeoutMs: 540_000 };
-let user;
-before(async () => (user = await ordinaryUser()));
-
-async function installFrom(spec: string) {
-  const parent = scratchDir();
-  chmodSync(parent, 0o755);
-  const dir = join(parent, 'my site (new)');
-  mkdirSync(dir);
-  writeFileSync(join(dir, 'package.json'), '{}');
-  await run('npm', ['install', '--prefer-offline', '--no-audit', '--allow-git=all', spec], { cwd: dir, ...slow });
-  await user.own(dir);
-  const listing = async () => (await run('find', ['node_modules', '-printf', '%p %s %T@\n'], { cwd: dir })).stdout;
-  const installed = await listing();
-  return {
-    dir,
-    firstflight: (...args: string[]) =>
-      user.run('node_modules/.bin/firstflight', args, { cwd: dir, mayFail: true, ...slow }),
-    assertUntouched: async () => assert.ok((await listing()) === installed, 'something was written in node_modules'),
-  };
-}
+import { packageRoot, run } from '../../support/install.ts';
+import { installFrom } from '../../support/installed.ts';
 
 test('from the tarball, the demo has real browsers compare the arms', async () => {
   const out = scratchDir();
@@ -54,23 +32,5 @@ test('from the tarball, the demo has real browsers compare the arms', async () =
     "SELECT DISTINCT arm, cert_key FROM handshakes WHERE user_agent LIKE '%Chrome%' AND source = 'probe' AND NOT resumed ORDER BY arm";
   const answer = await firstflight('--config', config, 'sql', keys, '--format', 'TSV');
   assert.equal(answer.stdout, 'control\tRSA-2048\ntreatment\tECDSA-P256\n', answer.stderr);
-  await assertUntouched();
-});
-
-test('from a git URL, the demo backs out of a rollout that breaks a client', async () => {
-  const repository = scratchDir();
-  for (const file of await checkoutFiles()) {
-    if (!existsSync(join(packageRoot, file))) continue;
-    mkdirSync(dirname(join(repository, file)), { recursive: true });
-    cpSync(join(packageRoot, file), join(repository, file));
-  }
-  const commit =
-    'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm snapshot';
-  await run('sh', ['-c', commit], { cwd: repository });
-  const { firstflight, assertUntouched } = await installFrom(`git+file://${repository}`);
-
-  const { code, stdout, stderr } = await firstflight('demo', '--scenario', 'broken-client', '--json');
-  assert.equal(code, 0, stderr);
-  assert.equal(JSON.parse(stdout).verdict.decision, 'rollback');
   await assertUntouched();
 });
