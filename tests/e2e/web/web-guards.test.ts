@@ -13,14 +13,14 @@ import { startUp } from '../../support/stack.ts';
 import { connectionRow, startStore } from '../../support/store.ts';
 
 const store = await startStore();
-let stopped: Promise<void> | undefined;
-after(() => stopped ?? store.stop());
+after(store.stop);
 await store.admin.insert('connections_in', [connectionRow({ user_agent: '=1+1' })]);
 
 const token = 'a-token-for-this-test';
-const env = { PASSWORD: readFileSync(join(store.config.data_dir, 'secrets/store-admin'), 'utf8').trim(), TOKEN: token };
-const existing = { url: store.url, user: 'admin', password_env: 'PASSWORD' };
-const startWeb = (web: object) => startUp({ store: existing, web }, { only: 'web', env });
+function startWeb(web: object, { config, url } = store) {
+  const env = { PASSWORD: readFileSync(join(config.data_dir, 'secrets/store-admin'), 'utf8').trim(), TOKEN: token };
+  return startUp({ store: { url, user: 'admin', password_env: 'PASSWORD' }, web }, { only: 'web', env });
+}
 const open = await startWeb({ hosts: ['dash.example.com'], sql: { timeout: '3s', max_rows: 50, memory: '100MB' } });
 after(() => open.stop());
 
@@ -171,10 +171,18 @@ test('with a token, only /healthz answers without it', async () => {
   }
 });
 
-test('without its store, the Health page still answers and SQL says why it cannot', async () => {
-  await (stopped = store.stop());
-  assert.equal(JSON.parse((await ask(open, '/api/views/health')).body).stored, null);
-  const { status, body } = await sql('SELECT 1');
+test('without its store, the Health page still answers and SQL says why it cannot', async (t) => {
+  const own = await startStore();
+  let web;
+  try {
+    web = await startWeb({}, own);
+    t.after(web.stop);
+    assert.equal((await ask(web, '/api/sql', {}, 'SELECT 1')).status, 200);
+  } finally {
+    await own.stop();
+  }
+  assert.equal(JSON.parse((await ask(web, '/api/views/health')).body).stored, null);
+  const { status, body } = await ask(web, '/api/sql?format=TSV', {}, 'SELECT 1');
   assert.equal(status, 503);
   assert.match(body, /the store at .* does not answer/);
 });

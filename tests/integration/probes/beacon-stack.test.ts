@@ -161,27 +161,50 @@ test('the script is cacheable, and the same for everyone', async () => {
   assert.ok(gzipped.headers['content-encoding'] === 'gzip' && Number(gzipped.headers['content-length']) < 2000);
 });
 
-test('the endpoint refuses what is large, invalid, foreign or too frequent', async () => {
-  const body = '{"responseStart":5}';
-  const status = async (options: Parameters<typeof ask>[1]) => (await ask(beaconPaths.report, options)).status;
-  const before = await accepted();
-  assert.equal(await status({}), 405);
-  assert.equal(await status({ body: '{' }), 400);
-  assert.equal(await status({ body: body.padEnd(5000) }), 413);
-  assert.equal(await status({ body, headers: { 'sec-fetch-site': 'cross-site' } }), 403);
-  assert.equal(await status({ body, to: 'probe.control' }), 204);
-  assert.equal((await ask('/.well-known/firstflight/other')).status, 404);
-  assert.equal(await accepted(), before);
+test('reports are refused, and /metrics then counts them', async (t) => {
+  await t.test('the endpoint refuses what is large, invalid, foreign or too frequent', async () => {
+    const body = '{"responseStart":5}';
+    const status = async (options: Parameters<typeof ask>[1]) => (await ask(beaconPaths.report, options)).status;
+    const before = await accepted();
+    assert.equal(await status({}), 405);
+    assert.equal(await status({ body: '{' }), 400);
+    assert.equal(await status({ body: body.padEnd(5000) }), 413);
+    assert.equal(await status({ body, headers: { 'sec-fetch-site': 'cross-site' } }), 403);
+    assert.equal(await status({ body, to: 'probe.control' }), 204);
+    assert.equal((await ask('/.well-known/firstflight/other')).status, 404);
+    assert.equal(await accepted(), before);
 
-  // A window may end once during these, and the header is the edge's to set.
-  const named = (index: number) => ({
-    body: '{',
-    from: '127.0.0.4',
-    headers: { 'x-firstflight-client': `192.0.2.${index}` },
+    // A window may end once during these, and the header is the edge's to set.
+    const named = (index: number) => ({
+      body: '{',
+      from: '127.0.0.4',
+      headers: { 'x-firstflight-client': `192.0.2.${index}` },
+    });
+    const statuses = await Promise.all(Array.from({ length: 45 }, (_, index) => status(named(index))));
+    assert.deepEqual(new Set(statuses), new Set([400, 429]));
+    assert.equal(await status({ body, from: '127.0.0.5' }), 204);
   });
-  const statuses = await Promise.all(Array.from({ length: 45 }, (_, index) => status(named(index))));
-  assert.deepEqual(new Set(statuses), new Set([400, 429]));
-  assert.equal(await status({ body, from: '127.0.0.5' }), 204);
+
+  await t.test("the web app's /metrics has the stack, its certificates and its visitors", async () => {
+    const page = await eventually(async () => {
+      const body = await (await fetch(`http://${stack.endpoints.web}/metrics`)).text();
+      assert.deepEqual(valuesOf(body, 'firstflight_source_up'), [1, 1, 1, 1]);
+      assert.ok(valuesOf(body, 'firstflight_handshake_median_seconds', { handshake: 'full' })[0]! > 0);
+      assert.equal(valuesOf(body, 'firstflight_edge_last_seen_timestamp_seconds').length, 1);
+      return body;
+    });
+    await assertScrapable(page);
+    assert.deepEqual(
+      valuesOf(page, 'probe_ssl_earliest_cert_expiry'),
+      chains.map(({ notAfter }) => notAfter.getTime() / 1000),
+    );
+    assert.deepEqual(valuesOf(page, 'firstflight_process_up'), [1, 1, 1, 1]);
+    assert.deepEqual(valuesOf(page, 'firstflight_rollout_percent'), [50, 50]);
+    assert.deepEqual(valuesOf(page, 'firstflight_verdict', { decision: 'wait' }), [1]);
+    assert.deepEqual(valuesOf(page, 'firstflight_beacon_reports_total', { result: 'too_large' }), [1]);
+    assert.deepEqual(valuesOf(page, 'firstflight_dropped_records_total'), [0]);
+    assert.ok(valuesOf(page, 'firstflight_edge_handshakes_total')[0]! >= 45);
+  });
 });
 
 test("a probe's row at the edge has the link's RTT, not loopback's", async (t) => {
@@ -220,25 +243,4 @@ test('certificate checks see what each arm of the edge serves', async () => {
     ['ok', 'RSA-2048'],
     ['ok', 'ECDSA-P256'],
   ]);
-});
-
-test("the web app's /metrics has the stack, its certificates and its visitors", async () => {
-  const page = await eventually(async () => {
-    const body = await (await fetch(`http://${stack.endpoints.web}/metrics`)).text();
-    assert.deepEqual(valuesOf(body, 'firstflight_source_up'), [1, 1, 1, 1]);
-    assert.ok(valuesOf(body, 'firstflight_handshake_median_seconds', { handshake: 'full' })[0]! > 0);
-    return body;
-  });
-  await assertScrapable(page);
-  assert.deepEqual(
-    valuesOf(page, 'probe_ssl_earliest_cert_expiry'),
-    chains.map(({ notAfter }) => notAfter.getTime() / 1000),
-  );
-  assert.deepEqual(valuesOf(page, 'firstflight_process_up'), [1, 1, 1, 1]);
-  assert.deepEqual(valuesOf(page, 'firstflight_rollout_percent'), [50, 50]);
-  assert.deepEqual(valuesOf(page, 'firstflight_verdict', { decision: 'wait' }), [1]);
-  assert.deepEqual(valuesOf(page, 'firstflight_beacon_reports_total', { result: 'too_large' }), [1]);
-  assert.deepEqual(valuesOf(page, 'firstflight_dropped_records_total'), [0]);
-  assert.ok(valuesOf(page, 'firstflight_edge_handshakes_total')[0]! >= 45);
-  assert.equal(valuesOf(page, 'firstflight_edge_last_seen_timestamp_seconds').length, 1);
 });

@@ -120,11 +120,13 @@ test('an HTTPS upstream must prove its name under a trusted root', async () => {
   ]);
 });
 
-test('a stop turns new visitors away and lets a request finish', async () => {
-  const answer = visit(edge.at(), { ca, path: '/held' });
+test('a stop turns new visitors away and lets a request finish', async (t) => {
+  const own = await startEdge({ edge: { upstream, drain_timeout: '2m' } });
+  t.after(own.stop);
+  const answer = visit(own.at(), { ca, path: '/held' });
   const [held] = await once(site, 'held');
-  const stopped = edge.stop();
-  await eventually(() => assert.rejects(dial(edge.at(), { ca }), /ECONNREFUSED/));
+  const stopped = own.stop();
+  await eventually(() => assert.rejects(dial(own.at(), { ca }), /ECONNREFUSED/));
   held.end('finished');
   assertHas(await answer, { status: 200, body: 'finished' });
   await stopped;

@@ -81,6 +81,7 @@ async function setSplit(treatment: number, twin: number) {
 const first = await armsOf(edge, clients);
 
 test('clients fall into three arms, and into the same ones on another edge', async () => {
+  await setSplit(20, 20);
   const count = (arm: string) => first.filter((each) => each === arm).length;
   // 40 are expected, with a standard deviation of 5.7. The hash has no randomness.
   for (const arm of ['treatment', 'twin']) assert.ok(Math.abs(count(arm) - 40) < 17, `${arm}: ${count(arm)}`);
@@ -89,6 +90,7 @@ test('clients fall into three arms, and into the same ones on another edge', asy
 });
 
 test('an IPv6 /64 is one client', async () => {
+  await setSplit(20, 20);
   const hosts = (suffix: string) => clients.slice(0, 30).map((_, n) => `2001:db8:1:${n + 1}:${suffix}`);
   const arms = await armsOf(edge, hosts(':1'));
   assert.deepEqual(await armsOf(edge, hosts('a:b:c:d')), arms);
@@ -102,6 +104,7 @@ test("edges resume each other's sessions, in one arm only", async () => {
 });
 
 test('raising a percent drops no connection, moves clients only out of control, and stamps the stage', async () => {
+  await setSplit(20, 20);
   const open = await dial(edge.at(), { ca, preamble: proxyV1(clients[0]) });
   await setSplit(45.5, 30);
   const records = await recordsOf(edge, clients);

@@ -196,11 +196,12 @@ test('the Dockerfiles pass their linter, and the build context has what they cop
 });
 
 test('rendering again removes what it no longer writes, and replaces nothing of the user unasked', async () => {
-  writeFileSync(full.path('kubernetes/probes/mine.yaml'), 'mine');
-  await full.again({ region: ['eu-west'] });
-  assert.deepEqual(readdirSync(full.path('kubernetes/probes')), ['eu-west.yaml', 'mine.yaml']);
-  await assert.rejects(full.again({ region: ['mine'] }), /mine\.yaml already exists/);
-  assert.equal(full.read('kubernetes/probes/mine.yaml'), 'mine');
+  const own = await rendered({ edge: { module: false } });
+  writeFileSync(own.path('kubernetes/probes/mine.yaml'), 'mine');
+  await own.again({ region: ['eu-west'] });
+  assert.deepEqual(readdirSync(own.path('kubernetes/probes')), ['eu-west.yaml', 'mine.yaml']);
+  await assert.rejects(own.again({ region: ['mine'] }), /mine\.yaml already exists/);
+  assert.equal(own.read('kubernetes/probes/mine.yaml'), 'mine');
 });
 
 test('a file that the user has edited is copied before it is replaced, and the note says where', async () => {
