@@ -16,7 +16,8 @@ const questions = [
   'SELECT time, connection_id, stage, arm, client_id, handshake_us, cert_key, client_family FROM handshakes ORDER BY time, connection_id',
   'SELECT time, visit_id, page_index, arm, connection_id, tls_us, ok FROM page_loads ORDER BY time, visit_id, page_index',
   'SELECT period, arm, sum(connections) AS connections FROM handshakes_daily GROUP BY ALL ORDER BY ALL',
-  'SELECT stage, cause, percents FROM rollout_history ORDER BY time',
+  // A backup holds no certificates, and those that a test issues for it begin a stage of their own.
+  "SELECT stage, cause, percents FROM rollout_history WHERE cause != 'served' ORDER BY time",
 ];
 
 export async function answersOf(stack, queries: string[]) {
