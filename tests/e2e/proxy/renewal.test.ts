@@ -50,45 +50,47 @@ async function underLoad(change: () => Promise<void>) {
 const isServed = async (chain) => assert.equal((await fetchPage(edge, { ca: lab.ca })).serial, serialOf(chain));
 const warnings = async () => (await up.status()).warnings.filter((text: string) => text.includes('renewal')).join('\n');
 
-test('a swapped link and files rewritten in place are served without a failed request', async () => {
-  await underLoad(async () => {
-    await isServed(first);
-    const linked = await renewed();
-    writeChain(at('second'), linked);
-    symlinkSync('second', at('next'));
-    renameSync(at('next'), at('live'));
-    await eventually(() => isServed(linked));
+test('one edge through good and bad renewals', async (t) => {
+  await t.test('a swapped link and files rewritten in place are served without a failed request', async () => {
+    await underLoad(async () => {
+      await isServed(first);
+      const linked = await renewed();
+      writeChain(at('second'), linked);
+      symlinkSync('second', at('next'));
+      renameSync(at('next'), at('live'));
+      await eventually(() => isServed(linked));
 
-    const rewritten = await renewed({ leaf: 'ECDSA-P384' });
-    writeFileSync(at('live/privkey.pem'), rewritten.keyPem.replaceAll('\n', '\r\n'));
-    await sleep(300);
-    writeFileSync(at('live/fullchain.pem'), rewritten.rootPem + rewritten.intermediatePem + rewritten.leafPem);
-    await eventually(() => isServed(rewritten));
-    await sleep(500);
+      const rewritten = await renewed({ leaf: 'ECDSA-P384' });
+      writeFileSync(at('live/privkey.pem'), rewritten.keyPem.replaceAll('\n', '\r\n'));
+      await sleep(300);
+      writeFileSync(at('live/fullchain.pem'), rewritten.rootPem + rewritten.intermediatePem + rewritten.leafPem);
+      await eventually(() => isServed(rewritten));
+      await sleep(500);
+    });
+    const query = 'SELECT DISTINCT cert_key, outcome FROM handshakes ORDER BY cert_key';
+    const expected = ['ECDSA-P256', 'ECDSA-P384'].map((cert_key) => ({ cert_key, outcome: 'ok' }));
+    await eventually(async () => assert.deepEqual(await up.sql(query), expected));
   });
-  const query = 'SELECT DISTINCT cert_key, outcome FROM handshakes ORDER BY cert_key';
-  const expected = ['ECDSA-P256', 'ECDSA-P384'].map((cert_key) => ({ cert_key, outcome: 'ok' }));
-  await eventually(async () => assert.deepEqual(await up.sql(query), expected));
-});
 
-test('a bad renewal keeps the old certificate and shows in status, until a good one follows', async () => {
-  const { serial } = await fetchPage(edge, { ca: lab.ca });
-  const good = await renewed();
-  const bad = [
-    [{ ...good, keyPem: first.keyPem }, /live\/privkey\.pem: .* does not match/],
-    [{ ...good, fullchainPem: good.leafPem }, /live\/fullchain\.pem: the intermediate .* is missing/],
-    [await labChain('RSA-2048'), /the key changed from ECDSA-P\d+ to RSA-2048/],
-  ] as const;
-  await underLoad(async () => {
-    for (const [chain, cause] of bad) {
-      writeChain(at('live'), chain);
-      await eventually(async () => assert.match(await warnings(), cause));
-      assert.equal((await fetchPage(edge, { ca: lab.ca })).serial, serial);
-    }
-    writeChain(at('live'), good);
-    await eventually(() => isServed(good));
+  await t.test('a bad renewal keeps the old certificate and shows in status, until a good one follows', async () => {
+    const { serial } = await fetchPage(edge, { ca: lab.ca });
+    const good = await renewed();
+    const bad = [
+      [{ ...good, keyPem: first.keyPem }, /live\/privkey\.pem: .* does not match/],
+      [{ ...good, fullchainPem: good.leafPem }, /live\/fullchain\.pem: the intermediate .* is missing/],
+      [await labChain('RSA-2048'), /the key changed from ECDSA-P\d+ to RSA-2048/],
+    ] as const;
+    await underLoad(async () => {
+      for (const [chain, cause] of bad) {
+        writeChain(at('live'), chain);
+        await eventually(async () => assert.match(await warnings(), cause));
+        assert.equal((await fetchPage(edge, { ca: lab.ca })).serial, serial);
+      }
+      writeChain(at('live'), good);
+      await eventually(() => isServed(good));
+    });
+    assert.equal(await warnings(), '');
   });
-  assert.equal(await warnings(), '');
 });
 
 test('up names the file and the cause of a certificate that every arm needs, and that it cannot serve', async () => {

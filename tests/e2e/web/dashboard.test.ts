@@ -1,6 +1,6 @@
 // The dashboard of a whole stack, in Chromium, while its parts are stopped and frozen.
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { eventually } from '../../support/basics.ts';
@@ -78,7 +78,10 @@ test('Health blames a collector that is down, and not the store', async (t) => {
 
 test('Monitor shows a refused renewal beside the certificate that is still served', async (t) => {
   const tab = await open(t);
-  writeFileSync(join(stack.dir, 'ecdsa/fullchain.pem'), 'half a file');
+  const file = join(stack.dir, 'ecdsa/fullchain.pem');
+  const sound = readFileSync(file);
+  t.after(() => writeFileSync(file, sound));
+  writeFileSync(file, 'half a file');
   await eventually(async () =>
     assert.match(await tab.visit('/monitor'), /ecdsaas served…\d+ days left[^]*renewal refused/),
   );

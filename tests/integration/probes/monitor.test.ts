@@ -34,15 +34,17 @@ const agedRsa = (daysLeft: number) =>
   });
 const [expiring, expired] = await Promise.all([agedRsa(5.5), agedRsa(-1)]);
 
-let completed = 0;
+/** The port of each completed handshake. A server may count one after the test that made it has ended. */
+const completed: number[] = [];
 async function serve(chains: Chain[], options: TlsOptions = {}): Promise<Address> {
   const pairs = { cert: chains.map((chain) => chain.fullchainPem), key: chains.map((chain) => chain.keyPem) };
   const server = createServer({ ...pairs, ...options }, (socket) => {
-    completed += 1;
+    completed.push(port);
     socket.on('error', () => {}).resume();
   });
   await once(server.listen(0, '127.0.0.1').unref(), 'listening');
-  return { host: '127.0.0.1', port: (server.address() as AddressInfo).port };
+  const { port } = server.address() as AddressInfo;
+  return { host: '127.0.0.1', port };
 }
 
 const check = (address: Address, target: Partial<MonitorTarget> = {}, more = {}) =>
@@ -55,10 +57,8 @@ for (const [version, group, name] of [
   ...(/^3\.[0-4]\./.test(process.versions.openssl) ? [] : [['1.3', 'X25519MLKEM768', 'X25519MLKEM768']]),
 ] as [string, string, string][]) {
   test(`each chain is seen on its own, with TLS ${version} and ${group}`, async () => {
-    completed = 0;
-    const result = await check(
-      await serve([rsa, ecdsa], { maxVersion: `TLSv${version}` as 'TLSv1.2', ecdhCurve: group }),
-    );
+    const address = await serve([rsa, ecdsa], { maxVersion: `TLSv${version}` as 'TLSv1.2', ecdhCurve: group });
+    const result = await check(address);
     assert.deepEqual(result.problems, []);
     assert.deepEqual(
       result.checks.map(({ served }) => [
@@ -73,7 +73,7 @@ for (const [version, group, name] of [
       result.checks.map(({ served }) => served?.chain.reduce((sum, { bytes }) => sum + bytes, 0)),
       [rsa.chainBytes, ecdsa.chainBytes],
     );
-    await eventually(() => assert.equal(completed, 2), 10_000);
+    await eventually(() => assert.equal(completed.filter((port) => port === address.port).length, 2), 10_000);
   });
 }
 
@@ -196,7 +196,7 @@ test("the agent's /metrics has each certificate and journey", async (t) => {
   assert.deepEqual(values('firstflight_agent_spool_records'), [7]);
   assert.deepEqual([(await get('/healthz')).status, (await get('/')).status], [200, 404]);
 
-  const before = completed;
-  await eventually(() => assert.ok(completed >= before + 6));
+  const before = completed.length;
+  await eventually(() => assert.ok(completed.length >= before + 6));
   assert.equal(said.filter((line) => line.startsWith('Certificates of')).length, 2, 'only changes are printed');
 });

@@ -161,5 +161,5 @@ test('a browser that crashes is replaced, and fails only a visit that it had beg
     assert.equal((await prober.visit('page')).error, undefined);
   }));
 
-test('stopped browsers leave no process or profile', () =>
-  eventually(() => assert.deepEqual(browsersOf(process.pid), { profiles: [], processes: [] })));
+// Whichever tests ran, their stopped browsers leave no process or profile.
+after(() => eventually(() => assert.deepEqual(browsersOf(process.pid), { profiles: [], processes: [] })));
