@@ -9,8 +9,8 @@ export interface ClientType {
   readonly device: string | undefined;
 }
 
-/** Raise this when strings come to get other names, with a migration that has them named again, as 013 does. */
-export const rulesEdition = 1;
+/** Raise this when strings come to get other names, with a migration that has them named again, as 019 does. */
+export const rulesEdition = 2;
 
 /** Some rules take a name from the string, and it must be short and safe wherever it is shown. */
 const plain = (name = ''): string | undefined =>

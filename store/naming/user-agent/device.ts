@@ -1,6 +1,7 @@
 // What a client runs on, and whether a person is behind it.
 import { createIsBotFromList, list } from 'isbot';
 import type UAParser from 'ua-parser-js';
+import { isTelevision, television } from './television.ts';
 import { productByRules } from './uap-core.ts';
 
 /** isbot also counts any string of a plain shape, such as `Name/1.0`, which is just what many apps send. */
@@ -11,22 +12,6 @@ const tools =
 /** Apps are called things like News, Radar and Download, which isbot takes for signs. Theirs need a plainer one. */
 const ofApp = /CFNetwork|Darwin|Dalvik|okhttp|Alamofire|Android|iPhone|iPad|\b(i|tv|watch|mac) ?OS\b/i;
 const plainlyBot = /(?<!cu)bot\b|crawl|spider|scrap(e|y)|\+https?:|\w@\w+\./i;
-
-/** ua-parser-js knows few makes of TV, and takes an Android box for a tablet. */
-const television = new RegExp(
-  [
-    /(hbb|smart|google|android|apple|fire|opera|net|philips|mi|ip|d|\b|_)[ _-]?tv(os|box|browser|\d*(?![a-z]))/,
-    // Makers' platforms, and the browsers that are built into sets.
-    /\b(web0s|andr0id|netcast|bravia|viera|aquos-?browser|vidaa|roku|crkey|chromecast|smartcast|mibox|whaleos|titanos)/,
-    /\b(ce-html|omi\/|vewd|espial|netrange|sraf|cobalt\/|aft[a-z0-9]{1,8}( build|\)))/,
-    /(?<![a-z])(stb|set-?top|uhd|ott)(?![a-z])/,
-  ]
-    .map(({ source }) => source)
-    .join('|'),
-  'i',
-);
-/** In an Android device's model, where the browser does not call itself mobile. */
-const boxModel = /Android[^)]{0,80}(?:(?<!x)box|stick|(?<![a-z\d])(?:[248]k|fhd|led)(?![a-z\d]))/i;
 
 const systemNames: Readonly<Record<string, string>> = {
   'Mac OS': 'macOS',
@@ -61,7 +46,7 @@ export function deviceOf(
   os: string | undefined,
   posesAsBrowser: boolean,
 ): string | undefined {
-  if (television.test(text) || (!/Mobile/.test(text) && boxModel.test(text))) return 'tv';
+  if (isTelevision(text, posesAsBrowser)) return 'tv';
   const { type } = parser.getDevice();
   if (type === 'smarttv' || type === 'console') return 'tv';
   // Without a browser's word for it, the library guesses that an Android device is a tablet.

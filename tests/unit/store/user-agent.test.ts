@@ -68,6 +68,21 @@ const cases: Record<string, string> = {
   'facebookexternalhit/1.1 (+http://www.facebook.com/externalhit_uatext.php)': 'facebookexternalhit|1.1||bot',
   'Go-http-client/2.0': 'Go-http-client|2.0||bot',
 };
+const models = {
+  tv: ['X96Max_Plus2', '43UF7100', 'LE32K6', 'Smart 4K', 'A1 Build/PTT1.190222.001', 'UGOOS-AM6', 'HY300 Projector'],
+  tablet: ['SM-T500', 'SM-X200', 'Lenovo TB-X505F', 'Nexus 7', 'K', 'Smart Tab 7', 'MatePad 10.4', 'Tab 50', 'KFMAWI'],
+};
+test('an Android device that is no phone is told by its model', () => {
+  for (const [device, own] of Object.entries(models)) {
+    for (const model of own) {
+      const text = `Mozilla/5.0 (Linux; Android 9; ${model}) ${blink} Chrome/120.0.1.2 Safari/537.36`;
+      assert.equal(clientTypeOf(text).device, device, model);
+    }
+  }
+  assert.equal(clientTypeOf(webView.replace('Pixel 8', 'moto g32')).device, 'mobile');
+  assert.equal(clientTypeOf('Dalvik/2.1.0 (Linux; U; Android 13; moto g32 Build/T2SNS33.73)').device, undefined);
+});
+
 for (const [userAgent, expected] of Object.entries(cases)) {
   test(expected, () => {
     const { family, version, os, device } = clientTypeOf(userAgent)!;
