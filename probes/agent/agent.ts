@@ -46,7 +46,7 @@ export async function runAgent(
     while (!signal.aborted) {
       const started = performance.now();
       try {
-        for await (const visit of prober.run(visits, undefined, onBrokenBrowser)) {
+        for await (const visit of prober.run(visits, undefined, { onBrokenBrowser })) {
           // First, so that alerts go on when the disk is full.
           monitor.recordVisit(monitoredVisit(visit, plan));
           onVisit(visit, outbox.keep(visit, plan));

@@ -44,6 +44,19 @@ export interface VisitResult {
   readonly retried?: boolean;
 }
 
+/** Says when a visit may do each of its two parts: changing the browser's tab, and walking the journey. */
+export interface Pace {
+  chore<T>(work: () => Promise<T>): Promise<T>;
+  walk<T>(work: () => Promise<T>): Promise<T>;
+}
+
+interface RunOptions {
+  /** Left out, a visit opens and closes its own tab, and waits for nothing. */
+  readonly pace?: Pace;
+  /** Left out, a browser that cannot be replaced ends the run. */
+  readonly onBrokenBrowser?: (visit: VisitResult) => void;
+}
+
 /**
  * One browser process. The address that it dials is fixed when it starts, so on the real network each arm needs a
  * process. A link can lead that address to any arm: there one process serves all, and its quirks cannot favour one.
@@ -114,12 +127,12 @@ export class Prober {
   async *run(
     visits: number,
     journeys: readonly string[] = this.#plan.journeys.map(({ name }) => name),
-    onBrokenBrowser?: (visit: VisitResult) => void,
+    { pace, onBrokenBrowser }: RunOptions = {},
   ): AsyncGenerator<VisitResult> {
     try {
       for (const turn of this.#turns(visits, journeys)) {
         for (let left = this.#journey(turn.journey).retries ?? this.#plan.settings.retries; ; left--) {
-          const result = await this.#visitOrRestart(turn).catch((error: unknown) => {
+          const result = await this.#visitOrRestart(turn, pace).catch((error: unknown) => {
             if (!onBrokenBrowser || this.#context.signal.aborted) throw error;
             onBrokenBrowser(this.#unmade(turn, messageOf(error)));
           });
@@ -188,9 +201,9 @@ export class Prober {
     this.#said.add(message);
   }
 
-  async #visitOrRestart(turn: Turn): Promise<VisitResult> {
+  async #visitOrRestart(turn: Turn, pace: Pace | undefined): Promise<VisitResult> {
     // A browser that broke before the journey began is replaced and tried once more: that is no failure of the site.
-    const result = (await this.#visit(turn)) ?? (await this.#visit(turn));
+    const result = (await this.#visit(turn, pace)) ?? (await this.#visit(turn, pace));
     if (!result) throw new CheckError(`${turn.seat.browser} does not respond, even after a restart`);
     return result;
   }
@@ -202,29 +215,45 @@ export class Prober {
     return { id: randomUUID(), pairId, journey, browser, arm: entrance.arm ?? null, ...emulated, ...nothing, error };
   }
 
-  async #visit({ seat, entrance, journey, pairId }: Turn): Promise<VisitResult | undefined> {
-    const { settings, target, network, device } = this.#plan;
+  /** Undefined if the browser could not change its tab, and has been ended. */
+  async #withFreshTab(seat: Seat): Promise<BrowserWorker | undefined> {
     const worker = await this.#workerOf(seat);
+    if (await worker.changeTab()) return worker;
+    this.#context.signal.throwIfAborted();
+    await this.#replace(seat);
+    return undefined;
+  }
+
+  async #replace(seat: Seat): Promise<void> {
+    this.#context.progress(`Replacing ${seat.browser}, which crashed or ran past the deadline.`);
+    await this.#vacate(seat);
+  }
+
+  async #visit({ seat, entrance, journey, pairId }: Turn, pace: Pace | undefined): Promise<VisitResult | undefined> {
+    const { settings, target, network, device } = this.#plan;
+    const worker = await (pace ? pace.chore(() => this.#withFreshTab(seat)) : this.#workerOf(seat));
+    if (!worker) return undefined;
     if (seat.entrances.length > 1) await this.#link!.redirect(seat.entrances[0]!.address!, entrance.address!);
     const emulated = { network: this.#link && network?.name, device: seat.throttle && device?.name };
-    const started = performance.now();
-    const answer = await worker.visit(journey, {
-      target,
-      warm: settings.verification === 'warm',
-      timeoutMs: settings.timeout,
-      stepTimeoutMs: settings.step_timeout,
-      headers: { ...settings.headers, ...this.#journey(journey).headers },
-      vitals: !this.#plan.isComparison,
-    });
+    let started = 0;
+    const walk = (): Promise<VisitOutcome | string> => {
+      started = performance.now();
+      return worker.visit(journey, {
+        target,
+        warm: settings.verification === 'warm',
+        timeoutMs: settings.timeout,
+        stepTimeoutMs: settings.step_timeout,
+        headers: { ...settings.headers, ...this.#journey(journey).headers },
+        vitals: !this.#plan.isComparison,
+      });
+    };
+    const answer = await (pace ? pace.walk(walk) : walk());
     const durationMs = performance.now() - started;
     this.#context.signal.throwIfAborted();
     const outcome: VisitOutcome =
       typeof answer === 'string' ? { pages: [failedPage(answer)], needsNewBrowser: true } : answer;
     seat.visits++;
-    if (outcome.needsNewBrowser) {
-      this.#context.progress(`Replacing ${seat.browser}, which crashed or ran past the deadline.`);
-      await this.#vacate(seat);
-    }
+    if (outcome.needsNewBrowser) await this.#replace(seat);
     if (outcome.pages.length === 0) return undefined;
     return {
       id: randomUUID(),

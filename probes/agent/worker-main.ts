@@ -1,12 +1,13 @@
 // Drives one browser. It is a process of its own so that it can live in an emulated link's namespace, and so that a
 // hung browser or a runaway journey module ends with one signal to its process group.
 import { rmSync } from 'node:fs';
+import type { Page } from 'puppeteer-core';
 import { issueChain } from '../../certs/issue.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { BrowserSpec } from '../browser/engine.ts';
 import { launchBrowser, type LaunchedBrowser } from '../browser/launch.ts';
 import { rehearsalHost, rehearse } from '../browser/rehearsal.ts';
-import { runVisit, type VisitOptions, type VisitOutcome } from '../browser/visit.ts';
+import { changeTab, runVisit, type VisitOptions, type VisitOutcome } from '../browser/visit.ts';
 import type { Journey } from '../journeys/journey.ts';
 import { JourneySecrets } from '../journeys/secrets.ts';
 import type { Walk } from '../journeys/visit.ts';
@@ -14,10 +15,12 @@ import { walkOf } from '../journeys/walk.ts';
 
 export type WorkerRequest =
   | { readonly type: 'start'; readonly spec: BrowserSpec; readonly journeys: readonly Journey[] }
+  | { readonly type: 'change-tab' }
   | { readonly type: 'visit'; readonly journey: string; readonly options: VisitOptions };
 
 export type WorkerReply =
   | { readonly type: 'started'; readonly pid: number; readonly version: string }
+  | { readonly type: 'changed' }
   | { readonly type: 'visited'; readonly outcome: VisitOutcome }
   | { readonly type: 'bad-journey' | 'failed'; readonly message: string };
 
@@ -25,10 +28,16 @@ const secrets = new JourneySecrets(process.env);
 const walks = new Map<string, Walk>();
 let browser: LaunchedBrowser;
 let home: string | undefined;
+let tab: Page | undefined;
 
 async function answer(request: WorkerRequest): Promise<WorkerReply> {
+  if (request.type === 'change-tab') {
+    tab = await changeTab(browser, tab);
+    return { type: 'changed' };
+  }
   if (request.type === 'visit') {
-    return { type: 'visited', outcome: await runVisit(browser, walks.get(request.journey)!, secrets, request.options) };
+    const outcome = await runVisit(browser, walks.get(request.journey)!, secrets, request.options, tab);
+    return { type: 'visited', outcome };
   }
   home = request.spec.home;
   try {

@@ -26,6 +26,8 @@ export interface BrowserWorker {
   readonly version: string;
   /** Gives the reason instead if the worker died, or is stuck beyond the visit's own deadline. */
   visit(journey: string, options: VisitOptions): Promise<VisitOutcome | string>;
+  /** Closes the tab of the last visit, and opens one that the next will use and leave open. False if that failed. */
+  changeTab(): Promise<boolean>;
   isAlive(): boolean;
   stop(): Promise<void>;
 }
@@ -116,6 +118,7 @@ export async function startWorker({ spec, journeys, env, signal, wrap }: WorkerO
       const answer = await ask(child, { type: 'visit', journey, options }, options.timeoutMs + graceMs);
       return answer.type === 'visited' ? answer.outcome : 'message' in answer ? answer.message : answer.type;
     },
+    changeTab: async () => (await ask(child, { type: 'change-tab' }, graceMs)).type === 'changed',
     isAlive: () => child.connected && isRunning(reply.pid),
     stop,
   };

@@ -70,12 +70,16 @@ async function screenshotOf(page: Page, hideFields: boolean): Promise<Uint8Array
 }
 
 /** A new visitor's tab: a fresh context has no cookies, cache or TLS sessions. */
-async function openTab({ browser }: Engine, { stepTimeoutMs }: VisitOptions): Promise<Page> {
+async function openTab({ browser }: Engine): Promise<Page> {
   const page = await (await browser.createBrowserContext()).newPage();
   page.on('dialog', (dialog) => void dialog.accept().catch(() => {}));
-  page.setDefaultTimeout(stepTimeoutMs);
   page.setDefaultNavigationTimeout(0);
   return page;
+}
+
+export async function changeTab(engine: Engine, spent: Page | undefined): Promise<Page> {
+  if (spent) await within(tidyUpMs, spent.browserContext().close());
+  return within(openingMs, openTab(engine));
 }
 
 /** Only the target gets them: a header may be a secret, and Puppeteer's own way would send it to every host. */
@@ -106,11 +110,13 @@ function withoutSecrets<Row extends object>(row: Row, secrets: JourneySecrets): 
   return { ...row, ...Object.fromEntries(texts.map(([key, value]) => [key, clean(value as string)])) };
 }
 
+/** `tab` is an unused one, and is left open. Without it, the visit opens and closes its own. */
 export async function runVisit(
   engine: Engine,
   walk: Walk,
   secrets: JourneySecrets,
   options: VisitOptions,
+  tab?: Page,
 ): Promise<VisitOutcome> {
   const crash = Promise.withResolvers<never>();
   const onCrash = (): void => crash.reject(new Stuck('the browser crashed'));
@@ -122,6 +128,7 @@ export async function runVisit(
 
   async function visit(page: Page): Promise<void> {
     page.on('error', onCrash);
+    page.setDefaultTimeout(options.stepTimeoutMs);
     if (options.warm) await warmUp(page, engine, options.target);
     await addHeaders(page, options, secrets);
     const recorder = (state.recorder = new Recorder(page, engine.route));
@@ -135,7 +142,7 @@ export async function runVisit(
 
   engine.browser.on('disconnected', onCrash);
   try {
-    const page = await attempt(openingMs, openTab(engine, options));
+    const page = tab ?? (await attempt(openingMs, openTab(engine)));
     if (!page) return { pages: [], needsNewBrowser: true };
     const failure = await within(options.timeoutMs, visit(page), crash.promise).then(
       () => undefined,
@@ -156,7 +163,7 @@ export async function runVisit(
         .browserContext()
         .close()
         .then(() => true);
-    const needsNewBrowser = failure?.error instanceof Stuck || !(await attempt(tidyUpMs, close()));
+    const needsNewBrowser = failure?.error instanceof Stuck || (!tab && !(await attempt(tidyUpMs, close())));
     const clean = <Row extends object>(rows: readonly Row[]): Row[] => rows.map((row) => withoutSecrets(row, secrets));
     return {
       pages: clean(pages),

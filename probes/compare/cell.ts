@@ -5,8 +5,7 @@ import type { BrowserCell } from '../../queries/browsers/cell.ts';
 import type { Plan } from '../agent/plan.ts';
 import type { Prober, VisitResult } from '../agent/prober.ts';
 import { measuresOf, type Round, standingOf, type TimedVisit } from './tally.ts';
-import type { Turns } from './turns.ts';
-import { expectedShare, measuredShare, shareOn } from './work.ts';
+import type { CellPace } from './turns.ts';
 
 export interface Goal {
   /** The half-width of the interval for TLS time at which a cell stops. */
@@ -25,7 +24,7 @@ export interface ComparedCell extends BrowserCell {
 }
 
 export interface CellContext {
-  readonly turns: Turns;
+  readonly pace: CellPace;
   readonly signal: AbortSignal;
   onVisit(visit: VisitResult, plan: Plan): void;
   warn(message: string): void;
@@ -42,8 +41,6 @@ export class CellRun {
   readonly #goal: Goal;
   readonly #arms: readonly string[];
   readonly #rounds: Round[] = [];
-  /** The share of its last round in which it did not wait on the network. */
-  #workShare: number;
   #stopped: StopReason | undefined;
   readonly place: Place;
 
@@ -54,7 +51,6 @@ export class CellRun {
     this.#goal = goal;
     this.#arms = plan.entrances.flatMap(({ arm }) => (arm === controlArm ? [] : [arm!]));
     const network = prober.isOnLink ? plan.network : undefined;
-    this.#workShare = expectedShare(network?.rttMs ?? 0);
     this.place = {
       browser: plan.settings.browsers[0]!,
       network: network?.name ?? 'real',
@@ -78,9 +74,8 @@ export class CellRun {
       if (this.#journeysWith('open').length > 0) return undefined;
       return this.#journeysWith('precise').length > 0 ? 'precision' : 'failures';
     };
-    const device = this.#prober.isThrottled ? this.#plan.device : undefined;
     try {
-      while (!this.#stopped) this.#stopped = await context.turns.take(shareOn(device, this.#workShare), step);
+      while (!this.#stopped) this.#stopped = await step();
     } catch (error) {
       if (!(error instanceof CheckError)) throw error;
       context.warn(`${cellLabel(this.place)} broke off: ${messageOf(error)}`);
@@ -126,17 +121,15 @@ export class CellRun {
 
   async #walk(journey: string, context: CellContext): Promise<void> {
     const visits = new Map<string, TimedVisit>();
-    const made: VisitResult[] = [];
-    for await (const visit of this.#prober.run(1, [journey])) {
+    for await (const visit of this.#prober.run(1, [journey], { pace: context.pace })) {
+      context.pace.learn(visit);
       context.onVisit(visit, this.#plan);
       const { arm, error, pages } = visit;
       const served = pages[0]?.arm ?? arm;
       if (served !== arm) throw new CheckError(`the port given for ${arm} serves ${served}`);
       const times = pages.map(({ tls_us, first_response_us, load_us }) => ({ tls_us, first_response_us, load_us }));
       visits.set(arm!, { pages: times, error });
-      made.push(visit);
     }
     this.#rounds.push({ journey, visits });
-    this.#workShare = measuredShare(made) ?? this.#workShare;
   }
 }

@@ -1,14 +1,13 @@
 // Compares the arms in each browser, on each network and device.
 import { setMaxListeners } from 'node:events';
-import { availableParallelism } from 'node:os';
-import { busyShare } from '../../infra/process/busy.ts';
+import { busyShare, untilQuiet } from '../../infra/process/busy.ts';
 import type { Plan } from '../agent/plan.ts';
 import { type ProbeContext, Prober, type VisitResult } from '../agent/prober.ts';
 import type { DeviceProfile } from '../link/device.ts';
 import type { NetworkProfile } from '../link/profiles.ts';
 import { cellLabel, CellRun, type ComparedCell, type Goal } from './cell.ts';
 import { precisionOf } from './tally.ts';
-import { Turns } from './turns.ts';
+import { CellPace, Turns } from './turns.ts';
 
 export interface ComparisonPlan extends Goal {
   /** Gives the site, the arms, the journeys and the browsers. Its own network and device are not used. */
@@ -87,7 +86,8 @@ export async function runComparison(
       `This machine was already ${Math.round(busy * 100)}% busy. That lengthens the times and widens the intervals.`,
     );
   }
-  const turns = new Turns(comparison.serial ? 0 : availableParallelism());
+  const turns = new Turns();
+  const newPace = (): CellPace => new CellPace(turns, untilQuiet, comparison.serial ?? false);
   const cells = new Map<string, CellRun>();
 
   async function runBatch(plans: readonly Plan[]): Promise<void> {
@@ -111,7 +111,7 @@ export async function runComparison(
         fresh.push(cell);
       }
       // All must have ended before their browsers are stopped: a cell that still ran would start its own again.
-      const ends = await Promise.allSettled(fresh.map((cell) => cell.run({ turns, signal, onVisit, warn })));
+      const ends = await Promise.allSettled(fresh.map((cell) => cell.run({ pace: newPace(), signal, onVisit, warn })));
       for (const end of ends) if (end.status === 'rejected') throw end.reason;
     } finally {
       clearInterval(reporting);

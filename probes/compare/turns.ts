@@ -1,53 +1,82 @@
-// Which cells may make their visits at the same time. A browser that waits on a slow link needs no CPU, and one that
-// works would slow another's handshake.
+// Gives each handshake a quiet machine. Closing one tab and opening the next takes a browser fifty times the CPU of a
+// handshake, and whatever runs beside a handshake shows in its time.
+import type { Pace, VisitResult } from '../agent/prober.ts';
 
-/** A cell mostly waits if it works for less than this share of its time. */
-const mostlyWaiting = 0.5;
-/** The most that the cells which run together may work, for each core. The edge and the links need the rest. */
-const workPerCore = 0.65;
+type Kind = 'chore' | 'walk';
 
-/** Whether a cell that works for this share of its time may start beside those that run. */
-export function fitsBeside(running: readonly number[], share: number, cores: number): boolean {
-  const all = [...running, share];
-  const working = all.filter((each) => each >= mostlyWaiting);
-  return running.length === 0 || (working.length <= 1 && all.reduce((a, b) => a + b) <= workPerCore * cores);
-}
-
-/**
- * Lets work start as soon as it fits, in the order in which it asked. It overtakes only where it leaves room for the
- * first in line. With no cores, one runs at a time.
- */
+/** Chores run together, and a walk alone. Each waits for those that asked before it, except that chores go as a batch. */
 export class Turns {
-  readonly #cores: number;
-  readonly #running: number[] = [];
-  readonly #waiting: { readonly share: number; start(): void }[] = [];
+  readonly #running: Kind[] = [];
+  readonly #waiting: { readonly kind: Kind; start(): void }[] = [];
 
-  constructor(cores: number) {
-    this.#cores = cores;
-  }
-
-  async take<T>(share: number, work: () => Promise<T>): Promise<T> {
+  /** Resolves with the way to end the turn, which may be called more than once. */
+  async take(kind: Kind): Promise<() => void> {
     await new Promise<void>((start) => {
-      this.#waiting.push({ share, start });
+      this.#waiting.push({ kind, start });
       this.#admit();
     });
-    try {
-      return await work();
-    } finally {
-      this.#running.splice(this.#running.indexOf(share), 1);
+    let hasEnded = false;
+    return () => {
+      if (!hasEnded) this.#running.pop();
+      hasEnded = true;
       this.#admit();
-    }
+    };
   }
 
   #admit(): void {
-    for (const turn of [...this.#waiting]) {
-      const first = this.#waiting[0]!;
-      const lasting = [...this.#running.filter((share) => share < mostlyWaiting), turn.share];
-      const leavesRoom = turn === first || fitsBeside(lasting, first.share, this.#cores);
-      if (!leavesRoom || !fitsBeside(this.#running, turn.share, this.#cores)) continue;
+    const first = this.#waiting[0];
+    if (!first || this.#running.some((kind) => kind === 'walk' || first.kind === 'walk')) return;
+    for (const turn of first.kind === 'walk' ? [first] : this.#waiting.filter(({ kind }) => kind === 'chore')) {
       this.#waiting.splice(this.#waiting.indexOf(turn), 1);
-      this.#running.push(turn.share);
+      this.#running.push(turn.kind);
       turn.start();
     }
+  }
+}
+
+/** With a longer round trip, a page spends most of its time waiting. */
+const slowRoundTripUs = 150_000;
+/** For a handshake that ends later than the one before did. */
+const marginMs = 60;
+
+/** One cell's turns. On a slow link it gives the machine up after its first handshake, and loads the rest beside others. */
+export class CellPace implements Pace {
+  readonly #turns: Turns;
+  readonly #untilQuiet: () => Promise<void>;
+  readonly #isSerial: boolean;
+  #beganMs = 0;
+  /** How long a walk keeps the machine. Undefined: to its end. */
+  #keepMs: number | undefined;
+
+  constructor(turns: Turns, untilQuiet: () => Promise<void>, isSerial: boolean) {
+    this.#turns = turns;
+    this.#untilQuiet = untilQuiet;
+    this.#isSerial = isSerial;
+  }
+
+  async chore<T>(work: () => Promise<T>): Promise<T> {
+    const end = await this.#turns.take('chore');
+    return work().finally(end);
+  }
+
+  async walk<T>(work: () => Promise<T>): Promise<T> {
+    const end = await this.#turns.take('walk');
+    let timer: NodeJS.Timeout | undefined;
+    try {
+      await this.#untilQuiet();
+      this.#beganMs = Date.now();
+      if (this.#keepMs !== undefined) timer = setTimeout(end, this.#keepMs);
+      return await work();
+    } finally {
+      clearTimeout(timer);
+      end();
+    }
+  }
+
+  /** Takes the next walk's timing from the one that has just ended. */
+  learn({ pages: [first] }: Pick<VisitResult, 'pages'>): void {
+    if (this.#isSerial || !first?.connect_us || !first.tls_us) return;
+    const shakenMs = Math.max(0, first.time_ms - this.#beganMs) + (first.connect_us + first.tls_us) / 1000;
+    this.#keepMs = first.connect_us >= slowRoundTripUs ? shakenMs + marginMs : undefined;
   }
 }

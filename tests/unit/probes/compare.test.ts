@@ -5,11 +5,11 @@ import { parseConfig } from '../../../model/config/index.ts';
 import { setupOf } from '../../../probes/agent/setup.ts';
 import { CellRun } from '../../../probes/compare/cell.ts';
 import { exitCodeOf, formatCompared } from '../../../probes/compare/report.ts';
-import { fitsBeside, Turns } from '../../../probes/compare/turns.ts';
-import { measuredShare, shareOn } from '../../../probes/compare/work.ts';
-import { slowPhone } from '../../../probes/link/device.ts';
+import { CellPace, Turns } from '../../../probes/compare/turns.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { writeConfig } from '../../support/config.ts';
+
+const paceIn = (turns: Turns, isSerial = false) => new CellPace(turns, async () => {}, isSerial);
 
 /** Runs a cell whose visits take the TLS times, in ms for each page, that `answer` gives. A string is a failure. */
 async function runCell(answer, { arms = ['control', 'treatment'], journeys = ['page'], ...goal }: any = {}) {
@@ -38,7 +38,7 @@ async function runCell(answer, { arms = ['control', 'treatment'], journeys = ['p
     },
   };
   const cell = new CellRun(plan, prober, { precisionMs: 1, maxTimeMs: 60_000, ...goal });
-  await cell.run({ turns: new Turns(2), signal: stop.signal, onVisit() {}, warn: assert.fail });
+  await cell.run({ pace: paceIn(new Turns()), signal: stop.signal, onVisit() {}, warn: assert.fail });
   return cell.results() as any[];
 }
 
@@ -106,42 +106,39 @@ test('each journey gets its pairs, and resumed pages dilute the gain', async () 
   );
 });
 
-test('only cells that mostly wait run beside another, and none is kept from its turn', async () => {
-  assert.deepEqual(
-    [
-      fitsBeside([0.25], 0.95, 2),
-      fitsBeside([0.25, 0.25], 0.95, 2),
-      fitsBeside([0.6], 0.6, 64),
-      fitsBeside([0.1], 0.1, 0),
-    ],
-    [true, false, false, false],
-  );
-  const turns = new Turns(2);
-  const started = [];
-  const ends = [0.6, 0.2, 0.9, 0.4, 0.1].map((share, index) => {
-    const { promise, resolve } = Promise.withResolvers<void>();
-    void turns.take(share, () => (started.push(index), promise));
-    return resolve;
-  });
-  await tick();
-  // The fourth fits too, but the third would then have to wait for it.
-  assert.deepEqual(started, [0, 1, 4]);
-  ends[0]();
-  await tick();
-  assert.deepEqual(started, [0, 1, 4, 2]);
-  ends[2]();
-  await tick();
-  assert.deepEqual(started, [0, 1, 4, 2, 3]);
+test('tabs change together, a walk has the machine to itself, and none is kept from its turn', async () => {
+  const turns = new Turns();
+  const started = new Map<string, () => void>();
+  for (const name of ['chore 1', 'chore 2', 'walk 1', 'chore 3', 'walk 2', 'chore 4'])
+    void turns.take(name.split(' ')[0] as any).then((end) => started.set(name, end));
+  const newAfter = async (...ended: string[]) => {
+    const before = started.size;
+    for (const name of ended) started.get(name)();
+    await tick();
+    return [...started.keys()].slice(before);
+  };
+  assert.deepEqual(await newAfter(), ['chore 1', 'chore 2']);
+  assert.deepEqual(await newAfter('chore 1', 'chore 1'), []);
+  assert.deepEqual(await newAfter('chore 2'), ['walk 1']);
+  assert.deepEqual(await newAfter('walk 1'), ['chore 3', 'chore 4']);
+  assert.deepEqual(await newAfter('chore 3', 'chore 4'), ['walk 2']);
 });
 
-test('on two cores a cell on 3G or on a slow phone runs beside one on fibre, unless the machine is busy', () => {
-  const share = (durationMs: number, rttMs: number, loadMs: number) =>
-    measuredShare([{ durationMs, pages: [{ connect_us: rttMs * 1e3, load_us: loadMs * 1e3 } as any] }]);
-  const others = [share(1950, 301, 1650), shareOn(slowPhone, share(2000, 70, 900)), share(4000, 301, 2200)];
-  assert.deepEqual(
-    others.map((other) => fitsBeside([share(400, 4, 130)], other, 2)),
-    [true, true, false],
-  );
+test('only a walk on a slow link lets others work, and only after its handshake', async (t) => {
+  t.mock.timers.enable({ apis: ['setTimeout', 'Date'] });
+  async function keptForMs(rttMs: number, isSerial = false) {
+    const turns = new Turns();
+    const pace = paceIn(turns, isSerial);
+    await pace.walk(async () => {});
+    pace.learn({ pages: [{ time_ms: Date.now() + 10, connect_us: rttMs * 1e3, tls_us: rttMs * 1e3 } as any] });
+    void pace.walk(() => new Promise((resolve) => setTimeout(resolve, 5000)));
+    const began = Date.now();
+    let kept;
+    void paceIn(turns).chore(async () => (kept = Date.now() - began));
+    for (await tick(); kept === undefined; await tick()) t.mock.timers.tick(10);
+    return kept;
+  }
+  assert.deepEqual([await keptForMs(70), await keptForMs(300), await keptForMs(300, true)], [5000, 670, 5000]);
 });
 
 test("an arm's setup names the key that browsers get, and the settings that the config gives it", () => {
