@@ -156,8 +156,8 @@ export interface Recording {
   readonly requestLog: Message;
   /** Logs a connection that is not HTTP as one that had a request. */
   dataLog(filter: Message): Message;
-  /** Logs a connection at its close. The store prefers a record with a request. */
-  closeLog(filter?: Message): Message;
+  /** Logs a connection at its close; without the filter, every one. The store prefers a record with a request. */
+  closeLog(inOurChains?: Message): Message;
 }
 
 /** The TLS version, cipher and group. Envoy 1.38 cannot name the group. */

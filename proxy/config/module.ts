@@ -124,8 +124,8 @@ export function moduleLoader(file: string): Message {
 /** `probeArm` is the arm of a probe port, and undefined on a public one. */
 export function moduleRecording(model: ExperimentModel, probeArm: string | undefined): Recording {
   const source = probeArm === undefined ? 'visitor' : 'probe';
-  const log = (filter: Message | undefined, request?: string): Message => {
-    const origin = { edge: model.edgeName, experiment: model.config.experiment.name, source, arm: probeArm, request };
+  const log = (filter: Message | undefined, more: { request?: string; listener?: 'shared' } = {}): Message => {
+    const origin = { edge: model.edgeName, experiment: model.config.experiment.name, source, arm: probeArm, ...more };
     const type = 'formatter.dynamic_modules.v3.DynamicModuleFormatter';
     const fields = {
       dynamic_module_config: moduleByName,
@@ -157,7 +157,8 @@ export function moduleRecording(model: ExperimentModel, probeArm: string | undef
     httpFilters: [],
     requestMoment: 'DownstreamStart',
     requestLog: log({ log_type_filter: { types: ['DownstreamStart'] } }),
-    dataLog: (when) => log(when, 'TCP'),
-    closeLog: (when) => log(when),
+    dataLog: (when) => log(when, { request: 'TCP' }),
+    // The module knows the connections of its chains, at far less cost than Envoy's filter.
+    closeLog: (inOurChains) => log(undefined, inOurChains && { listener: 'shared' }),
   };
 }

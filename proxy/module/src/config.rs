@@ -42,6 +42,8 @@ pub struct Origin {
     pub arm: Option<String>,
     /// Where there is no HTTP: the word that a line at the close has for its request.
     pub request: Option<String>,
+    /// The listener serves other sites too, so only a connection that reached one of our chains gets a line.
+    pub is_shared: bool,
 }
 
 fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
@@ -93,6 +95,7 @@ impl Origin {
             source: value(text, "source")?.into(),
             arm: value(text, "arm").map(String::from),
             request: value(text, "request").map(String::from),
+            is_shared: value(text, "listener") == Some("shared"),
         })
     }
 }

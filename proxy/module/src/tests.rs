@@ -189,6 +189,10 @@ fn a_connection_is_logged_once_and_without_a_socket_its_tcp_fields_are_unknown()
     worker.begin(1, id.as_bytes(), b"7 ECDSA-P256 RSA-2048").unwrap();
     assert_eq!(worker.complete(1, &chain, Instant::now(), "TLSv1.3 TLS_AES_128_GCM_SHA256 X25519"), Some(false));
 
+    let shared = Origin::parse("edge e\nexperiment x\nsource visitor\nlistener shared").unwrap();
+    let owed = |origin| [Some(1), Some(2), None].map(|connection| worker.owes_line(connection, origin));
+    assert_eq!([owed(&origin), owed(&shared)], [[true, true, true], [true, false, false]]);
+
     let line = worker.line(Some(1), &origin, "[2001:db8::1]:443", request()).unwrap();
     assert!(line.starts_with("{\"address\":\"2001:db8::1\",") && line.contains(&id), "{line}");
     assert!(!line.contains("rtt_us") && !line.contains("bytes_sent"), "{line}");

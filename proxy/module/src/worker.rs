@@ -93,9 +93,12 @@ impl Worker {
         self.connections.remove(&connection).map(drop)
     }
 
-    /// Whether a line is still owed. A connection that ends in a listener filter has no id, and owes one.
-    pub fn owes_line(&self, connection: Option<u64>) -> bool {
-        !matches!(connection.and_then(|id| self.connections.get(&id)), Some(Progress::Logged))
+    /// Whether a line is still owed. A connection that ends in a listener filter has no id, and is not known here.
+    pub fn owes_line(&self, connection: Option<u64>, origin: &Origin) -> bool {
+        match connection.and_then(|id| self.connections.get(&id)) {
+            Some(progress) => !matches!(progress, Progress::Logged),
+            None => !origin.is_shared,
+        }
     }
 
     /// The connection's one line. It stays valid until the next call.

@@ -81,7 +81,7 @@ unsafe extern "C" fn envoy_dynamic_module_on_formatter_format(origin: &Origin, h
         let has_id = envoy_dynamic_module_callback_formatter_get_attribute_int(host, CONNECTION_ID, &mut id);
         let connection = has_id.then_some(id);
         with_worker(|worker| {
-            worker.owes_line(connection).then_some(())?;
+            worker.owes_line(connection, origin).then_some(())?;
             let address = std::str::from_utf8(attribute(host, SOURCE_ADDRESS)?).ok()?;
             worker.line(connection, origin, address, occasion(host)).map(Buffer::of)
         })
