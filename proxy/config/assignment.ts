@@ -11,8 +11,8 @@ const points = 10_000;
 const network = '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT(64)%';
 
 /**
- * Sets the text that is hashed. Only a PROXY header can spell an IPv4 client as `::ffff:192.0.2.1`, whose /64 is that
- * of all such clients, so that spelling is turned into the usual one.
+ * Sets the text that is hashed, where there is no module to do that. Only a PROXY header can spell an IPv4 client as
+ * `::ffff:192.0.2.1`, whose /64 is that of all such clients, so that spelling is turned into the usual one.
  */
 export function unitValues(takesProxyHeader: boolean): Message[] {
   if (!takesProxyHeader) return [stateValue(state.unit, network)];

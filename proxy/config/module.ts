@@ -141,8 +141,8 @@ export function moduleRecording(model: ExperimentModel, probeArm: string | undef
     lastListenerFilters(chains) {
       const steering = new Map(chains.filter(({ offer }) => offer.steers).map(({ offer }) => [steerKey(offer), offer]));
       const offers = [...steering].flatMap(([key, offer]) => Object.entries(describeOffer(model, key, offer)));
-      const values = { steer: [...steering.keys()].join(' '), ...Object.fromEntries(offers) };
-      return [filter('listener', values)];
+      const id = (model.beacon ?? probeArm) === undefined ? 'hidden' : 'shown';
+      return [filter('listener', { id, steer: [...steering.keys()].join(' '), ...Object.fromEntries(offers) })];
     },
     networkFilters: ({ arm, offer, offers }) => [
       setAfterHandshake(stateValue(state.tls, `${negotiated(model)} %COMMON_DURATION(DS_HS_BEG:DS_HS_END:us)%`)),

@@ -123,7 +123,7 @@ export function splitListener(
   const matcher = replacingChains(routing.matcher, split);
 
   const own = messagesOf(listener.listener_filters);
-  const values = unitValues(own.map(kindOf).includes('ProxyProtocol'));
+  const values = model.recorder.kind === 'module' ? [] : unitValues(own.map(kindOf).includes('ProxyProtocol'));
   const asksForName = !host.owned || sites.length > 1;
   const originals = host.owned ? [] : routing.chains.map(({ name, chain }) => ({ ...chain, name }));
   return {

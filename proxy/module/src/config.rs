@@ -28,11 +28,16 @@ pub struct Chain {
     pub control: Option<Offer>,
 }
 
-/// The offers that have a twin chain, each with the name of the filter state that sends a client to that twin.
+/// One listener's filter.
 #[derive(Debug)]
-pub struct Steering(pub Vec<(String, Offer)>);
+pub struct Listener {
+    /// The offers that have a twin chain, each with the name of the filter state that sends a client to that twin.
+    pub steering: Vec<(String, Offer)>,
+    /// Whether a header will name the connection, which takes its id as filter state.
+    pub shows_id: bool,
+}
 
-/// One listener.
+/// One log.
 #[derive(Debug)]
 pub struct Origin {
     pub edge: String,
@@ -80,10 +85,11 @@ impl Chain {
     }
 }
 
-impl Steering {
+impl Listener {
     pub fn parse(text: &str) -> Option<Self> {
         let keys = value(text, "steer").unwrap_or_default().split_whitespace();
-        keys.map(|key| Some((key.into(), Offer::parse(text, key)?))).collect::<Option<_>>().map(Self)
+        let steering = keys.map(|key| Some((key.into(), Offer::parse(text, key)?))).collect::<Option<_>>()?;
+        Some(Self { steering, shows_id: value(text, "id") == Some("shown") })
     }
 }
 

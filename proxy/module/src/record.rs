@@ -1,5 +1,7 @@
 //! Writes the fields of model/record.ts as JSON. Each field starts with its comma, and an unknown one is left out.
 
+use std::net::Ipv6Addr;
+
 pub fn push_hex(text: &mut String, bytes: &[u8]) {
     for byte in bytes {
         for digit in [byte >> 4, byte & 15] {
@@ -63,8 +65,22 @@ impl Fields<'_> {
     }
 }
 
-/// The address without its port and brackets. A dual-stack balancer's `::ffff:a.b.c.d` is `a.b.c.d`.
-pub fn host_of(address: &str) -> &str {
-    let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+/// A dual-stack balancer's `::ffff:a.b.c.d` is `a.b.c.d`.
+fn unmapped(host: &str) -> &str {
     host.strip_prefix("::ffff:").filter(|rest| !rest.contains(':') && rest.contains('.')).unwrap_or(host)
+}
+
+/// The address without its port and brackets.
+pub fn host_of(address: &str) -> &str {
+    unmapped(address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']))
+}
+
+/// What is hashed to choose a client's arm. An edge without the module must get the same text: see `unitValues`.
+pub fn unit_of(host: &str) -> String {
+    let host = unmapped(host);
+    if !host.contains(':') {
+        return [host, "/32"].concat();
+    }
+    let without_zone = host.split('%').next().and_then(|text| text.parse().ok()).map_or(0, Ipv6Addr::to_bits);
+    format!("{}/64", Ipv6Addr::from_bits(without_zone >> 64 << 64))
 }

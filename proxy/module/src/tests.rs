@@ -2,7 +2,7 @@ use crate::config::{Certificate, Chain, Offer, Origin, Stamp};
 use crate::connection::Greeting;
 use crate::flight::Terms;
 use crate::hello::*;
-use crate::record::{Fields, host_of};
+use crate::record::{Fields, host_of, unit_of};
 use crate::worker::{Occasion, Worker};
 use crate::{ja4, selection};
 use proptest::collection::vec;
@@ -186,7 +186,7 @@ fn a_connection_is_logged_once_and_without_a_socket_its_tcp_fields_are_unknown()
     let mut worker = Worker::default();
     let (id, hello) = (worker.new_id(), Some((modern(""), Instant::now())));
     worker.greeting = Some(Greeting { id: id.clone(), accepted: SystemTime::now(), hello, descriptor: -1 });
-    worker.begin(1, id.as_bytes(), b"7 ECDSA-P256 RSA-2048").unwrap();
+    worker.begin(1, b"7 ECDSA-P256 RSA-2048").unwrap();
     assert_eq!(worker.complete(1, &chain, Instant::now(), "TLSv1.3 TLS_AES_128_GCM_SHA256 X25519"), Some(false));
 
     let shared = Origin::parse("edge e\nexperiment x\nsource visitor\nlistener shared").unwrap();
@@ -205,6 +205,13 @@ fn a_connection_is_logged_once_and_without_a_socket_its_tcp_fields_are_unknown()
 fn an_ipv4_address_has_one_spelling() {
     let hosts = ["192.0.2.1:5", "[::ffff:192.0.2.1]:5", "[::ffff:1]:5"].map(host_of);
     assert_eq!(hosts, ["192.0.2.1", "192.0.2.1", "::ffff:1"]);
+}
+
+#[test]
+fn a_client_is_an_ipv4_address_or_an_ipv6_network() {
+    let units =
+        ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8:0:1:2:3:4:5", "2001:db8::7", "fe80::1%2", "::1"].map(unit_of);
+    assert_eq!(units, ["192.0.2.1/32", "192.0.2.1/32", "2001:db8:0:1::/64", "2001:db8::/64", "fe80::/64", "::/64"]);
 }
 
 #[test]

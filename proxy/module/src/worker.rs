@@ -59,9 +59,8 @@ impl Worker {
         id
     }
 
-    /// `id` is the one in the connection's filter state, which proves that the greeting is this connection's.
-    pub fn begin(&mut self, connection: u64, id: &[u8], stamp: &[u8]) -> Option<()> {
-        let greeting = self.greeting.take().filter(|greeting| greeting.id.as_bytes() == id)?;
+    pub fn begin(&mut self, connection: u64, stamp: &[u8]) -> Option<()> {
+        let greeting = self.greeting.take()?;
         let handshake = Handshake::begin(greeting, std::str::from_utf8(stamp).unwrap_or_default().into());
         self.connections.insert(connection, Progress::Shaking(Box::new(handshake)));
         Some(())

@@ -94,6 +94,7 @@ test('an IPv6 /64 is one client', async () => {
   const hosts = (suffix: string) => clients.slice(0, 30).map((_, n) => `2001:db8:1:${n + 1}:${suffix}`);
   const arms = await armsOf(edge, hosts(':1'));
   assert.deepEqual(await armsOf(edge, hosts('a:b:c:d')), arms);
+  assert.deepEqual(await armsOf(other, hosts(':1'), proxyV1, '::1'), arms, 'without the module');
   assert.ok(new Set(arms).size > 1);
 });
 

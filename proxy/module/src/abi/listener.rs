@@ -1,10 +1,12 @@
 //! Waits for a whole ClientHello. It is only peeked at, so BoringSSL reads the same bytes afterwards.
+//! Then it gives the listener's matcher the text that decides the arm.
 //! A client that Envoy's choice of certificate would fail is marked, so that the listener's matcher gives it RSA.
 
-use super::{Buffer, Host, STATE_ID, guarded, into_pointer};
-use crate::config::Steering;
+use super::{Buffer, Host, STATE_ID, STATE_UNIT, guarded, into_pointer};
+use crate::config::Listener;
 use crate::connection::Greeting;
 use crate::hello::{self, Parsed};
+use crate::record::unit_of;
 use crate::worker::with_worker;
 use crate::{selection, socket};
 use std::os::fd::RawFd;
@@ -17,12 +19,17 @@ const FIRST_READ_BYTES: usize = 2560;
 
 unsafe extern "C" {
     fn envoy_dynamic_module_callback_listener_filter_get_buffer_chunk(host: Host, chunk: *mut Buffer) -> bool;
+    fn envoy_dynamic_module_callback_listener_filter_get_remote_address(
+        host: Host,
+        address: *mut Buffer,
+        port: *mut u32,
+    ) -> bool;
     fn envoy_dynamic_module_callback_listener_filter_get_socket_fd(host: Host) -> i64;
     fn envoy_dynamic_module_callback_listener_filter_set_filter_state(host: Host, key: Buffer, value: Buffer) -> bool;
 }
 
 struct Filter {
-    steering: *const Steering,
+    config: *const Listener,
     accepted: SystemTime,
     read_bytes: usize,
 }
@@ -32,16 +39,16 @@ unsafe extern "C" fn envoy_dynamic_module_on_listener_filter_config_new(
     _: Host,
     _name: Buffer,
     config: Buffer,
-) -> *mut Steering {
-    into_pointer(guarded(|| Steering::parse(unsafe { config.text() }?)))
+) -> *mut Listener {
+    into_pointer(guarded(|| Listener::parse(unsafe { config.text() }?)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn envoy_dynamic_module_on_listener_filter_config_destroy(_config: Box<Steering>) {}
+extern "C" fn envoy_dynamic_module_on_listener_filter_config_destroy(_config: Box<Listener>) {}
 
 #[unsafe(no_mangle)]
-extern "C" fn envoy_dynamic_module_on_listener_filter_new(steering: *const Steering, _host: Host) -> *mut Filter {
-    Box::into_raw(Box::new(Filter { steering, accepted: SystemTime::now(), read_bytes: FIRST_READ_BYTES }))
+extern "C" fn envoy_dynamic_module_on_listener_filter_new(config: *const Listener, _host: Host) -> *mut Filter {
+    Box::into_raw(Box::new(Filter { config, accepted: SystemTime::now(), read_bytes: FIRST_READ_BYTES }))
 }
 
 unsafe fn set_state(host: Host, key: &str, value: &str) {
@@ -65,14 +72,21 @@ unsafe fn inspect(host: Host, filter: &mut Filter, input: &[u8]) -> Option<u32> 
         Parsed::NotHello => None,
         Parsed::Hello(hello) => Some((hello, now)),
     };
-    for (key, offer) in &unsafe { &*filter.steering }.0 {
+    let config = unsafe { &*filter.config };
+    for (key, offer) in &config.steering {
         if hello.as_ref().is_some_and(|(hello, _)| selection::is_steered(hello, offer)) {
             unsafe { set_state(host, key, "1") };
         }
     }
     with_worker(|worker| unsafe {
         let id = worker.new_id();
-        set_state(host, STATE_ID, &id);
+        if config.shows_id {
+            set_state(host, STATE_ID, &id);
+        }
+        let address = Buffer::filled_by(|out| {
+            envoy_dynamic_module_callback_listener_filter_get_remote_address(host, out, &mut 0)
+        });
+        set_state(host, STATE_UNIT, &unit_of(std::str::from_utf8(address.unwrap_or_default()).ok()?));
         worker.greeting = Some(Greeting { id, accepted: filter.accepted, hello, descriptor: descriptor(host) });
         Some(CONTINUE)
     })

@@ -15,6 +15,7 @@ type Host = *mut c_void;
 
 // The names in proxy/config/model.ts.
 const STATE_ID: &str = "firstflight.id";
+const STATE_UNIT: &str = "firstflight.unit";
 const STATE_STAMP: &str = "firstflight.stamp";
 const STATE_TLS: &str = "firstflight.tls";
 const STATE_RESUMED: &str = "firstflight.resumed";

@@ -1,6 +1,6 @@
 //! Sees the handshake complete or the connection close. It never touches the data.
 
-use super::{Buffer, Host, STATE_ID, STATE_RESUMED, STATE_STAMP, STATE_TLS, guarded, into_pointer};
+use super::{Buffer, Host, STATE_RESUMED, STATE_STAMP, STATE_TLS, STATE_UNIT, guarded, into_pointer};
 use crate::config::Chain;
 use crate::worker::with_worker;
 use std::time::Instant;
@@ -70,8 +70,10 @@ extern "C" fn envoy_dynamic_module_on_network_filter_config_destroy(_config: Box
 unsafe extern "C" fn envoy_dynamic_module_on_network_filter_new(config: *const Config, host: Host) -> *mut Filter {
     let connection = unsafe { envoy_dynamic_module_callback_network_filter_get_connection_id(host) };
     guarded(|| unsafe {
-        let (id, stamp) = (state(host, STATE_ID)?, state(host, STATE_STAMP).unwrap_or_default());
-        with_worker(|worker| worker.begin(connection, id, stamp))
+        // The listener filter sets this as it leaves its greeting. Without it, the greeting is another connection's.
+        state(host, STATE_UNIT)?;
+        let stamp = state(host, STATE_STAMP).unwrap_or_default();
+        with_worker(|worker| worker.begin(connection, stamp))
     });
     Box::into_raw(Box::new(Filter { config, connection }))
 }
