@@ -71,14 +71,7 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
     readServings(store, experiment, { signal }),
   ]);
   const sinceMs = options.since === undefined ? standing.attemptStartMs : options.since?.getTime();
-  const view = await viewOf(store, config, experiment, options);
-  const evidence = await readEvidence(store, { experiment, sinceMs, counts: servings.counts }, view, { signal });
-  const isDefault = ({ comparison }: { comparison: { arm: string } }): number =>
-    +(comparison.arm === defaultArm(config));
-  const arms = judgeArms(evidence, config.verdict).sort((a, b) => isDefault(b) - isDefault(a));
-
   const holds = [...servings.waiting];
-  if (evidence.segmentsFailure) holds.push(unreadSentence('segments', evidence.segmentsFailure));
   /** A statement that the store refuses, as for lack of memory, stops an advance and must not stop a rollback. */
   const orElse =
     <T>(what: string, fallback: T) =>
@@ -87,10 +80,17 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
       holds.push(unreadSentence(what, error.type || error.message));
       return fallback;
     };
+  const view = await viewOf(store, config, experiment, options);
   const look = { experiment, sinceMs, servings, most: recordsPerLook.verdict };
-  const present = await lookAtPresent(store, config, look, { signal }).catch(
-    orElse('newest connections', nothingPresent(evidence.nowMs)),
-  );
+  const [evidence, present] = await Promise.all([
+    readEvidence(store, { experiment, sinceMs, counts: servings.counts }, view, { signal }),
+    lookAtPresent(store, config, look, { signal }).catch(orElse('newest connections', nothingPresent(Date.now()))),
+  ]);
+  if (evidence.segmentsFailure) holds.push(unreadSentence('segments', evidence.segmentsFailure));
+  const isDefault = ({ comparison }: { comparison: { arm: string } }): number =>
+    +(comparison.arm === defaultArm(config));
+  const arms = judgeArms(evidence, config.verdict).sort((a, b) => isDefault(b) - isDefault(a));
+
   const breakages = [];
   for (const breakage of whoBreaks(arms).slice(0, mostBreakages)) {
     breakages.push(

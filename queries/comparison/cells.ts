@@ -19,11 +19,8 @@ import {
 import type { Dimensions } from '../rollups/summaries/grouping.ts';
 import type { SpanView } from '../rollups/view.ts';
 
-/**
- * A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. The limit also
- * cuts up the cells that come out of a row, and each block has a fixed cost, so it must not be tiny.
- */
-export const readSettings = { max_block_size: 32, max_threads: 2 };
+/** A second thread would add a third to the CPU time, and a verdict has other statements to run beside these. */
+const readSettings = { max_block_size: 1024, max_threads: 1 };
 
 export const spanParameters = (experiment: string, spans: readonly Span[]): Record<string, unknown> => ({
   experiment,
@@ -35,6 +32,11 @@ export const spanParameters = (experiment: string, spans: readonly Span[]): Reco
 const inSpans = `experiment = {experiment:String} AND stage IN {stages:Array(UInt64)}
   AND has(arrayZip({stages:Array(UInt64)}, {starts:Array(UInt32)}, {ends:Array(UInt32)}), (stage, starts, ends))`;
 
+/** A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. */
+const rowsOf = (table: string, columns: string): string => `(
+  SELECT stage, dimension, ${columns} FROM ${table} FINAL
+  WHERE ${inSpans} AND dimension IN {dimensions:Array(String)} SETTINGS max_block_size = 16)`;
+
 /**
  * Whether the value of the cell `c` is among its dimension's commonest. Each span has few values, but in a flood of
  * made-up names each has others.
@@ -42,8 +44,8 @@ const inSpans = `experiment = {experiment:String} AND stage IN {stages:Array(UIn
 function isCommon(table: string, dimensions: Dimensions): string {
   const [names, limits] = [Object.keys(dimensions), Object.values(dimensions).map(mostValues)];
   return `(dimension, c.value) IN (
-    SELECT dimension, common FROM ${table} FINAL ARRAY JOIN cells.value AS common, cells.clients AS seen
-    WHERE ${inSpans} AND dimension IN {dimensions:Array(String)}
+    SELECT dimension, common FROM ${rowsOf(table, 'cells.value AS named, cells.clients AS counted')}
+    ARRAY JOIN named AS common, counted AS seen
     GROUP BY dimension, common HAVING dimension != 'fingerprint' OR sum(seen) >= ${fewestOfFingerprint}
     QUALIFY row_number() OVER (PARTITION BY dimension ORDER BY sum(seen) DESC, common)
       <= transform(toString(dimension), ['${names.join("', '")}'], [${limits.join()}], 0))`;
@@ -60,8 +62,8 @@ const byGroups = (fields: readonly string[]): string => `
 /** Takes `spanParameters` and `dimensions`. */
 export const storedTimings = `
   SELECT stage, dimension, ${timingsFields.replace(/\w+/g, 'c.$& AS $&')}
-  FROM verdict_timings FINAL ARRAY JOIN cells AS c
-  WHERE ${inSpans} AND dimension IN {dimensions:Array(String)} AND ${isCommon('verdict_timings', timingDimensions)}`;
+  FROM ${rowsOf('verdict_timings', 'cells')} ARRAY JOIN cells AS c
+  WHERE ${isCommon('verdict_timings', timingDimensions)}`;
 
 /** `cells` has the columns of `storedTimings`. */
 export function mergedTimings(cells: string): string {
@@ -128,8 +130,8 @@ const mergedOutcomes = `
           `${sparse(added(`if(empty(c.viable), ${before}, c.${field})`, 'groups', groupCount), 'per_group')} AS ${field}`,
       )
       .join(', ')}
-  FROM verdict_outcomes FINAL ARRAY JOIN cells AS c
-  WHERE ${inSpans} AND dimension IN {dimensions:Array(String)} AND ${isCommon('verdict_outcomes', outcomeDimensions)}
+  FROM ${rowsOf('verdict_outcomes', 'build, cells')} ARRAY JOIN cells AS c
+  WHERE ${isCommon('verdict_outcomes', outcomeDimensions)}
   GROUP BY stage, dimension, arm, value`;
 
 export const readOutcomes = reader<OutcomesCell>(mergedOutcomes, outcomesSql, outcomeDimensions);

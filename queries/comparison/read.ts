@@ -11,10 +11,15 @@ type Cells = Pick<Evidence, 'timings' | 'outcomes' | 'segmentsFailure'>;
 
 /** Segments cost most of the time and memory. If the store cannot give them, the overall cells must still come. */
 async function readCells(store: Store, experiment: string, view: SpanView, options: QueryOptions): Promise<Cells> {
-  const read = async (overallOnly: boolean): Promise<Cells> => ({
-    outcomes: await readOutcomes(store, experiment, view, overallOnly, options),
-    timings: await readTimings(store, experiment, view, overallOnly, options),
-  });
+  async function read(overallOnly: boolean): Promise<Cells> {
+    const parts = [
+      readOutcomes(store, experiment, view, overallOnly, options),
+      readTimings(store, experiment, view, overallOnly, options),
+    ] as const;
+    // If one fails, the other must have given its memory back before the next try.
+    await Promise.allSettled(parts);
+    return { outcomes: await parts[0], timings: await parts[1] };
+  }
   try {
     const isPartial = view.stored.some(({ has_segments }) => !has_segments);
     return { ...(await read(false)), ...(isPartial && { segmentsFailure: 'a part of the rollups lacks them' }) };

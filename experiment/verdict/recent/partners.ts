@@ -7,6 +7,7 @@ import type { RecentFinding } from '../../../model/verdict.ts';
 import { fewestHurt } from '../../../queries/comparison/failures.ts';
 import { extentOf, type SampleRange } from './sample.ts';
 
+const refusedSql = readSql(import.meta, 'refused');
 const [lockedOutSql, regularsSql] = [readSql(import.meta, 'locked-out'), readSql(import.meta, 'regulars')];
 
 /** Failures in a row, and requests before them. A scanner has the first, and lacks the second. */
@@ -49,6 +50,7 @@ export async function findPartners(
 ): Promise<RecentFinding[]> {
   const [{ experiment }, { stages, fromMs, newestMs }] = [range, look];
   const lately = { experiment, stages, fromMs, stillMs: newestMs - forgetAfterMs, fewest: fewest.failures };
+  if ((await store.rows(refusedSql, lately, options)).length === 0) return [];
   const failing = await store.rows<LockedOut>(lockedOutSql, lately, options);
   if (failing.every(({ arm }) => arm === controlArm)) return [];
 

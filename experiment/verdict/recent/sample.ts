@@ -80,7 +80,8 @@ export async function readSample(
     store.rows<Row>(
       sampleSql.replace('/* direction */', direction),
       { experiment, sliceUnitMs, mostFingerprints, edges: [], areListed: false, ...parameters },
-      { ...options, settings: { max_threads: 2 } },
+      // Reading in order takes at least a block from each part in the range.
+      { ...options, settings: { max_threads: 1, max_block_size: 8192 } },
     );
   const toMs = range.toMs + leadingMs;
   const { firstMs, recentMs } = await extentOf(store, range, options);
