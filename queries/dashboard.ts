@@ -64,6 +64,21 @@ export async function planReading(
   return { origin: 'rows', scope: { ...scope, from, to, stepMs } };
 }
 
+const [largeSpan, mostGivenUp] = [100_000, 0.05];
+
+/**
+ * For a range whose start is only roughly meant. Intervals take a span that it cuts from raw rows, so it starts in that
+ * span's last hour instead, if that leaves out little.
+ */
+export async function withQuickStart(store: Store, reading: Reading, signal?: AbortSignal): Promise<Reading> {
+  const { scope } = reading;
+  const parameters = { ...parametersOf(scope), fewest: largeSpan };
+  const [span] = await store.rows<{ endMs: number }>(readQuery('dashboard/end-of-span'), parameters, { signal });
+  const from = down(new Date(span!.endMs), hourMs);
+  const givenUp = (from.getTime() - scope.from.getTime()) / (scope.to.getTime() - scope.from.getTime());
+  return givenUp > 0 && givenUp <= mostGivenUp ? { ...reading, scope: { ...scope, from } } : reading;
+}
+
 interface TrafficRows {
   histogram: { stage: number; arm: string; bin: number; handshakes: number };
   course: { start: string; arm: string; handshakes: number; p50_ms: number; p95_ms: number };

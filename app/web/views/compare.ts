@@ -1,9 +1,10 @@
+import { parseDuration } from '../../../model/config/fields.ts';
 import { InputError } from '../../../model/errors.ts';
 import { networkClasses } from '../../../model/network.ts';
 import { defaultArm, treatmentArms } from '../../../model/split.ts';
 import { quantiles } from '../../../model/verdict.ts';
 import { changesBy, comparisons, type SegmentRow } from '../../../queries/comparison/intervals.ts';
-import { type Answer, askTraffic, planReading, type Reading } from '../../../queries/dashboard.ts';
+import { type Answer, askTraffic, planReading, type Reading, withQuickStart } from '../../../queries/dashboard.ts';
 import { type Distribution, distributionsOf } from '../../../queries/distribution.ts';
 import { namedQuery, readQuery, withValues } from '../../../queries/named.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
@@ -42,8 +43,10 @@ async function pageRange(
 ): Promise<{ scope: Scope; reading?: Reading }> {
   const asked = await askedScope(context, filters, signal);
   const rawSince = new Date(Date.now() - context.config.store.retention.raw);
-  const reading = await planReading(context.admin, asked, rawSince, signal);
-  if (reading?.origin !== 'rollups') return { scope: asked, reading };
+  const planned = await planReading(context.admin, asked, rawSince, signal);
+  if (planned?.origin !== 'rollups') return { scope: asked, reading: planned };
+  const isRough = parseDuration(filters.from ?? '') !== undefined;
+  const reading = isRough ? await withQuickStart(context.admin, planned, signal) : planned;
   return { scope: { ...asked, from: asked.from && reading.scope.from, to: asked.to && reading.scope.to }, reading };
 }
 

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { refreshRollups } from '../../../queries/rollups/options.ts';
-import { askTraffic, planReading } from '../../../queries/dashboard.ts';
+import { askTraffic, planReading, withQuickStart } from '../../../queries/dashboard.ts';
 import { namedQuery } from '../../../queries/named.ts';
 import { dayMs, hourMs, parametersOf } from '../../../queries/scope.ts';
 import { readMigrations } from '../../../store/schema/migrate.ts';
@@ -37,6 +37,19 @@ test('count what the rows count, across hours and days, after late and repeated 
     }
   }
   assert.deepEqual(await reader.rows('SELECT sum(connections) AS n FROM handshakes_daily'), [{ n: 27_000 }]);
+});
+
+test('a rough start moves to the last hour of a large span that it cuts, if that gives up little', async () => {
+  const at = (hours: number) => new Date(midnight + hours * hourMs);
+  const span = { experiment: 'other', stage: 1, first_minute: at(0), last_minute: at(6.5), build: 1 };
+  const small = { ...span, starts: 60, first_minute: at(7), last_minute: at(12), records: 5000 };
+  await admin.insert('verdict_spans', [{ ...span, records: 1e6 }, small]);
+  async function startOf(from: number, to: number) {
+    const scope = { ...scopeOf(config, { experiment: 'other' }), from: at(from), to: at(to) };
+    return (+(await withQuickStart(admin, { origin: 'rollups', scope })).scope.from - midnight) / hourMs;
+  }
+  const starts = [await startOf(2, 170), await startOf(2, 26), await startOf(0, 168), await startOf(8, 176)];
+  assert.deepEqual(starts, [6, 2, 0, 8]);
 });
 
 test('an upgrade adds up the hours that are there, also if it runs twice', async () => {
