@@ -2,9 +2,13 @@
 // handshake, and whatever runs beside a handshake shows in its time.
 import type { Pace, VisitResult } from '../agent/prober.ts';
 
-type Kind = 'chore' | 'walk';
+/** A slow walk ends its turn early, and goes on beside whatever follows. */
+type Kind = 'chore' | 'walk' | 'slow walk';
 
-/** Chores run together, and a walk alone. Each waits for those that asked before it, except that chores go as a batch. */
+/**
+ * Chores run together, and a walk alone. The walks that waited for one batch of chores all go before the next, the slow
+ * ones last, so that what follows those is chores and not a handshake.
+ */
 export class Turns {
   readonly #running: Kind[] = [];
   readonly #waiting: { readonly kind: Kind; start(): void }[] = [];
@@ -24,9 +28,11 @@ export class Turns {
   }
 
   #admit(): void {
-    const first = this.#waiting[0];
-    if (!first || this.#running.some((kind) => kind === 'walk' || first.kind === 'walk')) return;
-    for (const turn of first.kind === 'walk' ? [first] : this.#waiting.filter(({ kind }) => kind === 'chore')) {
+    const chores = this.#waiting.filter(({ kind }) => kind === 'chore');
+    const walks = this.#waiting.slice(0, chores[0] && this.#waiting.indexOf(chores[0]));
+    if (this.#running.some((kind) => kind !== 'chore')) return;
+    const walk = walks.find(({ kind }) => kind === 'walk') ?? walks[0];
+    for (const turn of walk && this.#running.length === 0 ? [walk] : chores) {
       this.#waiting.splice(this.#waiting.indexOf(turn), 1);
       this.#running.push(turn.kind);
       turn.start();
@@ -60,7 +66,7 @@ export class CellPace implements Pace {
   }
 
   async walk<T>(work: () => Promise<T>): Promise<T> {
-    const end = await this.#turns.take('walk');
+    const end = await this.#turns.take(this.#keepMs === undefined ? 'walk' : 'slow walk');
     let timer: NodeJS.Timeout | undefined;
     try {
       await this.#untilQuiet();

@@ -22,7 +22,7 @@ function judge(text: string, isMet: boolean) {
 }
 
 async function withStack(overrides: object, work) {
-  const stack = await startUp(overrides);
+  const stack = await startUp({ collector: { batch_interval: undefined }, ...overrides });
   const compare = async (...flags: string[]) => {
     const { stdout, stderr } = await stack.cli(['compare', '--json', ...flags], { timeoutMs: 3_600_000 });
     if (stdout === '') throw new Error(stderr);

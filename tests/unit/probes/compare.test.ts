@@ -109,8 +109,9 @@ test('each journey gets its pairs, and resumed pages dilute the gain', async () 
 test('tabs change together, a walk has the machine to itself, and none is kept from its turn', async () => {
   const turns = new Turns();
   const started = new Map<string, () => void>();
-  for (const name of ['chore 1', 'chore 2', 'walk 1', 'chore 3', 'walk 2', 'chore 4'])
-    void turns.take(name.split(' ')[0] as any).then((end) => started.set(name, end));
+  const ask = (...names: string[]) =>
+    names.forEach((name) => void turns.take(name.slice(0, -2) as any).then((end) => started.set(name, end)));
+  ask('chore 1', 'slow walk 1', 'walk 1', 'chore 2');
   const newAfter = async (...ended: string[]) => {
     const before = started.size;
     for (const name of ended) started.get(name)();
@@ -120,7 +121,9 @@ test('tabs change together, a walk has the machine to itself, and none is kept f
   assert.deepEqual(await newAfter(), ['chore 1', 'chore 2']);
   assert.deepEqual(await newAfter('chore 1', 'chore 1'), []);
   assert.deepEqual(await newAfter('chore 2'), ['walk 1']);
-  assert.deepEqual(await newAfter('walk 1'), ['chore 3', 'chore 4']);
+  ask('chore 3', 'chore 4', 'walk 2');
+  assert.deepEqual(await newAfter('walk 1'), ['slow walk 1']);
+  assert.deepEqual(await newAfter('slow walk 1'), ['chore 3', 'chore 4']);
   assert.deepEqual(await newAfter('chore 3', 'chore 4'), ['walk 2']);
 });
 
