@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
-import { until } from '../../infra/host/until.ts';
 import { ownEdgeOf } from '../../model/config/edge.ts';
 import { CheckError } from '../../model/errors.ts';
 import type { Store } from '../../model/store.ts';
@@ -10,6 +9,7 @@ import { writeReport } from '../web/report.ts';
 import { roleNames } from '../../model/status.ts';
 import { installRoles, startStack } from '../up.ts';
 import { connectStore } from '../../store/connect.ts';
+import { nameClients } from '../../store/naming/clients.ts';
 import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import { formatDecision } from '../../experiment/verdict/format.ts';
 import { certutil, chromium } from '../../infra/tools/catalog.ts';
@@ -28,7 +28,7 @@ export interface DemoOptions {
 }
 
 const demoTools = [chromium, certutil, linkTool];
-/** On 3G a pair takes about four seconds. From 14 pairs on an interval can spare an outlier, so a slow machine goes on. */
+/** From 14 pairs on an interval can spare an outlier, so a slow machine goes on. */
 const goal = { precisionMs: 1, maxTimeMs: 70_000, leastRounds: 14 };
 
 /** Gives whether everything went as it should. */
@@ -75,7 +75,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
   if (browsed && !browsed.stored) throw new CheckError(browsed.warnings.join('\n'));
   const roots = { rsa: chains.rsa.chain.rootPem, ecdsa: chains.ecdsa.chain.rootPem };
   const played = await scenario.play({ ...scene, edge: ownEdgeOf(config.edge).listen, roots });
-  await untilClassified(admin, signal);
+  await nameClients(admin, signal);
 
   const handshakes = await readComparison(admin);
   const verdict = await computeVerdict(admin, config);
@@ -127,11 +127,4 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
     ].join('\n'),
   );
   return ok;
-}
-
-/** User-Agents are parsed a moment after their rows arrive. */
-async function untilClassified(store: Store, signal: AbortSignal): Promise<void> {
-  const unnamed = 'SELECT 1 FROM handshakes WHERE user_agent IS NOT NULL AND client_family IS NULL LIMIT 1';
-  await until(async () => (await store.rows(unnamed)).length === 0, { withinMs: 30_000, everyMs: 250, signal });
-  signal.throwIfAborted();
 }

@@ -127,7 +127,8 @@ async function rampUnder(
 }
 
 export const plainCrowd: Scenario = {
-  config: { ...shared, experiment: { arms: { treatment: { percent: 50 } } } },
+  // Each batch costs the store a tenth of a second, which would show in the browsers' handshakes.
+  config: { ...shared, collector: { batch_interval: '5s' }, experiment: { arms: { treatment: { percent: 50 } } } },
   files,
   play: (scene) =>
     withAdmin(scene, async (store) => {

@@ -5,7 +5,7 @@ import type { BrowserCell } from '../../queries/browsers/cell.ts';
 import type { Plan } from '../agent/plan.ts';
 import type { Prober, VisitResult } from '../agent/prober.ts';
 import { measuresOf, type Round, standingOf, type TimedVisit } from './tally.ts';
-import type { CellPace } from './turns.ts';
+import type { BrowserPace } from './turns.ts';
 
 export interface Goal {
   /** The half-width of the interval for TLS time at which a cell stops. */
@@ -24,10 +24,17 @@ export interface ComparedCell extends BrowserCell {
 }
 
 export interface CellContext {
-  readonly pace: CellPace;
+  /** The time limit, by `performance.now()`. */
+  readonly endMs: number;
   readonly signal: AbortSignal;
   onVisit(visit: VisitResult, plan: Plan): void;
   warn(message: string): void;
+}
+
+/** A browser that makes pairs of visits. */
+export interface Lane {
+  readonly prober: Prober;
+  readonly pace: BrowserPace;
 }
 
 type Place = Pick<BrowserCell, 'browser' | 'network' | 'network_emulated' | 'device'>;
@@ -35,52 +42,57 @@ type Place = Pick<BrowserCell, 'browser' | 'network' | 'network_emulated' | 'dev
 export const cellLabel = ({ browser, network, device }: Place): string =>
   [browser, network, ...(device === 'real' ? [] : [device])].join(' ');
 
+/** `plan` has one browser. What cannot be emulated here is real. */
+export function placeOf(plan: Plan, prober: Prober): Place {
+  const network = prober.isOnLink ? plan.network : undefined;
+  return {
+    browser: plan.settings.browsers[0]!,
+    network: network?.name ?? 'real',
+    network_emulated: network !== undefined,
+    device: (prober.isThrottled && plan.device?.name) || 'real',
+  };
+}
+
 export class CellRun {
   readonly #plan: Plan;
-  readonly #prober: Prober;
+  readonly #lanes: readonly Lane[];
   readonly #goal: Goal;
   readonly #arms: readonly string[];
   readonly #rounds: Round[] = [];
+  #begun = 0;
   #stopped: StopReason | undefined;
   readonly place: Place;
 
   /** `plan` has one browser, and control among its arms. */
-  constructor(plan: Plan, prober: Prober, goal: Goal) {
+  constructor(plan: Plan, lanes: readonly Lane[], goal: Goal) {
     this.#plan = plan;
-    this.#prober = prober;
+    this.#lanes = lanes;
     this.#goal = goal;
     this.#arms = plan.entrances.flatMap(({ arm }) => (arm === controlArm ? [] : [arm!]));
-    const network = prober.isOnLink ? plan.network : undefined;
-    this.place = {
-      browser: plan.settings.browsers[0]!,
-      network: network?.name ?? 'real',
-      network_emulated: network !== undefined,
-      device: (prober.isThrottled && plan.device?.name) || 'real',
-    };
+    this.place = placeOf(plan, lanes[0]!.prober);
   }
 
   get isRunning(): boolean {
     return this.#stopped === undefined;
   }
 
-  /** A round that has begun is finished, so that a slow visit is not lost for being slow. */
-  async run(context: CellContext): Promise<void> {
-    const endMs = performance.now() + this.#goal.maxTimeMs;
-    const step = async (): Promise<StopReason | undefined> => {
-      if (context.signal.aborted) return 'interrupted';
-      if (this.#rounds.length >= (this.#goal.leastRounds ?? 1) && performance.now() >= endMs) return 'max_time';
-      const open = this.#journeysWith('open');
-      await this.#walk(open[this.#rounds.length % open.length]!, context);
-      if (this.#journeysWith('open').length > 0) return undefined;
-      return this.#journeysWith('precise').length > 0 ? 'precision' : 'failures';
+  get rounds(): number {
+    return this.#begun;
+  }
+
+  /** Makes up to so many more rounds. One that has begun is finished, so that a slow visit is not lost for being slow. */
+  async run(rounds: number, context: CellContext): Promise<void> {
+    const last = this.#begun + rounds;
+    const drive = async (lane: Lane): Promise<void> => {
+      while (this.#begun < last && !this.#reasonToStop(context)) {
+        const open = this.#journeysWith('open');
+        await this.#walk(open[this.#begun++ % open.length]!, lane, context);
+      }
     };
-    try {
-      while (!this.#stopped) this.#stopped = await step();
-    } catch (error) {
-      if (!(error instanceof CheckError)) throw error;
-      context.warn(`${cellLabel(this.place)} broke off: ${messageOf(error)}`);
-      this.#stopped = 'failures';
-    }
+    const failed = (await Promise.allSettled(this.#lanes.map(drive))).find((end) => end.status === 'rejected');
+    if (failed && !(failed.reason instanceof CheckError)) throw failed.reason;
+    if (failed) context.warn(`${cellLabel(this.place)} broke off: ${messageOf(failed.reason)}`);
+    this.#stopped = failed ? 'failures' : this.#reasonToStop(context);
   }
 
   /** A row of the table for each arm but control, as it stands. */
@@ -105,6 +117,13 @@ export class CellRun {
     });
   }
 
+  #reasonToStop({ signal, endMs }: CellContext): StopReason | undefined {
+    if (this.#journeysWith('open').length === 0)
+      return this.#journeysWith('precise').length > 0 ? 'precision' : 'failures';
+    if (signal.aborted) return 'interrupted';
+    return this.#begun >= (this.#goal.leastRounds ?? 1) && performance.now() >= endMs ? 'max_time' : undefined;
+  }
+
   #standing(arm: string, journey: string): ReturnType<typeof standingOf> {
     return standingOf(this.#rounds, arm, journey, this.#goal.precisionMs);
   }
@@ -119,10 +138,10 @@ export class CellRun {
     return [...Map.groupBy(errors, (error) => error)].map(([error, same]) => ({ arm, error, visits: same.length }));
   }
 
-  async #walk(journey: string, context: CellContext): Promise<void> {
+  async #walk(journey: string, { prober, pace }: Lane, context: CellContext): Promise<void> {
     const visits = new Map<string, TimedVisit>();
-    for await (const visit of this.#prober.run(1, [journey], { pace: context.pace })) {
-      context.pace.learn(visit);
+    for await (const visit of prober.run(1, [journey], { pace })) {
+      pace.learn(visit);
       context.onVisit(visit, this.#plan);
       const { arm, error, pages } = visit;
       const served = pages[0]?.arm ?? arm;

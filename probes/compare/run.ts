@@ -5,9 +5,10 @@ import type { Plan } from '../agent/plan.ts';
 import { type ProbeContext, Prober, type VisitResult } from '../agent/prober.ts';
 import type { DeviceProfile } from '../link/device.ts';
 import type { NetworkProfile } from '../link/profiles.ts';
-import { cellLabel, CellRun, type ComparedCell, type Goal } from './cell.ts';
+import { cellLabel, CellRun, type ComparedCell, type Goal, placeOf } from './cell.ts';
+import { runInTurns } from './schedule.ts';
 import { precisionOf } from './tally.ts';
-import { CellPace, Turns } from './turns.ts';
+import { BrowserPace, Turns } from './turns.ts';
 
 export interface ComparisonPlan extends Goal {
   /** Gives the site, the arms, the journeys and the browsers. Its own network and device are not used. */
@@ -36,6 +37,8 @@ const progressEveryMs = 10_000;
 const bytesPerBrowser = 600e6;
 const mostOpenCells = 12;
 const mostBusy = 0.5;
+/** With this round trip, a page spends most of its time waiting. */
+const slowRttMs = 150;
 
 function plansOf({ plan, networks, devices }: ComparisonPlan): Plan[] {
   return [...new Set(plan.settings.browsers)].flatMap((browser) => {
@@ -87,10 +90,12 @@ export async function runComparison(
     );
   }
   const turns = new Turns();
-  const newPace = (): CellPace => new CellPace(turns, untilQuiet, comparison.serial ?? false);
+  const isSlow = ({ network }: Plan): boolean => !comparison.serial && (network?.rttMs ?? 0) >= slowRttMs;
   const cells = new Map<string, CellRun>();
 
-  async function runBatch(plans: readonly Plan[]): Promise<void> {
+  async function runBatch(own: readonly Plan[]): Promise<void> {
+    // A slow cell with no other to wait beside gets a second browser.
+    const plans = own.filter(isSlow).length === 1 ? [...own, ...own.filter(isSlow)] : own;
     const starts = await Promise.allSettled(plans.map((plan) => Prober.start(plan, { ...context, progress: warn })));
     const probers = starts.flatMap((start) => (start.status === 'fulfilled' ? [start.value] : []));
     const fresh: CellRun[] = [];
@@ -103,16 +108,20 @@ export async function runComparison(
     try {
       if (signal.aborted) return;
       for (const start of starts) if (start.status === 'rejected') throw start.reason;
-      for (const [index, prober] of probers.entries()) {
-        const cell = new CellRun(plans[index]!, prober, comparison);
-        // Where this machine can emulate nothing, several cells turn out to be the same.
-        if (cells.has(cellLabel(cell.place))) continue;
-        cells.set(cellLabel(cell.place), cell);
+      const lanes = probers.map((prober, at) => ({ plan: plans[at]!, prober, pace: new BrowserPace(turns, untilQuiet) }));
+      const [alone, together]: [CellRun[][], CellRun[]] = [[], []];
+      // Where this machine can emulate nothing, several cells turn out to be the same.
+      for (const [label, alike] of Map.groupBy(lanes, ({ plan, prober }) => cellLabel(placeOf(plan, prober)))) {
+        if (cells.has(label)) continue;
+        const { plan, prober } = alike[0]!;
+        const waits = prober.isOnLink && isSlow(plan);
+        const cell = new CellRun(plan, waits ? alike : alike.slice(0, 1), comparison);
+        cells.set(label, cell);
         fresh.push(cell);
+        if (waits) together.push(cell);
+        else alone.push([cell]);
       }
-      // All must have ended before their browsers are stopped: a cell that still ran would start its own again.
-      const ends = await Promise.allSettled(fresh.map((cell) => cell.run({ pace: newPace(), signal, onVisit, warn })));
-      for (const end of ends) if (end.status === 'rejected') throw end.reason;
+      await runInTurns([...alone, together], { endMs: startedMs + comparison.maxTimeMs, signal, onVisit, warn });
     } finally {
       clearInterval(reporting);
       await Promise.all(probers.map((prober) => prober.stop()));

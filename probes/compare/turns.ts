@@ -2,13 +2,9 @@
 // handshake, and whatever runs beside a handshake shows in its time.
 import type { Pace, VisitResult } from '../agent/prober.ts';
 
-/** A slow walk ends its turn early, and goes on beside whatever follows. */
-type Kind = 'chore' | 'walk' | 'slow walk';
+type Kind = 'chore' | 'walk';
 
-/**
- * Chores run together, and a walk alone. The walks that waited for one batch of chores all go before the next, the slow
- * ones last, so that what follows those is chores and not a handshake.
- */
+/** Chores run together, and a walk alone. Each waits for those that asked before it, except that chores go as a batch. */
 export class Turns {
   readonly #running: Kind[] = [];
   readonly #waiting: { readonly kind: Kind; start(): void }[] = [];
@@ -28,11 +24,9 @@ export class Turns {
   }
 
   #admit(): void {
-    const chores = this.#waiting.filter(({ kind }) => kind === 'chore');
-    const walks = this.#waiting.slice(0, chores[0] && this.#waiting.indexOf(chores[0]));
-    if (this.#running.some((kind) => kind !== 'chore')) return;
-    const walk = walks.find(({ kind }) => kind === 'walk') ?? walks[0];
-    for (const turn of walk && this.#running.length === 0 ? [walk] : chores) {
+    const first = this.#waiting[0];
+    if (!first || this.#running.some((kind) => kind === 'walk' || first.kind === 'walk')) return;
+    for (const turn of first.kind === 'walk' ? [first] : this.#waiting.filter(({ kind }) => kind === 'chore')) {
       this.#waiting.splice(this.#waiting.indexOf(turn), 1);
       this.#running.push(turn.kind);
       turn.start();
@@ -40,24 +34,20 @@ export class Turns {
   }
 }
 
-/** With a longer round trip, a page spends most of its time waiting. */
-const slowRoundTripUs = 150_000;
 /** For a handshake that ends later than the one before did. */
 const marginMs = 60;
 
-/** One cell's turns. On a slow link it gives the machine up after its first handshake, and loads the rest beside others. */
-export class CellPace implements Pace {
+/** One browser's turns. It gives the machine up after its first handshake, and loads the rest beside any others. */
+export class BrowserPace implements Pace {
   readonly #turns: Turns;
   readonly #untilQuiet: () => Promise<void>;
-  readonly #isSerial: boolean;
   #beganMs = 0;
   /** How long a walk keeps the machine. Undefined: to its end. */
   #keepMs: number | undefined;
 
-  constructor(turns: Turns, untilQuiet: () => Promise<void>, isSerial: boolean) {
+  constructor(turns: Turns, untilQuiet: () => Promise<void>) {
     this.#turns = turns;
     this.#untilQuiet = untilQuiet;
-    this.#isSerial = isSerial;
   }
 
   async chore<T>(work: () => Promise<T>): Promise<T> {
@@ -66,7 +56,7 @@ export class CellPace implements Pace {
   }
 
   async walk<T>(work: () => Promise<T>): Promise<T> {
-    const end = await this.#turns.take(this.#keepMs === undefined ? 'walk' : 'slow walk');
+    const end = await this.#turns.take('walk');
     let timer: NodeJS.Timeout | undefined;
     try {
       await this.#untilQuiet();
@@ -81,8 +71,8 @@ export class CellPace implements Pace {
 
   /** Takes the next walk's timing from the one that has just ended. */
   learn({ pages: [first] }: Pick<VisitResult, 'pages'>): void {
-    if (this.#isSerial || !first?.connect_us || !first.tls_us) return;
+    if (!first?.connect_us || !first.tls_us) return;
     const shakenMs = Math.max(0, first.time_ms - this.#beganMs) + (first.connect_us + first.tls_us) / 1000;
-    this.#keepMs = first.connect_us >= slowRoundTripUs ? shakenMs + marginMs : undefined;
+    this.#keepMs = shakenMs + marginMs;
   }
 }

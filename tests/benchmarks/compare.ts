@@ -116,7 +116,7 @@ const parts = {
   /** An A/A of the schedule: the same handshakes, made one at a time and side by side, in alternating runs. */
   beside: (rounds = '3', maxTime = '5m') =>
     withStack(sameArms, async (compare, stack) => {
-      const flags = ['--network', 'fibre,3g', '--precision', '60s', '--max-time', maxTime];
+      const flags = ['--network', '3g', '--precision', '60s', '--max-time', maxTime];
       for (let round = 0; round < Number(rounds); round++) {
         for (const mode of round % 2 ? ['beside', 'serial'] : ['serial', 'beside']) {
           await compare(...flags, '--region', mode, ...(mode === 'serial' ? ['--serial'] : []));

@@ -54,18 +54,25 @@ async function familiesOf(store: Store, cells: readonly SampleCell[], options: Q
   return new Map(rows.map(({ ja4, family }) => [ja4, family]));
 }
 
-/** The first minute of the range that has records, and the minute from which the newest `most` of them date. */
+interface Extent {
+  /** The first minute of the range that has records, and the minute from which the newest `most` of them date. */
+  readonly firstMs: number;
+  readonly recentMs: number;
+  /** The edges whose round trip is the hop to a balancer, and so no visitor's network. */
+  readonly balanced: readonly string[];
+}
+
 export async function extentOf(
   store: Store,
   { experiment, most, fromMs, toMs }: SampleRange,
   options: QueryOptions,
-): Promise<{ firstMs: number; recentMs: number }> {
-  const [extent] = await store.rows<{ minutes: number; firstMs: number; recentMs: number }>(
+): Promise<Extent> {
+  const [extent] = await store.rows<Extent & { minutes: number }>(
     extentSql,
     { experiment, most, fromMs, toMs: toMs + leadingMs },
     options,
   );
-  return extent!.minutes > 0 ? extent! : { firstMs: toMs, recentMs: toMs };
+  return extent!.minutes > 0 ? extent! : { ...extent!, firstMs: toMs, recentMs: toMs };
 }
 
 /** `recentMs` is the minute of the oldest recent connection. */
@@ -76,15 +83,17 @@ export async function readSample(
   cache: BlockCache = new Map(),
 ): Promise<RecentSample & { readonly recentMs: number }> {
   const { experiment, most } = range;
-  const read = (direction: 'ASC' | 'DESC', parameters: object): Promise<Row[]> =>
-    store.rows<Row>(
+  const toMs = range.toMs + leadingMs;
+  const { firstMs, recentMs, balanced } = await extentOf(store, range, options);
+  async function read(direction: 'ASC' | 'DESC', parameters: object): Promise<Row[]> {
+    const rows = await store.rows<Row>(
       sampleSql.replace('/* direction */', direction),
       { experiment, sliceUnitMs, mostFingerprints, edges: [], areListed: false, ...parameters },
       // Reading in order takes at least a block from each part in the range.
       { ...options, settings: { max_threads: 1, max_block_size: 8192 } },
     );
-  const toMs = range.toMs + leadingMs;
-  const { firstMs, recentMs } = await extentOf(store, range, options);
+    return rows.map((row) => (balanced.includes(row.edge) ? { ...row, network: '' } : row));
+  }
 
   const leading = range.deliveries.filter(({ leadMs }) => leadMs > leadingMs).slice(0, mostLeadingEdges);
   const newest = { isSliced: true, most, fromMs: recentMs };

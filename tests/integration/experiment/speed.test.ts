@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { formatVerdict } from '../../../experiment/verdict/format.ts';
+import { readSample } from '../../../experiment/verdict/recent/sample.ts';
 import type { Change, Verdict } from '../../../model/verdict.ts';
 import { namedQuery } from '../../../queries/named.ts';
 import { formatRows, runNamed } from '../../../queries/run.ts';
@@ -151,6 +152,9 @@ test('behind a balancer the network is unknown, and resumed handshakes or networ
   assert.deepEqual(await edgesBehindBalancers(admin, {}), ['labelled', 'resuming']);
   const networks = "SELECT DISTINCT network, first_rtt_us < 1000 AS hop FROM handshakes WHERE edge = 'labelled'";
   assert.deepEqual(await admin.rows(networks), [{ network: null, hop: 1 }]);
+  const range = { experiment: verdicts.labelled.experiment, most: 1000, fromMs: 0, toMs: Date.now(), deliveries: [] };
+  const { recent } = await readSample(admin, range, {});
+  assert.deepEqual([...new Set(recent.map(({ network }) => network))], [''], 'for the change detector too');
 });
 
 test('clients that fail in control too neither hide harm nor pass for it', async () => {

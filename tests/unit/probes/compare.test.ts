@@ -5,14 +5,15 @@ import { parseConfig } from '../../../model/config/index.ts';
 import { setupOf } from '../../../probes/agent/setup.ts';
 import { CellRun } from '../../../probes/compare/cell.ts';
 import { exitCodeOf, formatCompared } from '../../../probes/compare/report.ts';
-import { CellPace, Turns } from '../../../probes/compare/turns.ts';
+import { runInTurns } from '../../../probes/compare/schedule.ts';
+import { BrowserPace, Turns } from '../../../probes/compare/turns.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { writeConfig } from '../../support/config.ts';
 
-const paceIn = (turns: Turns, isSerial = false) => new CellPace(turns, async () => {}, isSerial);
+const paceIn = (turns: Turns) => new BrowserPace(turns, async () => {});
 
 /** Runs a cell whose visits take the TLS times, in ms for each page, that `answer` gives. A string is a failure. */
-async function runCell(answer, { arms = ['control', 'treatment'], journeys = ['page'], ...goal }: any = {}) {
+async function runCell(answer, { arms = ['control', 'treatment'], journeys = ['page'], lanes = 1, ...given }: any = {}) {
   const plan: any = {
     settings: { browsers: ['chromium'], region: 'local', verification: 'cold' },
     target: 'https://shop.example.com/',
@@ -37,8 +38,10 @@ async function runCell(answer, { arms = ['control', 'treatment'], journeys = ['p
       }
     },
   };
-  const cell = new CellRun(plan, prober, { precisionMs: 1, maxTimeMs: 60_000, ...goal });
-  await cell.run({ pace: paceIn(new Turns()), signal: stop.signal, onVisit() {}, warn: assert.fail });
+  const goal = { precisionMs: 1, maxTimeMs: 60_000, ...given };
+  const cell = new CellRun(plan, Array(lanes).fill({ prober, pace: paceIn(new Turns()) }), goal);
+  const endMs = performance.now() + goal.maxTimeMs;
+  await runInTurns([[cell]], { endMs, signal: stop.signal, onVisit() {}, warn: assert.fail });
   return cell.results() as any[];
 }
 
@@ -61,6 +64,8 @@ test('a cell stops at the precision, or at the time limit with no answer', async
   );
   const [patient] = await runCell(answer, { maxTimeMs: 0, leastRounds: 12 });
   assert.deepEqual([patient.pairs, patient.stopped_by], [12, 'max_time']);
+  const [doubled] = await runCell(({ arm }) => [arm === 'control' ? 20 : 15], { lanes: 2 });
+  assert.deepEqual([doubled.pairs, doubled.stopped_by, doubled.tls.change_ms.high], [10, 'precision', -5]);
 });
 
 test('an interruption keeps the whole pairs', async () => {
@@ -109,9 +114,8 @@ test('each journey gets its pairs, and resumed pages dilute the gain', async () 
 test('tabs change together, a walk has the machine to itself, and none is kept from its turn', async () => {
   const turns = new Turns();
   const started = new Map<string, () => void>();
-  const ask = (...names: string[]) =>
-    names.forEach((name) => void turns.take(name.slice(0, -2) as any).then((end) => started.set(name, end)));
-  ask('chore 1', 'slow walk 1', 'walk 1', 'chore 2');
+  for (const name of ['chore 1', 'chore 2', 'walk 1', 'chore 3', 'walk 2', 'chore 4'])
+    void turns.take(name.split(' ')[0] as any).then((end) => started.set(name, end));
   const newAfter = async (...ended: string[]) => {
     const before = started.size;
     for (const name of ended) started.get(name)();
@@ -121,17 +125,15 @@ test('tabs change together, a walk has the machine to itself, and none is kept f
   assert.deepEqual(await newAfter(), ['chore 1', 'chore 2']);
   assert.deepEqual(await newAfter('chore 1', 'chore 1'), []);
   assert.deepEqual(await newAfter('chore 2'), ['walk 1']);
-  ask('chore 3', 'chore 4', 'walk 2');
-  assert.deepEqual(await newAfter('walk 1'), ['slow walk 1']);
-  assert.deepEqual(await newAfter('slow walk 1'), ['chore 3', 'chore 4']);
+  assert.deepEqual(await newAfter('walk 1'), ['chore 3', 'chore 4']);
   assert.deepEqual(await newAfter('chore 3', 'chore 4'), ['walk 2']);
 });
 
-test('only a walk on a slow link lets others work, and only after its handshake', async (t) => {
+test('a walk lets others work once its handshake should be over', async (t) => {
   t.mock.timers.enable({ apis: ['setTimeout', 'Date'] });
-  async function keptForMs(rttMs: number, isSerial = false) {
+  async function keptForMs(rttMs: number | undefined) {
     const turns = new Turns();
-    const pace = paceIn(turns, isSerial);
+    const pace = paceIn(turns);
     await pace.walk(async () => {});
     pace.learn({ pages: [{ time_ms: Date.now() + 10, connect_us: rttMs * 1e3, tls_us: rttMs * 1e3 } as any] });
     void pace.walk(() => new Promise((resolve) => setTimeout(resolve, 5000)));
@@ -141,7 +143,23 @@ test('only a walk on a slow link lets others work, and only after its handshake'
     for (await tick(); kept === undefined; await tick()) t.mock.timers.tick(10);
     return kept;
   }
-  assert.deepEqual([await keptForMs(70), await keptForMs(300), await keptForMs(300, true)], [5000, 670, 5000]);
+  assert.deepEqual([await keptForMs(300), await keptForMs(undefined)], [670, 5000]);
+});
+
+test('the group with the fewest rounds goes next, and only its own cells run side by side', async () => {
+  const log = [];
+  const cell = (name: string, needs: number): any => ({
+    rounds: 0,
+    isRunning: true,
+    async run(rounds: number) {
+      log.push(name);
+      await tick();
+      log.push('.');
+      this.isRunning = (this.rounds += rounds) < needs;
+    },
+  });
+  await runInTurns([[cell('a', 18)], [cell('b', 6)], [cell('x', 12), cell('y', 6)], []], {} as any);
+  assert.equal(log.join(''), 'a.b.xy..a.x.a.');
 });
 
 test("an arm's setup names the key that browsers get, and the settings that the config gives it", () => {
