@@ -45,14 +45,14 @@ export interface VisitResult {
 }
 
 /** Says when a visit may do each of its two parts: changing the browser's tab, and walking the journey. */
-export interface Pace {
+export interface VisitPace {
   chore<T>(work: () => Promise<T>): Promise<T>;
   walk<T>(work: () => Promise<T>): Promise<T>;
 }
 
 interface RunOptions {
   /** Left out, a visit opens and closes its own tab, and waits for nothing. */
-  readonly pace?: Pace;
+  readonly pace?: VisitPace;
   /** Left out, a browser that cannot be replaced ends the run. */
   readonly onBrokenBrowser?: (visit: VisitResult) => void;
 }
@@ -201,7 +201,7 @@ export class Prober {
     this.#said.add(message);
   }
 
-  async #visitOrRestart(turn: Turn, pace: Pace | undefined): Promise<VisitResult> {
+  async #visitOrRestart(turn: Turn, pace: VisitPace | undefined): Promise<VisitResult> {
     // A browser that broke before the journey began is replaced and tried once more: that is no failure of the site.
     const result = (await this.#visit(turn, pace)) ?? (await this.#visit(turn, pace));
     if (!result) throw new CheckError(`${turn.seat.browser} does not respond, even after a restart`);
@@ -229,7 +229,7 @@ export class Prober {
     await this.#vacate(seat);
   }
 
-  async #visit({ seat, entrance, journey, pairId }: Turn, pace: Pace | undefined): Promise<VisitResult | undefined> {
+  async #visit({ seat, entrance, journey, pairId }: Turn, pace: VisitPace | undefined): Promise<VisitResult | undefined> {
     const { settings, target, network, device } = this.#plan;
     const worker = await (pace ? pace.chore(() => this.#withFreshTab(seat)) : this.#workerOf(seat));
     if (!worker) return undefined;

@@ -32,7 +32,7 @@ export interface CellContext {
 }
 
 /** A browser that makes pairs of visits. */
-export interface Lane {
+export interface BrowserLane {
   readonly prober: Prober;
   readonly pace: BrowserPace;
 }
@@ -55,7 +55,7 @@ export function placeOf(plan: Plan, prober: Prober): Place {
 
 export class CellRun {
   readonly #plan: Plan;
-  readonly #lanes: readonly Lane[];
+  readonly #lanes: readonly BrowserLane[];
   readonly #goal: Goal;
   readonly #arms: readonly string[];
   readonly #rounds: Round[] = [];
@@ -64,7 +64,7 @@ export class CellRun {
   readonly place: Place;
 
   /** `plan` has one browser, and control among its arms. */
-  constructor(plan: Plan, lanes: readonly Lane[], goal: Goal) {
+  constructor(plan: Plan, lanes: readonly BrowserLane[], goal: Goal) {
     this.#plan = plan;
     this.#lanes = lanes;
     this.#goal = goal;
@@ -83,7 +83,7 @@ export class CellRun {
   /** Makes up to so many more rounds. One that has begun is finished, so that a slow visit is not lost for being slow. */
   async run(rounds: number, context: CellContext): Promise<void> {
     const last = this.#begun + rounds;
-    const drive = async (lane: Lane): Promise<void> => {
+    const drive = async (lane: BrowserLane): Promise<void> => {
       while (this.#begun < last && !this.#reasonToStop(context)) {
         const open = this.#journeysWith('open');
         await this.#walk(open[this.#begun++ % open.length]!, lane, context);
@@ -138,7 +138,7 @@ export class CellRun {
     return [...Map.groupBy(errors, (error) => error)].map(([error, same]) => ({ arm, error, visits: same.length }));
   }
 
-  async #walk(journey: string, { prober, pace }: Lane, context: CellContext): Promise<void> {
+  async #walk(journey: string, { prober, pace }: BrowserLane, context: CellContext): Promise<void> {
     const visits = new Map<string, TimedVisit>();
     for await (const visit of prober.run(1, [journey], { pace })) {
       pace.learn(visit);

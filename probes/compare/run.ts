@@ -108,7 +108,11 @@ export async function runComparison(
     try {
       if (signal.aborted) return;
       for (const start of starts) if (start.status === 'rejected') throw start.reason;
-      const lanes = probers.map((prober, at) => ({ plan: plans[at]!, prober, pace: new BrowserPace(turns, untilQuiet) }));
+      const lanes = probers.map((prober, at) => ({
+        plan: plans[at]!,
+        prober,
+        pace: new BrowserPace(turns, untilQuiet),
+      }));
       const [alone, together]: [CellRun[][], CellRun[]] = [[], []];
       // Where this machine can emulate nothing, several cells turn out to be the same.
       for (const [label, alike] of Map.groupBy(lanes, ({ plan, prober }) => cellLabel(placeOf(plan, prober)))) {

@@ -1,6 +1,6 @@
 // Gives each handshake a quiet machine. Closing one tab and opening the next takes a browser fifty times the CPU of a
 // handshake, and whatever runs beside a handshake shows in its time.
-import type { Pace, VisitResult } from '../agent/prober.ts';
+import type { VisitPace, VisitResult } from '../agent/prober.ts';
 
 type Kind = 'chore' | 'walk';
 
@@ -38,7 +38,7 @@ export class Turns {
 const marginMs = 60;
 
 /** One browser's turns. It gives the machine up after its first handshake, and loads the rest beside any others. */
-export class BrowserPace implements Pace {
+export class BrowserPace implements VisitPace {
   readonly #turns: Turns;
   readonly #untilQuiet: () => Promise<void>;
   #beganMs = 0;

@@ -13,7 +13,10 @@ import { writeConfig } from '../../support/config.ts';
 const paceIn = (turns: Turns) => new BrowserPace(turns, async () => {});
 
 /** Runs a cell whose visits take the TLS times, in ms for each page, that `answer` gives. A string is a failure. */
-async function runCell(answer, { arms = ['control', 'treatment'], journeys = ['page'], lanes = 1, ...given }: any = {}) {
+async function runCell(
+  answer,
+  { arms = ['control', 'treatment'], journeys = ['page'], lanes = 1, ...given }: any = {},
+) {
   const plan: any = {
     settings: { browsers: ['chromium'], region: 'local', verification: 'cold' },
     target: 'https://shop.example.com/',
