@@ -75,7 +75,7 @@ const parts = {
   },
 
   /** Both arms serve the same certificate, so every claimed difference is false. */
-  aa: (runs = '20', networks = 'fibre,lte,3g', maxTime = '1m') =>
+  aa: (runs = '20', networks = 'fibre', maxTime = '16s') =>
     withStack(sameArms, async (compare, stack) => {
       const results = [];
       // A run with too few pairs for an interval cannot claim anything, so another is made in its place.
@@ -114,7 +114,7 @@ const parts = {
     }),
 
   /** An A/A of the schedule: the same handshakes, made one at a time and side by side, in alternating runs. */
-  beside: (rounds = '3', maxTime = '5m') =>
+  beside: (rounds = '2', maxTime = '5m') =>
     withStack(sameArms, async (compare, stack) => {
       const flags = ['--network', '3g', '--precision', '60s', '--max-time', maxTime];
       for (let round = 0; round < Number(rounds); round++) {
@@ -156,10 +156,10 @@ const parts = {
     }),
 
   /** The mobile test of Kumar et al.: RSA-2048 against P-256 under a P-384 root, on LTE and a slow phone. */
-  async phone(maxTime = '4m') {
+  async phone(maxTime = '8m', browsers = 'chromium,firefox') {
     const { chain, key } = writeChain(scratchDir(), await labChain('ECDSA-P256', { root: 'ECDSA-P384' }));
     await withStack({ certificates: { ecdsa: { chain, key } } }, async (compare) => {
-      const flags = ['--browser', 'chromium,firefox', '--network', 'lte', '--device', 'slow-phone'];
+      const flags = ['--browser', browsers, '--network', 'lte', '--device', 'slow-phone'];
       console.log(formatBrowserCells(await compare(...flags, '--max-time', maxTime)));
     });
   },

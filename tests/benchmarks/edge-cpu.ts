@@ -1,5 +1,5 @@
 // What the split and the records add to Envoy's CPU time for a P-256 connection with one request.
-// Arguments: connections at a time, and rounds.
+// Arguments: connections at a time, rounds, and the key exchange.
 import assert from 'node:assert/strict';
 import { loadGenerator } from '../../infra/tools/bench.ts';
 import { runLoad } from '../../bench/load/runner.ts';
@@ -8,6 +8,7 @@ import { startLabEnvoy } from '../support/envoy.ts';
 import { toolbox } from '../support/tools.ts';
 
 const [concurrency = 8, rounds = 121] = process.argv.slice(2).map(Number);
+const group = process.argv[4] ?? 'X25519';
 const connections = 150;
 const target = 0.1;
 
@@ -32,7 +33,7 @@ async function cpuUs(edge): Promise<number> {
     connections,
     concurrency,
     version: '1.3',
-    groups: ['X25519'],
+    groups: [group],
     keyType: 'ecdsa',
     sources: { count: 500 },
     headers: { 'user-agent': userAgent },
