@@ -229,7 +229,10 @@ export class Prober {
     await this.#vacate(seat);
   }
 
-  async #visit({ seat, entrance, journey, pairId }: Turn, pace: VisitPace | undefined): Promise<VisitResult | undefined> {
+  async #visit(
+    { seat, entrance, journey, pairId }: Turn,
+    pace: VisitPace | undefined,
+  ): Promise<VisitResult | undefined> {
     const { settings, target, network, device } = this.#plan;
     const worker = await (pace ? pace.chore(() => this.#withFreshTab(seat)) : this.#workerOf(seat));
     if (!worker) return undefined;
