@@ -1,11 +1,12 @@
 // Compares the arms in each browser, on each network and device.
 import { setMaxListeners } from 'node:events';
-import { busyShare, untilQuiet } from '../../infra/process/busy.ts';
+import { busyShare } from '../../infra/process/busy.ts';
 import type { Plan } from '../agent/plan.ts';
 import { type ProbeContext, Prober, type VisitResult } from '../agent/prober.ts';
 import type { DeviceProfile } from '../link/device.ts';
 import type { NetworkProfile } from '../link/profiles.ts';
 import { cellLabel, CellRun, type ComparedCell, type Goal, placeOf } from './cell.ts';
+import { untilQuiet } from './quiet.ts';
 import { runInTurns } from './schedule.ts';
 import { precisionOf } from './tally.ts';
 import { BrowserPace, Turns } from './turns.ts';
