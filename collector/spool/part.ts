@@ -71,6 +71,9 @@ export const spoolPart: Part = {
       );
     });
 
+    const stopChores = (): Promise<unknown> => Promise.all([rotation.stop(), deletion.stop()]);
+
+    /** Only once the edge has stopped: an Envoy that still serves would write on into a deleted file. */
     async function flush(): Promise<void> {
       for (const file of (await listSpool(layout)).filter(isLive)) await rotate(file);
       const isEmpty = async (): Promise<boolean> => {
@@ -111,10 +114,13 @@ export const spoolPart: Part = {
           warnings: warnings.filter((warning) => typeof warning === 'string'),
         };
       },
-      async stop() {
-        await Promise.all([rotation.stop(), deletion.stop()]);
+      async finish() {
+        await stopChores();
         // With the store away, the files stay for the next start.
         if (roles.includes('collector')) await flush().catch(() => {});
+      },
+      async stop() {
+        await stopChores();
         await store.close();
       },
     };

@@ -66,6 +66,8 @@ export interface RunningPart {
   prepareReload?(context: PartContext): Promise<PreparedReload>;
   /** Called in place of `stop` before an upgrade: leaves the part's process serving, for the next release. */
   handOver?(): Promise<void>;
+  /** Called before `stop` when `up` ends, and not at a reload or an upgrade, through which the edge goes on serving. */
+  finish?(): Promise<void>;
   /** Flushes, then stops. */
   stop(): Promise<void>;
 }

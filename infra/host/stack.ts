@@ -210,9 +210,10 @@ export class Stack {
     const reversed = this.#runners.toReversed();
     for (const runner of [...reversed.filter(isEdge), ...reversed.filter((each) => !isEdge(each))]) {
       const running = await runner.release();
-      await (handOver && running?.handOver ? running.handOver() : running?.stop())?.catch((error) =>
-        this.#context.progress(`${runner.part.name} did not stop cleanly: ${messageOf(error)}`),
-      );
+      const report = (error: unknown): void =>
+        this.#context.progress(`${runner.part.name} did not stop cleanly: ${messageOf(error)}`);
+      if (!handOver) await running?.finish?.().catch(report);
+      await (handOver && running?.handOver ? running.handOver() : running?.stop())?.catch(report);
     }
     if (!handOver) rmSync(this.#context.socketDir, { recursive: true, force: true });
     for (const cleanUp of this.#cleanUps.reverse()) cleanUp();

@@ -3,9 +3,13 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { deleteShipped, enforceLimit, listSpool } from '../../../collector/spool/files.ts';
-import { describeWait } from '../../../collector/spool/part.ts';
+import { describeWait, spoolPart } from '../../../collector/spool/part.ts';
+import { Stack } from '../../../infra/host/stack.ts';
+import { freePort } from '../../../infra/process/ports.ts';
+import { parseConfig } from '../../../model/config/index.ts';
 import { layoutOf } from '../../../model/layout.ts';
 import { scratchDir } from '../../support/basics.ts';
+import { writeConfig } from '../../support/config.ts';
 
 /** Four rotated logs, with 1, 2, 3 and 4 records. */
 async function spool() {
@@ -43,4 +47,29 @@ test('a log that the limit took is not brought back by the search for shipped on
 test('a log that waits blames the store only if the store does not answer', () => {
   assert.doesNotMatch(describeWait(90, undefined), /store/);
   assert.match(describeWait(90, 'refused'), /store cannot be asked.*refused/);
+});
+
+test('the log that Envoy has open is left alone at a reload and an upgrade, and closed at the end', async () => {
+  const dir = scratchDir();
+  const store = { url: `http://127.0.0.1:${await freePort()}`, user: 'nobody' };
+  const configWith = (log_limit: string) =>
+    parseConfig(writeConfig(dir, { store, collector: { log_limit } }), join(dir, 'firstflight.yaml'));
+  const plan: any = {
+    roles: ['edge', 'collector'],
+    parts: [spoolPart],
+    upstreams: [],
+    beforeEdge: [],
+    async install() {},
+  };
+  const start = () => Stack.start(configWith('1GB'), { env: {}, progress() {} } as any, plan, {});
+  const layout = layoutOf(configWith('1GB').data_dir);
+  const isOpen = async () => (await listSpool(layout)).map(({ rotatedMs }) => rotatedMs === undefined);
+
+  const stack = await start();
+  writeFileSync(layout.edgeLog, '{"address":""}\n');
+  await stack.reload(configWith('2GB'));
+  await stack.handOver();
+  assert.deepEqual(await isOpen(), [true]);
+  await (await start()).stop();
+  assert.deepEqual(await isOpen(), [false]);
 });
