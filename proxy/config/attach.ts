@@ -32,8 +32,11 @@ export interface Attached extends Transformed {
 export const markKeys = { config: 'firstflight.config', experiment: 'firstflight.experiment' } as const;
 export type Marks = Record<keyof typeof markKeys, string>;
 
-/** Below the model's `dir`. */
-export const attachedLdsFile = 'lds.json';
+/** Rises when listeners come to need something new of the module, which Envoy loads only at its start. */
+export const moduleContract = 2;
+/** Below the model's `dir`. Each contract has its own, so that no Envoy gets listeners that its module cannot serve. */
+export const ldsFileOf = (contract?: number): string => (contract ? `lds-${contract}.json` : 'lds.json');
+export const attachedLdsFile = ldsFileOf(moduleContract);
 const addedAdminSocket = 'records/admin.sock';
 export const longestSocketPath = 107;
 /** What `up` asks of the admin interface. */

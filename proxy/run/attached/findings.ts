@@ -4,6 +4,7 @@ import { formatAddress } from '../../../model/address.ts';
 import type { Config } from '../../../model/config/index.ts';
 import { messageOf } from '../../../model/errors.ts';
 import type { AttachedStatus, EdgeCounts } from '../../../model/status.ts';
+import { moduleContract } from '../../config/attach.ts';
 import type { Admin } from '../admin.ts';
 import type { ServedCertificate } from '../certificates.ts';
 import { countedIn, countsOf } from '../health.ts';
@@ -21,6 +22,7 @@ type Served = Readonly<Record<string, ServedCertificate>>;
 
 /** Why `attach` would now write something else, if it would. */
 function staleness(config: Config, paths: AttachedPaths, attachment: Attachment, served: Served): string | undefined {
+  if (attachment.contract !== moduleContract) return 'The release of firstflight has changed';
   try {
     if (inputsOf(config, paths) !== attachment.inputs) return `${paths.file} or ${config.file} has changed`;
   } catch (error) {

@@ -41,6 +41,8 @@ export interface Attachment {
   readonly envoyMinor: number;
   /** The module's file, or why there is none. */
   readonly module: { readonly file: string } | { readonly reason: string };
+  /** The `moduleContract` of the release that attached. The first had none. */
+  readonly contract?: number;
   readonly experiment: ExperimentArms;
   readonly certificates: Readonly<Record<string, { keyType: string; names: readonly string[] }>>;
   /** By arm: anything that changes when its TLS settings do. */

@@ -14,7 +14,7 @@ import type { Config } from '../../../model/config/index.ts';
 import { CheckError, InputError, messageOf } from '../../../model/errors.ts';
 import { controlArm } from '../../../model/record.ts';
 import type { Split } from '../../../model/split.ts';
-import { type Attached, attachedLdsFile, markKeys } from '../../config/attach.ts';
+import { type Attached, attachedLdsFile, markKeys, moduleContract } from '../../config/attach.ts';
 import type { ExperimentModel } from '../../config/model.ts';
 import { ModuleUnfitError } from '../../config/module.ts';
 import { restingSplit, stateFiles, stateLink } from '../../config/state.ts';
@@ -211,6 +211,7 @@ export async function attachTo(
     marks,
     admin: typeof admin === 'string' && !admin.startsWith('@') ? resolve(paths.workdir, admin) : admin,
     module,
+    contract: moduleContract,
     inputs: inputsOf(config, paths),
     experiment: { name, arms: Object.fromEntries(Object.keys(arms).map((arm) => [arm, {}])) },
     listeners: describeListeners(split),

@@ -2,7 +2,7 @@
 import { readIfPresent } from '../../../infra/files.ts';
 import type { Config } from '../../../model/config/index.ts';
 import { InputError, messageOf } from '../../../model/errors.ts';
-import { attachedLdsFile } from '../../config/attach.ts';
+import { ldsFileOf, moduleContract } from '../../config/attach.ts';
 import { ModuleUnfitError } from '../../config/module.ts';
 import type { ServedCertificate } from '../certificates.ts';
 import { putFiles } from '../swap.ts';
@@ -42,11 +42,13 @@ export class ListenerFile {
     const isSettled = text === this.#seen;
     this.#seen = text;
     if (!isSettled || text === undefined || (text === this.#carried && !this.#problem)) return;
-    // At the start, what `attach` wrote for another experiment is as new as this file.
-    if (!fits && this.#carried === undefined) return void (this.#carried = text);
+    const isOurRelease = attachment.contract === moduleContract;
+    // At the start, what was written for another experiment or by another release is as new as this file.
+    if (!(fits && isOurRelease) && this.#carried === undefined) return void (this.#carried = text);
     const team = new TeamConfig(file, workdir);
     try {
       if (!fits) throw new InputError(`${this.#config.file} has another experiment than the attached one`);
+      if (!isOurRelease) throw new InputError('another release of firstflight attached this Envoy');
       const leaves = Object.fromEntries(Object.entries(served).map(([name, { chainDer }]) => [name, chainDer[0]]));
       const { files } = buildAttached(team, modelOf(this.#config, this.#edgeName, dir, attachment), leaves);
       putFiles(dir, files, 'shared');
@@ -54,7 +56,8 @@ export class ListenerFile {
     } catch (error) {
       if (!(error instanceof InputError || error instanceof ModuleUnfitError)) throw error;
       // Their change matters more than the experiment.
-      putFiles(dir, { [attachedLdsFile]: `${JSON.stringify(team.lds?.response, null, 2)}\n` }, 'shared');
+      const theirs = `${JSON.stringify(team.lds?.response, null, 2)}\n`;
+      putFiles(dir, { [ldsFileOf(attachment.contract)]: theirs }, 'shared');
       this.#problem = `The listeners of ${this.#file} are served without the experiment: ${messageOf(error)}`;
     }
     this.#carried = text;

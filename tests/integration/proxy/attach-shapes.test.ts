@@ -12,6 +12,8 @@ import { parseAddress } from '../../../model/address.ts';
 import { extension, typed } from '../../../proxy/config/model.ts';
 import { byServerName, useChain } from '../../../proxy/config/transform/matcher.ts';
 import { Admin } from '../../../proxy/run/admin.ts';
+import { attachedLdsFile } from '../../../proxy/config/attach.ts';
+import { attachedPathsOf, saveAttachment } from '../../../proxy/run/attached/folder.ts';
 import { eventually } from '../../support/basics.ts';
 import { issueChain, labChain, labNames, writeChain } from '../../support/certs.ts';
 import { assertHas, dial, listen, visit } from '../../support/edge.ts';
@@ -290,4 +292,20 @@ test("both arms' renewals are served with no restart", async () => {
       assert.equal(served, renewed.leafPem);
     });
   }
+});
+
+test('an Envoy that an earlier release attached gets no listeners that its module cannot serve', async () => {
+  const { dir } = attachedPathsOf(team.config());
+  const copy = readFileSync(join(dir, attachedLdsFile), 'utf8');
+  saveAttachment(dir, { ...result.attachment, contract: undefined });
+  await eventually(async () => assert.match((await stack.status()).warnings.join(), /release .* has changed.*attach/));
+  team.write('lds.yaml', lds('after the upgrade'));
+  await eventually(() =>
+    assert.deepEqual(
+      JSON.parse(readFileSync(join(dir, 'lds.json'), 'utf8')),
+      JSON.parse(JSON.stringify(lds('after the upgrade'))),
+    ),
+  );
+  assert.match((await stack.status()).problems.join(), /served without the experiment: another release/);
+  assert.equal(readFileSync(join(dir, attachedLdsFile), 'utf8'), copy);
 });
