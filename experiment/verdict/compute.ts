@@ -6,6 +6,7 @@ import { whoBreaks } from './breakage.ts';
 import { backlogs, type SpanView, viewSpans } from '../../queries/rollups/view.ts';
 import { decide, judgeArms } from './decide.ts';
 import { completeBreakage } from './naming.ts';
+import type { Evidence } from '../../queries/comparison/evidence.ts';
 import { readEvidence } from '../../queries/comparison/read.ts';
 import { readServings } from '../stages/servings.ts';
 import { checkOwnCertificates } from './own-certificate.ts';
@@ -64,6 +65,13 @@ async function viewOf(store: Store, config: Config, experiment: string, options:
   return view;
 }
 
+/** Reads that ran side by side share the store's memory, so one that was refused gets a try by itself. */
+async function orAlone<T>(first: PromiseSettledResult<T>, read: () => Promise<T>): Promise<T> {
+  if (first.status === 'fulfilled') return first.value;
+  if (first.reason instanceof StatementError) return read();
+  throw first.reason;
+}
+
 async function judge(store: Store, config: Config, options: VerdictOptions): Promise<Verdict> {
   const { experiment = config.experiment.name, signal } = options;
   const [standing, servings] = await Promise.all([
@@ -82,11 +90,13 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
     };
   const view = await viewOf(store, config, experiment, options);
   const look = { experiment, sinceMs, servings, most: recordsPerLook.verdict };
-  const [evidence, present] = await Promise.all([
-    readEvidence(store, { experiment, sinceMs, counts: servings.counts }, view, { signal }),
-    lookAtPresent(store, config, look, { signal }).catch(orElse('newest connections', nothingPresent(Date.now()))),
-  ]);
+  const gather = (): Promise<Evidence> =>
+    readEvidence(store, { experiment, sinceMs, counts: servings.counts }, view, { signal });
+  const watch = (): ReturnType<typeof lookAtPresent> => lookAtPresent(store, config, look, { signal });
+  const [gathered, watched] = await Promise.allSettled([gather(), watch()]);
+  const evidence = await orAlone(gathered, gather);
   if (evidence.segmentsFailure) holds.push(unreadSentence('segments', evidence.segmentsFailure));
+  const present = await orAlone(watched, watch).catch(orElse('newest connections', nothingPresent(evidence.nowMs)));
   const isDefault = ({ comparison }: { comparison: { arm: string } }): number =>
     +(comparison.arm === defaultArm(config));
   const arms = judgeArms(evidence, config.verdict).sort((a, b) => isDefault(b) - isDefault(a));

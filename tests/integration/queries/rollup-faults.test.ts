@@ -122,6 +122,18 @@ test('if the store cannot manage the segments, the overall guardrails answer, an
   assert.equal((await verdict(starved)).decision, 'rollback');
 });
 
+test('a read that is refused beside the others is tried by itself', async () => {
+  const { insert, announce } = experimentNamed('crowded');
+  await announce();
+  await insert(bothArms(600));
+  for (const table of ['ja4_clients', 'verdict_clients']) {
+    let asked = 0;
+    const crowded = refusing((sql) => sql.includes(`FROM ${table}`) && asked++ === 0);
+    const { decision } = await computeVerdict(crowded, config, { experiment: 'crowded', refresh: false });
+    assert.deepEqual([decision, asked > 1], ['advance', true], table);
+  }
+});
+
 test('spans and pieces of the released schema keep their cells, even if the migration runs twice', async () => {
   const { insert, announce, verdict } = experimentNamed('released');
   await announce();
