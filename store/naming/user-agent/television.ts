@@ -21,14 +21,14 @@ const boxMaker = anyOf(
   /beelink|mecool|tanix|ugoos|vontar|transpeed|magicsee|minix|zidoo|dune ?hd|formuler|rombica|nexbox|homatics|\bwetek/,
   /xgimi|jmgo|dangbei|nebula|wanbo|sunvell|egreat|himedia|zappiti|probox|tronsmart|invin|eltex|sagemcom|technicolor/,
   /amlogic|\bs9[01][25][wxy]?\d?\b|\brk3(229|318|328|528)|mstar|\bm[st]t?(58|96)\d\d|\brtd?[12]\d{3}|\bhi37\d\d/,
-  /\b([xh]96|[xt]95|x88|mxq|a95x|hk1|m8s|mx9|mx10)|nexus player|projector/,
+  /^\s*(h96|t95|x88|mxq|a95x|hk1|m8s|mx9|mx10|x96[ _]?(max|mini|air|mate|q))(?!\d)|nexus player|projector/,
 );
 
 /** In the model of a device that is no phone. A tablet's screen is at most 15 inches, and a set is named after its own. */
 const setModel = anyOf(
   /(?<!x)box|stick|dongle|player|receiver|\bhome\b|smart(?![ _-]?(tab|pad|phone))|tv|dvb|hdr|[qo]led|lcd|(720|1080)p/,
   /(?<![a-z\d])([248]k|[fu]?hd\d*r|fhd|led)(?![a-z])|\d[248]k\b/,
-  /(?<![\d.])(24|32|39|40|42|43|49|50|55|58|65|75)(?![\d.])/,
+  /(?<![\d.])(24|32|39|40|42|43|49|50|55|58|65|75)[a-z]{1,6}-?\d/,
   /\b(tx[1-9]s?|km[1-9]|x9[2-9]|t9|a5x|gt-?king|gt1|neo-?[xuz]\d)\b/,
   // Makers of sets that sell few tablets, if any.
   /hisense|skyworth|konka|changhong|coocaa|vestel|grundig|\bkivi|\bbbk|\bsharp|sceptre|vizio|funai|\bcvte/,

@@ -70,7 +70,21 @@ const cases: Record<string, string> = {
 };
 const models = {
   tv: ['X96Max_Plus2', '43UF7100', 'LE32K6', 'Smart 4K', 'A1 Build/PTT1.190222.001', 'UGOOS-AM6', 'HY300 Projector'],
-  tablet: ['SM-T500', 'SM-X200', 'Lenovo TB-X505F', 'Nexus 7', 'K', 'Smart Tab 7', 'MatePad 10.4', 'Tab 50', 'KFMAWI'],
+  tablet: [
+    'SM-T500',
+    'SM-X200',
+    'Lenovo TB-X505F',
+    'Nexus 7',
+    'K',
+    'Smart Tab 7',
+    'MatePad 10.4',
+    'Tab 50',
+    'KFMAWI',
+    'M40_EEA',
+    'T50',
+    'P40HD',
+    'iPlay 50',
+  ],
 };
 test('an Android device that is no phone is told by its model', () => {
   for (const [device, own] of Object.entries(models)) {
@@ -79,7 +93,8 @@ test('an Android device that is no phone is told by its model', () => {
       assert.equal(clientTypeOf(text).device, device, model);
     }
   }
-  assert.equal(clientTypeOf(webView.replace('Pixel 8', 'moto g32')).device, 'mobile');
+  for (const model of ['moto g32', 'LG-H960', 'HTC One M8s', 'X95', 'X96 Pro'])
+    assert.equal(clientTypeOf(webView.replace('Pixel 8', model)).device, 'mobile', model);
   assert.equal(clientTypeOf('Dalvik/2.1.0 (Linux; U; Android 13; moto g32 Build/T2SNS33.73)').device, undefined);
 });
 
