@@ -219,12 +219,12 @@ export class Prober {
   async #withFreshTab(seat: Seat): Promise<BrowserWorker | undefined> {
     const worker = await this.#workerOf(seat);
     if (await worker.changeTab()) return worker;
-    this.#context.signal.throwIfAborted();
     await this.#replace(seat);
     return undefined;
   }
 
   async #replace(seat: Seat): Promise<void> {
+    this.#context.signal.throwIfAborted();
     this.#context.progress(`Replacing ${seat.browser}, which crashed or ran past the deadline.`);
     await this.#vacate(seat);
   }
@@ -256,7 +256,8 @@ export class Prober {
     const outcome: VisitOutcome =
       typeof answer === 'string' ? { pages: [failedPage(answer)], needsNewBrowser: true } : answer;
     seat.visits++;
-    if (outcome.needsNewBrowser) await this.#replace(seat);
+    // A page that stayed open would go on working, and sending requests, while other browsers are timed.
+    if (outcome.needsNewBrowser || (pace && !(await pace.chore(() => worker.changeTab())))) await this.#replace(seat);
     if (outcome.pages.length === 0) return undefined;
     return {
       id: randomUUID(),

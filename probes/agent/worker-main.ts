@@ -29,14 +29,18 @@ const walks = new Map<string, Walk>();
 let browser: LaunchedBrowser;
 let home: string | undefined;
 let tab: Page | undefined;
+let isTabFresh = false;
 
 async function answer(request: WorkerRequest): Promise<WorkerReply> {
   if (request.type === 'change-tab') {
-    tab = await changeTab(browser, tab);
+    if (!isTabFresh) tab = await changeTab(browser, tab);
+    isTabFresh = true;
     return { type: 'changed' };
   }
   if (request.type === 'visit') {
-    const outcome = await runVisit(browser, walks.get(request.journey)!, secrets, request.options, tab);
+    const unused = isTabFresh ? tab : undefined;
+    isTabFresh = false;
+    const outcome = await runVisit(browser, walks.get(request.journey)!, secrets, request.options, unused);
     return { type: 'visited', outcome };
   }
   home = request.spec.home;

@@ -26,7 +26,7 @@ export interface BrowserWorker {
   readonly version: string;
   /** Gives the reason instead if the worker died, or is stuck beyond the visit's own deadline. */
   visit(journey: string, options: VisitOptions): Promise<VisitOutcome | string>;
-  /** Closes the tab of the last visit, and opens one that the next will use and leave open. False if that failed. */
+  /** Closes the last visit's tab, if still open, and has one ready for the next to use and leave open. False on failure. */
   changeTab(): Promise<boolean>;
   isAlive(): boolean;
   stop(): Promise<void>;

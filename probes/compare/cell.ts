@@ -31,6 +31,12 @@ export interface CellContext {
   warn(message: string): void;
 }
 
+/** A turn begins at most so many rounds, and none after so long. */
+export interface CellTurn {
+  readonly rounds: number;
+  readonly ms: number;
+}
+
 /** A browser that makes pairs of visits. */
 export interface BrowserLane {
   readonly prober: Prober;
@@ -76,15 +82,11 @@ export class CellRun {
     return this.#stopped === undefined;
   }
 
-  get rounds(): number {
-    return this.#begun;
-  }
-
-  /** Makes up to so many more rounds. One that has begun is finished, so that a slow visit is not lost for being slow. */
-  async run(rounds: number, context: CellContext): Promise<void> {
-    const last = this.#begun + rounds;
+  /** A round that has begun is finished, so that a slow visit is not lost for being slow. */
+  async run(turn: CellTurn, context: CellContext): Promise<void> {
+    const [last, endMs] = [this.#begun + turn.rounds, performance.now() + turn.ms];
     const drive = async (lane: BrowserLane): Promise<void> => {
-      while (this.#begun < last && !this.#reasonToStop(context)) {
+      while (this.#begun < last && performance.now() < endMs && !this.#reasonToStop(context)) {
         const open = this.#journeysWith('open');
         await this.#walk(open[this.#begun++ % open.length]!, lane, context);
       }

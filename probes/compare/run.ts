@@ -94,9 +94,9 @@ export async function runComparison(
   const isSlow = ({ network }: Plan): boolean => !comparison.serial && (network?.rttMs ?? 0) >= slowRttMs;
   const cells = new Map<string, CellRun>();
 
-  async function runBatch(own: readonly Plan[]): Promise<void> {
+  async function runBatch(own: readonly Plan[], hasRoom: boolean): Promise<void> {
     // A slow cell with no other to wait beside gets a second browser.
-    const plans = own.filter(isSlow).length === 1 ? [...own, ...own.filter(isSlow)] : own;
+    const plans = hasRoom && own.filter(isSlow).length === 1 ? [...own, ...own.filter(isSlow)] : own;
     const starts = await Promise.allSettled(plans.map((plan) => Prober.start(plan, { ...context, progress: warn })));
     const probers = starts.flatMap((start) => (start.status === 'fulfilled' ? [start.value] : []));
     const fresh: CellRun[] = [];
@@ -112,7 +112,7 @@ export async function runComparison(
       const lanes = probers.map((prober, at) => ({
         plan: plans[at]!,
         prober,
-        pace: new BrowserPace(turns, untilQuiet),
+        pace: new BrowserPace(turns, untilQuiet, comparison.plan.entrances.length),
       }));
       const [alone, together]: [CellRun[][], CellRun[]] = [[], []];
       // Where this machine can emulate nothing, several cells turn out to be the same.
@@ -134,6 +134,9 @@ export async function runComparison(
   }
 
   const [waiting, size] = [plansOf(comparison), batchSize(comparison)];
-  while (waiting.length > 0 && !signal.aborted) await runBatch(waiting.splice(0, size));
+  while (waiting.length > 0 && !signal.aborted) {
+    const hasRoom = waiting.length < size;
+    await runBatch(waiting.splice(0, size), hasRoom);
+  }
   return { cells: [...cells.values()].flatMap((cell) => cell.results()), ...counts, warnings: [...warnings] };
 }

@@ -34,20 +34,22 @@ export class Turns {
   }
 }
 
-/** For a handshake that ends later than the one before did. */
+/** For a handshake that ends later than its arm's last one did. */
 const marginMs = 60;
 
 /** One browser's turns. It gives the machine up after its first handshake, and loads the rest beside any others. */
 export class BrowserPace implements VisitPace {
   readonly #turns: Turns;
   readonly #untilQuiet: () => Promise<void>;
+  readonly #arms: number;
+  /** By arm: how far into its last walk the first handshake ended. */
+  readonly #shakenMs = new Map<string | null, number>();
   #beganMs = 0;
-  /** How long a walk keeps the machine. Undefined: to its end. */
-  #keepMs: number | undefined;
 
-  constructor(turns: Turns, untilQuiet: () => Promise<void>) {
+  constructor(turns: Turns, untilQuiet: () => Promise<void>, arms: number) {
     this.#turns = turns;
     this.#untilQuiet = untilQuiet;
+    this.#arms = arms;
   }
 
   async chore<T>(work: () => Promise<T>): Promise<T> {
@@ -61,7 +63,8 @@ export class BrowserPace implements VisitPace {
     try {
       await this.#untilQuiet();
       this.#beganMs = Date.now();
-      if (this.#keepMs !== undefined) timer = setTimeout(end, this.#keepMs);
+      // Every arm waits for the slowest. A neighbour would otherwise disturb only that one, and so widen the gap.
+      if (this.#shakenMs.size >= this.#arms) timer = setTimeout(end, Math.max(...this.#shakenMs.values()) + marginMs);
       return await work();
     } finally {
       clearTimeout(timer);
@@ -69,10 +72,10 @@ export class BrowserPace implements VisitPace {
     }
   }
 
-  /** Takes the next walk's timing from the one that has just ended. */
-  learn({ pages: [first] }: Pick<VisitResult, 'pages'>): void {
+  /** Takes the timing of the walk that has just ended. */
+  learn({ arm, pages: [first] }: Pick<VisitResult, 'arm' | 'pages'>): void {
     if (!first?.connect_us || !first.tls_us) return;
     const shakenMs = Math.max(0, first.time_ms - this.#beganMs) + (first.connect_us + first.tls_us) / 1000;
-    this.#keepMs = shakenMs + marginMs;
+    this.#shakenMs.set(arm, shakenMs);
   }
 }

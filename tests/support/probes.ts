@@ -67,7 +67,7 @@ export async function startProber(probes: object, env: object = {}) {
   const context = { env: environment, toolbox, signal, progress: () => {} };
   const prober = await Prober.start(planOf(config, environment, undefined), context);
   return {
-    visit: async (journey: string) => (await Array.fromAsync(prober.run(1, [journey])))[0],
+    visit: async (journey: string, options = {}) => (await Array.fromAsync(prober.run(1, [journey], options)))[0],
     tries: (journey: string) => Array.fromAsync(prober.run(1, [journey])),
     stop: () => prober.stop(),
   };

@@ -7,6 +7,7 @@ import { eventually } from '../../support/basics.ts';
 import { browsersOf, startHttpsSite, startProber } from '../../support/probes.ts';
 
 const password = 'p@ss word&7';
+const polls = new Set();
 const site = await startHttpsSite({
   '/app': `<a id="route" href="/never" onclick="event.preventDefault(); this.textContent = 'routed'">route</a>
     <button id="later" onclick="setTimeout(() => (location = '/shop'), 300)">later</button>`,
@@ -16,6 +17,8 @@ const site = await startHttpsSite({
   '/login': '<form action="/denied"><input id="password" name="password"><button>Go</button></form>',
   '/invalid': '<form action="/shop"><input required><button>Go</button></form>',
   '/hangs': () => {},
+  '/polls': '<script>fetch("/poll")</script>',
+  '/poll': (_, response) => void polls.add(response.on('close', () => polls.delete(response))),
 });
 after(() => site.stop());
 beforeEach(() => site.forget());
@@ -33,6 +36,7 @@ const journeys = [
     { click: '#later' },
     { expect: '#product' },
   ),
+  yaml('polls', { goto: '/polls' }),
   yaml('moves', { goto: '/moves' }, { expect: '#login' }),
   yaml('absolute', { goto: '/absolute' }, { click: '#on' }, { expect: { url: '/shop' } }),
   yaml('login', { goto: '/login' }, { type: { selector: '#password', env: 'PASSWORD' } }, { click: 'button' }),
@@ -65,6 +69,12 @@ for (const browsers of ['chromium', 'firefox']) {
     let prober;
     before(async () => void (prober = await startProber({ ...common, browsers, journeys }, { PASSWORD: password })));
     after(() => prober.stop());
+
+    test('a paced visit leaves no page open', async () => {
+      const walk = (work) => work().finally(() => eventually(() => assert.equal(polls.size, 1)));
+      assert.equal((await prober.visit('polls', { pace: { chore: (work) => work(), walk } })).error, undefined);
+      await eventually(() => assert.equal(polls.size, 0));
+    });
 
     test("TLS time includes the server's delay on every page, also behind a redirect", async () => {
       site.delayMs = 100;

@@ -10,7 +10,7 @@ import { BrowserPace, Turns } from '../../../probes/compare/turns.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { writeConfig } from '../../support/config.ts';
 
-const paceIn = (turns: Turns) => new BrowserPace(turns, async () => {});
+const paceIn = (turns: Turns) => new BrowserPace(turns, async () => {}, 2);
 
 /** Runs a cell whose visits take the TLS times, in ms for each page, that `answer` gives. A string is a failure. */
 async function runCell(
@@ -132,13 +132,15 @@ test('tabs change together, a walk has the machine to itself, and none is kept f
   assert.deepEqual(await newAfter('chore 3', 'chore 4'), ['walk 2']);
 });
 
-test('a walk lets others work once its handshake should be over', async (t) => {
+test('a walk lets others work once the slowest arm is through its handshake', async (t) => {
   t.mock.timers.enable({ apis: ['setTimeout', 'Date'] });
-  async function keptForMs(rttMs: number | undefined) {
+  async function keptForMs(...tlsMs: number[]) {
     const turns = new Turns();
     const pace = paceIn(turns);
-    await pace.walk(async () => {});
-    pace.learn({ pages: [{ time_ms: Date.now() + 10, connect_us: rttMs * 1e3, tls_us: rttMs * 1e3 } as any] });
+    for (const [arm, ms] of tlsMs.entries()) {
+      await pace.walk(async () => {});
+      pace.learn({ arm: `${arm}`, pages: [{ time_ms: Date.now() + 10, connect_us: 300e3, tls_us: ms * 1e3 } as any] });
+    }
     void pace.walk(() => new Promise((resolve) => setTimeout(resolve, 5000)));
     const began = Date.now();
     let kept;
@@ -146,15 +148,19 @@ test('a walk lets others work once its handshake should be over', async (t) => {
     for (await tick(); kept === undefined; await tick()) t.mock.timers.tick(10);
     return kept;
   }
-  assert.deepEqual([await keptForMs(300), await keptForMs(undefined)], [670, 5000]);
+  assert.deepEqual([await keptForMs(460, 300), await keptForMs(300, 460)], [830, 830]);
+  assert.deepEqual([await keptForMs(300), await keptForMs(300, NaN)], [5000, 5000]);
 });
 
-test('the group with the fewest rounds goes next, and only its own cells run side by side', async () => {
+test('groups take turns, one that overruns owes the time, and only its own cells run side by side', async (t) => {
   const log = [];
-  const cell = (name: string, needs: number): any => ({
+  let nowMs = 0;
+  t.mock.method(performance, 'now', () => nowMs);
+  const cell = (name: string, needs: number, takesMs = 1000): any => ({
     rounds: 0,
     isRunning: true,
-    async run(rounds: number) {
+    async run({ rounds }) {
+      nowMs += takesMs;
       log.push(name);
       await tick();
       log.push('.');
@@ -163,6 +169,8 @@ test('the group with the fewest rounds goes next, and only its own cells run sid
   });
   await runInTurns([[cell('a', 18)], [cell('b', 6)], [cell('x', 12), cell('y', 6)], []], {} as any);
   assert.equal(log.join(''), 'a.b.xy..a.x.a.');
+  await runInTurns([[cell('s', 12, 70_000)], [cell('f', 30)]], {} as any);
+  assert.match(log.join(''), /s\.(f\.){4}s\.f\.$/);
 });
 
 test("an arm's setup names the key that browsers get, and the settings that the config gives it", () => {
