@@ -2,6 +2,7 @@ import type { Config } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
 import { backlogs, type SpanView, viewSpans } from '../rollups/view.ts';
 import { checkStages } from './checks.ts';
+import type { EvidenceRange } from './edges.ts';
 import { readEvidence } from './read.ts';
 import { readSegmentChanges, type SegmentChanges, type SegmentQuery } from './segments.ts';
 
@@ -34,10 +35,12 @@ export async function hasUnevenSplit(
   { experiment, from, to }: { experiment: string; from?: Date | undefined; to?: Date | undefined },
   signal?: AbortSignal,
 ): Promise<boolean> {
-  const evidence = await readEvidence(store, { experiment, sinceMs: undefined }, view, { signal, splitOnly: true });
   // An edge takes some seconds to leave the stage before a fresh attempt.
   const [first, last] = [(from?.getTime() ?? 0) + 10_000, to?.getTime() ?? Infinity];
-  return checkStages(evidence).some(
-    (stage) => stage.split === 'mismatch' && Date.parse(stage.to) > first && Date.parse(stage.from) < last,
-  );
+  const counts: EvidenceRange['counts'] = (_, { fromMs, toMs }) => toMs > first && fromMs < last;
+  const evidence = await readEvidence(store, { experiment, sinceMs: undefined, counts }, view, {
+    signal,
+    splitOnly: true,
+  });
+  return checkStages(evidence).some(({ split }) => split === 'mismatch');
 }

@@ -1,6 +1,7 @@
 // Who needs RSA and what ECDSA saves, on rows whose right answer is known. Each test has an experiment of its own.
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
+import { hasUnevenSplit, spansToCompare } from '../../../queries/comparison/by-segment.ts';
 import { namedQuery } from '../../../queries/named.ts';
 import { refreshRollups } from '../../../queries/rollups/options.ts';
 import { runNamed } from '../../../queries/run.ts';
@@ -136,6 +137,11 @@ test('no interval is given on a wrong split, and no answer on RSA where capabili
   const [row] = await ask('compare-by-network');
   assert.deepEqual([row.control_clients, row.p50_change_ms, row.too_small], [200, null, null]);
   assert.match(String(row.not_judged), /intended split/);
+  const view = await spansToCompare(admin, config, 'uneven');
+  const isUneven = (range: object) => hasUnevenSplit(admin, view, { experiment: 'uneven', ...range });
+  const [earlier, later] = [-30, 30].map((days) => new Date(Date.now() + days * 864e5));
+  const ranges = [{ from: earlier, to: later }, { from: later }, { to: earlier }];
+  assert.deepEqual(await Promise.all(ranges.map(isUneven)), [true, false, false]);
   await assert.rejects(ask('needs-rsa'), /Only an edge with its module/);
 });
 
