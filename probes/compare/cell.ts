@@ -85,8 +85,9 @@ export class CellRun {
   /** A round that has begun is finished, so that a slow visit is not lost for being slow. */
   async run(turn: CellTurn, context: CellContext): Promise<void> {
     const [last, endMs] = [this.#begun + turn.rounds, performance.now() + turn.ms];
+    const hasTurn = (): boolean => this.#begun < last && performance.now() < endMs;
     const drive = async (lane: BrowserLane): Promise<void> => {
-      while (this.#begun < last && performance.now() < endMs && !this.#reasonToStop(context)) {
+      while (hasTurn() && !this.#reasonToStop(context)) {
         const open = this.#journeysWith('open');
         await this.#walk(open[this.#begun++ % open.length]!, lane, context);
       }
