@@ -45,6 +45,8 @@ export interface EdgeCertificates {
   withheld(): Withheld;
   /** What is served from these files, whatever they hold by now. */
   bundleOf(source: CertificateSource): Bundle | undefined;
+  /** Sets the one listener, which is called as Envoy is handed a renewal. */
+  onRenewal(listener: (() => void) | undefined): void;
   report(): EdgeReport<'certificates'>;
   stop(): Promise<void>;
 }
@@ -78,7 +80,6 @@ export interface CertificateOptions {
   readonly root?: string;
   /** Before a reload. Its certificates stay in service where their files are unfit, as after a refused renewal. */
   readonly from?: EdgeCertificates | undefined;
-  readonly onRenewal?: (name: string) => void;
 }
 
 /** Polled, since inotify misses swapped parent links and network file systems. */
@@ -89,7 +90,7 @@ const retryMs = 15_000;
 /** A certificate that cannot be served is no error here: the arms that use it are withheld until it can. */
 export async function startCertificates(context: Context, options: CertificateOptions = {}): Promise<EdgeCertificates> {
   const { config, layout } = context;
-  const { root = join(layout.edge, 'certificates'), from, onRenewal } = options;
+  const { root = join(layout.edge, 'certificates'), from } = options;
   const say = (message: string): void => context.progress?.(printable(message));
   const watched = namesInUse(config).map((name) => load(name, join(root, name), context, from));
   makePrivateDir(root);
@@ -99,6 +100,7 @@ export async function startCertificates(context: Context, options: CertificateOp
   );
   let withheld = withheldOf(watched, config);
   let checkedAt = Date.now();
+  let onRenewal: (() => void) | undefined;
 
   const watching = repeat(pollMs, () => {
     let hasChanged = false;
@@ -110,7 +112,7 @@ export async function startCertificates(context: Context, options: CertificateOp
       if (bundle && entry.refusal && entry.refusal !== refusal) say(`Warning: ${describeRefusal(entry)}`);
       if (!entry.bundle || entry.bundle.sent === bundle?.sent) continue;
       say(`Renewed certificate ${entry.name}: ${describe(entry.bundle)}`);
-      onRenewal?.(entry.name);
+      onRenewal?.();
     }
     const now = Date.now();
     const ends = watched.flatMap(({ bundle }) => bundle?.sent.map(({ validTo }) => Date.parse(validTo)) ?? []);
@@ -125,6 +127,7 @@ export async function startCertificates(context: Context, options: CertificateOp
     served: () => Object.fromEntries(watched.filter(isLoaded).map((entry) => [entry.name, servedOf(entry)])),
     withheld: () => withheld,
     bundleOf: (source) => watched.find(({ name }) => isDeepStrictEqual(config.certificates[name], source))?.bundle,
+    onRenewal: (listener) => void (onRenewal = listener),
     report: () => reportOf(watched.filter(isLoaded), config, watching.failure()),
     stop: () => watching.stop(),
   };

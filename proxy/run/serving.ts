@@ -88,10 +88,15 @@ export async function startServing(generation: Generation, hotRestart: HotRestar
       if (await split.update(() => splitToServe(generation, wanted), certificatesIn(generation))) heartbeat();
     }
   }
+  let following = Promise.resolve();
+  const followInTurn = (): Promise<void> => (following = following.then(followRollout, followRollout));
+  // Envoy serves a new chain at once. Until its stage begins, what it does to clients is put down to the old one.
+  let renewing = Promise.resolve();
+  certificates.onRenewal(() => void (renewing = followInTurn().catch(() => {})));
   // A failure here is the first round's to report.
   await contexts.update(certificatesIn(generation)).catch(() => {});
   const chores: Record<string, Repeating> = {
-    'follow the rollout': repeat(250, followRollout),
+    'follow the rollout': repeat(250, followInTurn),
     'update its TLS contexts': repeat(250, () => contexts.update(certificatesIn(generation))),
     'write its heartbeat': repeat(5000, heartbeat),
     'read its counters': repeat(5000, readVitals),
@@ -99,7 +104,9 @@ export async function startServing(generation: Generation, hotRestart: HotRestar
   };
 
   async function report(retiredPids: readonly number[]): Promise<PartReport> {
-    const parts = [await health.report(), certificates.report()] as const;
+    const healthReport = await health.report();
+    await renewing;
+    const parts = [healthReport, certificates.report()] as const;
     const failures = Object.entries(chores).flatMap(([what, chore]) =>
       chore.failure() ? [`The edge cannot ${what}: ${chore.failure()}`] : [],
     );
@@ -131,6 +138,9 @@ export async function startServing(generation: Generation, hotRestart: HotRestar
     envoy,
     epoch: () => (envoy.status().restarts > 0 ? 0 : hotRestart.epoch),
     report,
-    stopChores: async () => void (await Promise.all(Object.values(chores).map((chore) => chore.stop()))),
+    async stopChores() {
+      certificates.onRenewal(undefined);
+      await Promise.all([renewing, ...Object.values(chores).map((chore) => chore.stop())]);
+    },
   };
 }
