@@ -1,5 +1,7 @@
 // A ClickHouse that firstflight did not start, with the users that docs/deployment.md asks for and no more rights.
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { grantsFor } from '../../store/schema/grants.ts';
 import { clickhouseXml } from '../../store/embedded/xml.ts';
@@ -20,6 +22,22 @@ export const logins = {
   ingest: { user: 'shipper', password_env: 'INGEST' },
   reader: { user: 'analyst', password_env: 'READER' },
 };
+
+/**
+ * A port that leads to `port`, and turns a reset into a plain close. A node resets its connection to a shard when it
+ * gives a query up. A ClickHouse server takes that, but chDB's engine aborts at any error on a native connection.
+ */
+async function gentleRelayTo(port: number): Promise<number> {
+  const relay = createServer({ noDelay: true }, (client) => {
+    const shard = connect({ host: '127.0.0.1', port, noDelay: true, allowHalfOpen: true });
+    shard.on('data', (data) => client.writable && client.write(data));
+    shard.on('end', () => client.end()).on('error', () => client.destroy());
+    client.on('data', (data) => shard.write(data));
+    client.on('close', () => shard.end()).on('error', () => {});
+  });
+  await once(relay.listen(0, '127.0.0.1').unref(), 'listening');
+  return (relay.address() as any).port;
+}
 
 /** `shards` are the native ports of a cluster named `lab`, `tcpPort` is this node's, and `data` is its folder. */
 export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number[], data = 'data' } = {}) {
@@ -45,7 +63,8 @@ export async function startEngine({ port = 0, tcpPort = 0, shards = [] as number
     ),
     local_analyst: user(passwords.READER, grantsFor(database).reader),
   };
-  const lab = { secret: 'between the nodes', shard: shards.map((port) => ({ replica: { host: '127.0.0.1', port } })) };
+  const ports = await Promise.all(shards.map((port) => (port === tcpPort ? port : gentleRelayTo(port))));
+  const lab = { secret: 'between the nodes', shard: ports.map((port) => ({ replica: { host: '127.0.0.1', port } })) };
   const server = {
     listen_host: '127.0.0.1',
     http_port: port,
