@@ -23,7 +23,7 @@ groups:
             at step {{ . | first | label "step" }}{{ end }}
           description: >-
             It fails in
-            {{- range printf "firstflight:journey:success{target=%q,journey=%q} == 0" $labels.target $labels.journey | query | sortByLabel "arm" }}
+            {{- range printf "firstflight:journey:success{target=%q,journey=%q} == 0" $labels.target $labels.journey | query | sortByLabel "browser" | sortByLabel "region" | sortByLabel "arm" }}
             [{{ .Labels.region }} {{ .Labels.browser }}{{ with .Labels.arm }} {{ . }}{{ end }}]{{ end }}
 
       - record: firstflight:full_page_tls:median_seconds
