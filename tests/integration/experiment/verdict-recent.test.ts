@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { watchForHarm } from '../../../experiment/verdict/watch.ts';
+import { nameClients } from '../../../store/naming/clients.ts';
 import { heartbeat } from '../../support/traffic.ts';
 import { bothArms, chrome, crowd, failure, minutesAgo, startVerdictStore } from '../../support/verdict.ts';
 
@@ -162,6 +163,8 @@ test('a busy partner that breaks late in a stage holds the rollout, and from fiv
     ...calls('Careless', 1, 30, 5, rejected),
     ...calls('Careless', 1, 30, 5, { ...rejected, ...inControl }),
   ]);
+  // After the earlier tests' burst of rows, the store would rest for up to 15 s before it learns these fingerprints.
+  await nameClients(admin, undefined, 0);
   assert.equal((await verdict()).decision, 'advance');
 
   await insert(calls('Partner', 1, 30, 4, rejected));
