@@ -1,7 +1,7 @@
 // Runs the dashboard's statements: on the rows themselves while they are few, else on the rollups.
 import type { Store } from '../model/store.ts';
 import { readQuery, withValues } from './named.ts';
-import { dayMs, hourMs, parametersOf, type Scope, segmentColumns, sqlTime, stepFor } from './scope.ts';
+import { dayMs, hourMs, parametersOf, type Scope, sqlTime, stepFor } from './scope.ts';
 
 /** Rows, with a statement that gives them again in the SQL editor. */
 export interface Answer<Row> {
@@ -11,6 +11,8 @@ export interface Answer<Row> {
 
 export interface Reading {
   readonly origin: 'rows' | 'rollups';
+  /** False while an upgrade has yet to fill `clients_hourly` and `countries_hourly` for the range. */
+  readonly hasSegments?: boolean;
   /** With the range that is really read, and a step that suits it. */
   readonly scope: Scope & { readonly from: Date; readonly to: Date };
 }
@@ -33,7 +35,7 @@ const periodsInChart = 60;
 const down = (time: Date, unitMs: number): Date => new Date(Math.floor(time.getTime() / unitMs) * unitMs);
 const up = (time: Date, unitMs: number): Date => new Date(Math.ceil(time.getTime() / unitMs) * unitMs);
 
-/** Undefined if the range has no connections. Rows before `rawSince` may have expired. */
+/** Undefined if the range has no connections. Rows before `rawSince` may have expired. Needs the admin's login. */
 export async function planReading(
   store: Store,
   scope: Scope,
@@ -41,12 +43,12 @@ export async function planReading(
   signal?: AbortSignal,
 ): Promise<Reading | undefined> {
   type Extent = { total: number; first: string; last: string };
-  const [hours] = await store.rows<Extent>(
+  const [hours] = await store.rows<Extent & { filled: string | null }>(
     readQuery('dashboard/extent-of-rollups'),
     parametersOf({ ...scope, from: scope.from && down(scope.from, hourMs) }),
     { signal },
   );
-  const { total, first, last } = hours!;
+  const { total, first, last, filled } = hours!;
   if (total > 0) {
     // Rounding inwards keeps out what the range excludes, such as a rolled-back attempt.
     const from = new Date(Math.max(Date.parse(first), up(scope.from ?? new Date(0), hourMs).getTime()));
@@ -54,7 +56,8 @@ export async function planReading(
     const spanMs = to.getTime() - from.getTime();
     if ((total > mostRowsToScan && spanMs >= 3 * hourMs) || (from < rawSince && spanMs > 0)) {
       const stepMs = Math.max(hourMs, stepFor(spanMs, periodsInChart));
-      return { origin: 'rollups', scope: { ...scope, from, to, stepMs } };
+      const hasSegments = filled !== null && new Date(filled) <= from;
+      return { origin: 'rollups', hasSegments, scope: { ...scope, from, to, stepMs } };
     }
   }
   const [rows] = await store.rows<Extent>(readQuery('dashboard/extent-of-rows'), parametersOf(scope), { signal });
@@ -66,15 +69,19 @@ export async function planReading(
 
 const [largeSpan, mostGivenUp] = [100_000, 0.05];
 
-/**
- * For a range whose start is only roughly meant. Intervals take a span that it cuts from raw rows, so it starts in that
- * span's last hour instead, if that leaves out little.
- */
-export async function withQuickStart(store: Store, reading: Reading, signal?: AbortSignal): Promise<Reading> {
-  const { scope } = reading;
-  const parameters = { ...parametersOf(scope), fewest: largeSpan };
+/** The last hour of the large span that a reading of the rollups would cut at its start; 1970 if it cuts none. */
+export async function quickStartOf(store: Store, scope: Scope, signal?: AbortSignal): Promise<Date> {
+  const parameters = { ...parametersOf({ ...scope, from: scope.from && up(scope.from, hourMs) }), fewest: largeSpan };
   const [span] = await store.rows<{ endMs: number }>(readQuery('dashboard/end-of-span'), parameters, { signal });
-  const from = down(new Date(span!.endMs), hourMs);
+  return down(new Date(span!.endMs), hourMs);
+}
+
+/**
+ * For a range whose start is only roughly meant. Intervals take a span that it cuts from raw rows, so it starts at
+ * `quickStartOf` instead, if that leaves out little.
+ */
+export function withQuickStart(reading: Reading, from: Date): Reading {
+  const { scope } = reading;
   const givenUp = (from.getTime() - scope.from.getTime()) / (scope.to.getTime() - scope.from.getTime());
   return givenUp > 0 && givenUp <= mostGivenUp ? { ...reading, scope: { ...scope, from } } : reading;
 }
@@ -94,17 +101,27 @@ interface TrafficRows {
   failures: { start: string; arm: string; total: number; failed: number; unused: number | null };
 }
 
+function smallestSource({ origin, hasSegments, scope }: Reading): string {
+  if (origin === 'rows') return origin;
+  const { client_family, network, country, stepMs } = scope;
+  const isByClient = Boolean(client_family || network);
+  if (!isByClient && !country) return 'totals';
+  // Over months, the days with all their segments are fewer rows than the hours with some.
+  if (!hasSegments || (isByClient && country) || stepMs >= dayMs) return 'rollups';
+  return country ? 'countries' : 'clients';
+}
+
 export function askTraffic<Name extends keyof TrafficRows>(
   store: Store,
   name: Name,
-  { origin, scope }: Reading,
+  reading: Reading,
   signal?: AbortSignal,
 ): Promise<Answer<TrafficRows[Name]>> {
+  const { scope } = reading;
   const [firstDay, lastDay] = [up(scope.from, dayMs), down(scope.to, dayMs)];
   const hasDays = firstDay < lastDay && (!['course', 'failures'].includes(name) || scope.stepMs >= dayMs);
   const days = { days_from: sqlTime(hasDays ? firstDay : scope.to), days_to: sqlTime(hasDays ? lastDay : scope.to) };
-  const source = origin === 'rollups' && segmentColumns.every((column) => !scope[column]) ? 'totals' : origin;
-  const selected = readQuery(`dashboard/from-${source}`).replace(/^/gm, '    ');
+  const selected = readQuery(`dashboard/from-${smallestSource(reading)}`).replace(/^/gm, '    ');
   const sql = `WITH selected AS (\n${selected}\n)\n${readQuery(`dashboard/${name}`)}`;
   return ask(store, sql, { ...parametersOf(scope), ...days }, signal);
 }

@@ -13,7 +13,6 @@ import {
   type SpanSummary,
   sparse,
   timingDimensions,
-  timingsFields,
   timingsSql,
 } from '../rollups/summaries.ts';
 import type { Dimensions } from '../rollups/summaries/grouping.ts';
@@ -22,7 +21,7 @@ import type { SpanView } from '../rollups/view.ts';
 /** A second thread would add a third to the CPU time, and a verdict has other statements to run beside these. */
 const readSettings = { max_block_size: 1024, max_threads: 1 };
 
-export const spanParameters = (experiment: string, spans: readonly Span[]): Record<string, unknown> => ({
+const spanParameters = (experiment: string, spans: readonly Span[]): Record<string, unknown> => ({
   experiment,
   stages: spans.map(({ stage }) => stage),
   starts: spans.map(({ starts }) => starts),
@@ -42,6 +41,7 @@ const rowsOf = (table: string, columns: string): string => `(
  * made-up names each has others.
  */
 function isCommon(table: string, dimensions: Dimensions): string {
+  if (Object.values(dimensions).every((columns) => columns.length === 0)) return 'true';
   const [names, limits] = [Object.keys(dimensions), Object.values(dimensions).map(mostValues)];
   return `(dimension, c.value) IN (
     SELECT dimension, common FROM ${rowsOf(table, 'cells.value AS named, cells.clients AS counted')}
@@ -59,21 +59,25 @@ const byGroups = (fields: readonly string[]): string => `
   ${sparse(`range(${groupCount})`, `${added('c.totals', 'groups', groupCount)} AS per_group`)} AS groups,
   ${['totals', ...fields].map((field) => `${sparse(added(`c.${field}`, 'groups', groupCount), 'per_group')} AS ${field}`).join(', ')}`;
 
-/** Takes `spanParameters` and `dimensions`. */
-export const storedTimings = `
-  SELECT stage, dimension, ${timingsFields.replace(/\w+/g, 'c.$& AS $&')}
+const mergedTimings = (dimensions: Dimensions): string => `
+  SELECT stage, dimension, c.arm AS arm, c.value AS value, c.handshakes AS handshakes, sum(c.clients) AS clients,
+    ${sparse(`range(${binCount})`, `${added('c.counts', 'bins', binCount)} AS histogram`)} AS bins,
+    ${sparse('histogram', 'histogram')} AS counts,
+    ${byGroups(['over_p50', 'over_p95', 'over_p99'])}
   FROM ${rowsOf('verdict_timings', 'cells')} ARRAY JOIN cells AS c
-  WHERE ${isCommon('verdict_timings', timingDimensions)}`;
+  WHERE ${isCommon('verdict_timings', dimensions)}
+  GROUP BY stage, dimension, arm, value, handshakes`;
 
-/** `cells` has the columns of `storedTimings`. */
-export function mergedTimings(cells: string): string {
-  return `
-    SELECT stage, dimension, arm, value, handshakes, sum(c.clients) AS clients,
-      ${sparse(`range(${binCount})`, `${added('c.counts', 'bins', binCount)} AS histogram`)} AS bins,
-      ${sparse('histogram', 'histogram')} AS counts,
-      ${byGroups(['over_p50', 'over_p95', 'over_p99'])}
-    FROM (${cells}) AS c
-    GROUP BY stage, dimension, arm, value, handshakes`;
+/** The cells of one dimension. */
+export async function readStoredTimings(
+  store: Store,
+  experiment: string,
+  spans: readonly Span[],
+  dimension: string,
+  options: QueryOptions,
+): Promise<TimingsCell[]> {
+  const parameters = { ...spanParameters(experiment, spans), dimensions: [dimension] };
+  return spans.length > 0 ? store.rows(mergedTimings(timingDimensions), parameters, options) : [];
 }
 
 /** The others serve the named queries. */
@@ -82,7 +86,11 @@ const judgedDimensions = Object.fromEntries(
 );
 
 /** `merged` adds up the stored cells, and `summary` makes those of one span from raw rows. */
-function reader<Cell extends ArmCell>(merged: string, summary: SpanSummary['sql'], all: Dimensions) {
+function reader<Cell extends ArmCell>(
+  merged: (dimensions: Dimensions) => string,
+  summary: SpanSummary['sql'],
+  all: Dimensions,
+) {
   return async (
     store: Store,
     experiment: string,
@@ -93,12 +101,14 @@ function reader<Cell extends ArmCell>(merged: string, summary: SpanSummary['sql'
     const dimensions = overallOnly ? overallDimension : all;
     const parameters = { ...spanParameters(experiment, view.stored), dimensions: Object.keys(dimensions) };
     const stored =
-      view.stored.length > 0 ? await store.rows<Cell>(merged, parameters, { ...options, settings: readSettings }) : [];
+      view.stored.length > 0
+        ? await store.rows<Cell>(merged(dimensions), parameters, { ...options, settings: readSettings })
+        : [];
     return withLiveCells(store, stored, view.live, dimensions, summary, options);
   };
 }
 
-export const readTimings = reader<TimingsCell>(mergedTimings(storedTimings), timingsSql, judgedDimensions);
+export const readTimings = reader<TimingsCell>(mergedTimings, timingsSql, judgedDimensions);
 
 const counters = [
   'clients',
@@ -118,7 +128,7 @@ const viableFields = {
   viable_no_request: 'c.no_request',
 };
 
-const mergedOutcomes = `
+const mergedOutcomes = (dimensions: Dimensions): string => `
   SELECT stage, dimension, c.arm AS arm, c.value AS value,
     ${counters.map((field) => `sum(c.${field}) AS ${field}`).join(', ')},
     argMaxIf(c.family, build, c.family != '') AS family,
@@ -131,7 +141,7 @@ const mergedOutcomes = `
       )
       .join(', ')}
   FROM ${rowsOf('verdict_outcomes', 'build, cells')} ARRAY JOIN cells AS c
-  WHERE ${isCommon('verdict_outcomes', outcomeDimensions)}
+  WHERE ${isCommon('verdict_outcomes', dimensions)}
   GROUP BY stage, dimension, arm, value`;
 
 export const readOutcomes = reader<OutcomesCell>(mergedOutcomes, outcomesSql, outcomeDimensions);

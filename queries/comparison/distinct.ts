@@ -19,11 +19,14 @@ export interface ClientsQuery {
 type DistinctClients = Readonly<Record<'clients' | Symptom, number>>;
 
 /** Gives the counts of an arm in one stage or, without one, in all the stages together. */
+export type Sketched = (arm: string, stage?: number) => DistinctClients | undefined;
+
 export async function countClients(
   store: Store,
   { live, ...parameters }: ClientsQuery,
   options: QueryOptions,
-): Promise<(arm: string, stage?: number) => DistinctClients | undefined> {
+): Promise<Sketched> {
+  if (parameters.stages.length === 0) return () => undefined;
   type Row = DistinctClients & { arm: string; stage: number };
   const rows = await store.rows<Row>(sql.replace('/* live */', inAnyOf(live)), parameters, options);
   return (arm, stage = 0) => rows.find((row) => row.arm === arm && row.stage === stage);

@@ -29,6 +29,16 @@ function added(a: Fields, b: Fields): Fields {
   return Object.fromEntries(Object.keys(a).map((field) => [field, sumOf(field)]));
 }
 
+/** One cell for each segment of either list. */
+export function addCells<Cell extends ArmCell>(cells: readonly Cell[], more: readonly Cell[]): Cell[] {
+  const sums = new Map<string, Fields>();
+  for (const cell of [...cells, ...more] as Fields[]) {
+    const before = sums.get(keyOf(cell));
+    sums.set(keyOf(cell), before ? added(before, cell) : cell);
+  }
+  return [...sums.values()] as Cell[];
+}
+
 /** Keeps each dimension's commonest values, since in a flood of made-up names each span has others. */
 function commonest<Cell extends ArmCell>(cells: readonly Cell[], dimensions: Dimensions, fewest: number): Cell[] {
   return [...Map.groupBy(cells, ({ dimension }) => dimension)].flatMap(([dimension, all]) =>
@@ -55,18 +65,13 @@ export async function withLiveCells<Cell extends ArmCell>(
 ): Promise<readonly Cell[]> {
   let cells = stored;
   for (const [index, span] of live.entries()) {
-    const rows = await store.rows<Fields>(
+    const rows = await store.rows<Cell>(
       summary(dimensions, inSpan, '{mostEach:UInt64}'),
       { ...span, mostEach: mostEachIn(span) },
       { ...options, settings: summarySettings },
     );
-    const sums = new Map(cells.map((cell) => [keyOf(cell as Fields), cell as Fields]));
-    for (const row of rows) {
-      const cell = { ...row, stage: span.stage };
-      const before = sums.get(keyOf(cell));
-      sums.set(keyOf(cell), before ? added(before, cell) : cell);
-    }
-    cells = commonest([...sums.values()] as Cell[], dimensions, index === live.length - 1 ? fewestOfFingerprint : 0);
+    const own = rows.map((row) => ({ ...row, stage: span.stage }));
+    cells = commonest(addCells(cells, own), dimensions, index === live.length - 1 ? fewestOfFingerprint : 0);
   }
   return cells;
 }

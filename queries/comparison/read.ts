@@ -3,9 +3,9 @@ import type { QueryOptions, Store } from '../../model/store.ts';
 import { StatementError } from '../../store/client.ts';
 import { type SpanView, withinStages } from '../rollups/view.ts';
 import { readOutcomes, readTimings } from './cells.ts';
-import { countClients } from './distinct.ts';
-import { type EvidenceRange, readEdges, readStages } from './edges.ts';
-import { type Evidence, type StageEvidence } from './evidence.ts';
+import { countClients, type Sketched } from './distinct.ts';
+import { type EvidenceRange, readEdges, readStages, type StageSighting } from './edges.ts';
+import { type Evidence, ofArm, type StageEvidence } from './evidence.ts';
 
 type Cells = Pick<Evidence, 'timings' | 'outcomes' | 'segmentsFailure'>;
 
@@ -41,12 +41,18 @@ export async function readEvidence(
   const ids = stageRows.map(({ stage }) => stage);
   const view = withinStages(whole, ids);
   const spans = [...view.stored, ...view.live];
-  const [cells, sketched] = await Promise.all([
-    splitOnly
-      ? readOutcomes(store, experiment, view, true, options).then((outcomes) => ({ outcomes, timings: [] }))
-      : readCells(store, experiment, view, options),
-    countClients(store, { experiment, stages: ids, live: view.live, fingerprints: [] }, options),
-  ]);
+  const sketch = (stages: readonly number[]): Promise<Sketched> =>
+    countClients(store, { experiment, stages, live: view.live, fingerprints: [] }, options);
+  /** A split's check needs distinct clients only in an arm that should have none. */
+  async function readSplit(): Promise<[Cells, Sketched]> {
+    const outcomes = await readOutcomes(store, experiment, view, true, options);
+    const hasStrays = ({ stage, percents }: StageSighting): boolean =>
+      outcomes.some((cell) => cell.stage === stage && percents && ofArm(percents, cell.arm) === 0);
+    return [{ outcomes, timings: [] }, await sketch(stageRows.filter(hasStrays).map(({ stage }) => stage))];
+  }
+  const [cells, sketched] = await (splitOnly
+    ? readSplit()
+    : Promise.all([readCells(store, experiment, view, options), sketch(ids)]));
 
   /** One span's count is exact. Across several, only the sketch counts a client once. */
   const clientsOf = (stage: number): Record<string, number> => {

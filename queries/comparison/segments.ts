@@ -4,9 +4,10 @@ import { controlArm } from '../../model/record.ts';
 import type { Store } from '../../model/store.ts';
 import type { ByArm, Change, Changes, HandshakeKind } from '../../model/verdict.ts';
 import { timeWithin } from '../../model/time.ts';
-import { mergedTimings, spanParameters, storedTimings } from './cells.ts';
+import { readStoredTimings } from './cells.ts';
 import { clientsIn, pairsOf, type TimingsCell } from './evidence.ts';
 import { overallLevels, segmentLevels } from './levels.ts';
+import { addCells } from './live.ts';
 import { latencyOf, timesOf } from './times.ts';
 import { inAnyOf, type Span, summarySettings } from '../rollups/spans.ts';
 import type { SpanView } from '../rollups/view.ts';
@@ -48,27 +49,25 @@ async function readCells(
   const seconds = (date: Date): number => Math.min(2 ** 32 - 1, Math.max(0, date.getTime() / 1000));
   const [from, to] = [seconds(query.from ?? new Date(0)), seconds(query.to ?? new Date(5e12))];
   const dimension = columns.join() || 'overall';
-  const raw = (ranges: string): string =>
-    timingsSql(
-      { [dimension]: columns },
-      `experiment = {experiment:String} AND source = {source:String} AND (${ranges})
-       AND ${timeWithin('{from:Decimal64(3)}', '{to:Decimal64(3)}')}`,
-    );
-
-  let [whole, parts]: [Span[], string[]] = [[], [raw('true')]];
-  if (source === 'visitor' && Object.hasOwn(timingDimensions, dimension)) {
-    const isTouched = (span: Span): boolean => span.last_minute + 60 > from && span.first_minute < to;
-    // A range that has not ended yet leaves out no row, though it may end within the newest span's last minute.
-    const end = to >= Date.now() / 1000 ? Infinity : to;
-    whole = view.stored.filter((span) => span.first_minute >= from && span.last_minute + 60 <= end);
-    const cut = [...view.stored, ...view.live].filter((span) => isTouched(span) && !whole.includes(span));
-    parts = cut.length > 0 ? [storedTimings, raw(inAnyOf(cut))] : [storedTimings];
+  const options = { signal, settings: summarySettings };
+  function readRaw(ranges: string): Promise<TimingsCell[]> {
+    const where = `experiment = {experiment:String} AND source = {source:String} AND (${ranges})
+      AND ${timeWithin('{from:Decimal64(3)}', '{to:Decimal64(3)}')}`;
+    return store.rows(timingsSql({ [dimension]: columns }, where), { experiment, source, from, to }, options);
   }
-  return store.rows(
-    mergedTimings(parts.map((part) => `(${part})`).join(' UNION ALL ')),
-    { ...spanParameters(experiment, whole), dimensions: [dimension], source, from, to },
-    { signal, settings: summarySettings },
-  );
+  if (source !== 'visitor' || !Object.hasOwn(timingDimensions, dimension)) return readRaw('true');
+
+  const isTouched = (span: Span): boolean => span.last_minute + 60 > from && span.first_minute < to;
+  // A range that has not ended yet leaves out no row, though it may end within the newest span's last minute.
+  const end = to >= Date.now() / 1000 ? Infinity : to;
+  const whole: Span[] = view.stored.filter((span) => span.first_minute >= from && span.last_minute + 60 <= end);
+  const cut = [...view.stored, ...view.live].filter((span) => isTouched(span) && !whole.includes(span));
+  // Two statements, since planning one takes longer than running it, and uses a single core.
+  const [stored, raw] = await Promise.all([
+    readStoredTimings(store, experiment, whole, dimension, options),
+    cut.length > 0 ? readRaw(inAnyOf(cut)) : [],
+  ]);
+  return addCells(stored, raw);
 }
 
 /** The largest segments first. The intervals hold for all the rows together. */

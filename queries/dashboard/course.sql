@@ -1,26 +1,19 @@
--- Quantiles are interpolated within bins that are 4% wide.
+-- Quantiles are interpolated within bins that are 4% wide. The element b + 1 of `counts` is bin b.
 SELECT
     start, arm, handshakes,
-    round(exp((bins[at50] + 1 - (below[at50] - 0.5 * handshakes) / counts[at50]) / 25) / 1000, 3) AS p50_ms,
-    round(exp((bins[at95] + 1 - (below[at95] - 0.95 * handshakes) / counts[at95]) / 25) / 1000, 3) AS p95_ms
+    round(exp((at50 - (below[at50] - 0.5 * handshakes) / counts[at50]) / 25) / 1000, 3) AS p50_ms,
+    round(exp((at95 - (below[at95] - 0.95 * handshakes) / counts[at95]) / 25) / 1000, 3) AS p95_ms
 FROM (
     SELECT
-        start, arm,
-        sum(in_bin) AS handshakes,
-        arraySort(groupArray((bin, in_bin))) AS histogram,
-        histogram.1 AS bins,
-        histogram.2 AS counts,
+        toStartOfInterval(toDateTime(period, 'UTC'), toIntervalSecond({step_s:UInt32})) AS start, arm,
+        sumResampleArray(0, 555, 1)(time_counts, time_bins) AS counts,
+        arraySum(counts) AS handshakes,
         arrayCumSum(counts) AS below,
         arrayFirstIndex(total -> total >= 0.5 * handshakes, below) AS at50,
         arrayFirstIndex(total -> total >= 0.95 * handshakes, below) AS at95
-    FROM (
-        SELECT
-            toStartOfInterval(toDateTime(period, 'UTC'), toIntervalSecond({step_s:UInt32})) AS start,
-            arm, bin, sum(n) AS in_bin
-        FROM selected ARRAY JOIN time_bins AS bin, time_counts AS n
-        WHERE {handshakes:String} = 'all' OR resumed = ({handshakes:String} = 'resumed')
-        GROUP BY start, arm, bin
-    )
+    FROM selected
+    WHERE {handshakes:String} = 'all' OR resumed = ({handshakes:String} = 'resumed')
     GROUP BY start, arm
 )
+WHERE handshakes > 0
 ORDER BY start, arm

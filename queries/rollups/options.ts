@@ -1,9 +1,8 @@
 import type { PartialConfig } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
-import { dashboardRollups } from './dashboard.ts';
+import { fillOlderSegments, refreshDashboard } from './dashboard.ts';
 import { refreshSpans } from './build.ts';
 import type { RefreshOptions } from './pacing.ts';
-import { refreshPeriods } from './periods.ts';
 import { nameClients } from '../../store/naming/clients.ts';
 
 export function refreshOptions(
@@ -19,5 +18,6 @@ export function refreshOptions(
 export async function refreshRollups(store: Store, config: PartialConfig, signal?: AbortSignal): Promise<void> {
   const options = refreshOptions(store, config, false, signal);
   await refreshSpans(store, options);
-  await refreshPeriods(store, dashboardRollups, options);
+  await refreshDashboard(store, options);
+  await fillOlderSegments(store, signal);
 }

@@ -7,6 +7,8 @@ export const publicViews: readonly string[] = [
   'visit_steps',
   'handshakes_hourly',
   'handshakes_daily',
+  'clients_hourly',
+  'countries_hourly',
   'totals_hourly',
 ];
 

@@ -25,6 +25,7 @@ export const expiringTables: Readonly<Record<'raw' | 'rollups', Readonly<Record<
     edge_paths: 'day',
     rollup_builds: 'period',
     traffic_hours: 'period',
+    traffic_segments: 'period',
     traffic_totals: 'period',
     traffic_days: 'period',
   },

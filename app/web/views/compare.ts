@@ -4,7 +4,14 @@ import { networkClasses } from '../../../model/network.ts';
 import { defaultArm, treatmentArms } from '../../../model/split.ts';
 import { quantiles } from '../../../model/verdict.ts';
 import { changesBy, comparisons, type SegmentRow } from '../../../queries/comparison/intervals.ts';
-import { type Answer, askTraffic, planReading, type Reading, withQuickStart } from '../../../queries/dashboard.ts';
+import {
+  type Answer,
+  askTraffic,
+  planReading,
+  quickStartOf,
+  type Reading,
+  withQuickStart,
+} from '../../../queries/dashboard.ts';
 import { type Distribution, distributionsOf } from '../../../queries/distribution.ts';
 import { namedQuery, readQuery, withValues } from '../../../queries/named.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
@@ -43,10 +50,13 @@ async function pageRange(
 ): Promise<{ scope: Scope; reading?: Reading }> {
   const asked = await askedScope(context, filters, signal);
   const rawSince = new Date(Date.now() - context.config.store.retention.raw);
-  const planned = await planReading(context.admin, asked, rawSince, signal);
-  if (planned?.origin !== 'rollups') return { scope: asked, reading: planned };
   const isRough = parseDuration(filters.from ?? '') !== undefined;
-  const reading = isRough ? await withQuickStart(context.admin, planned, signal) : planned;
+  const [planned, quickStart] = await Promise.all([
+    planReading(context.admin, asked, rawSince, signal),
+    isRough && quickStartOf(context.admin, asked, signal),
+  ]);
+  if (planned?.origin !== 'rollups') return { scope: asked, reading: planned };
+  const reading = quickStart ? withQuickStart(planned, quickStart) : planned;
   return { scope: { ...asked, from: asked.from && reading.scope.from, to: asked.to && reading.scope.to }, reading };
 }
 

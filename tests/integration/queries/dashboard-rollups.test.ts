@@ -2,8 +2,9 @@
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { scopeOf } from '../../../queries/scope-options.ts';
-import { refreshRollups } from '../../../queries/rollups/options.ts';
-import { askTraffic, planReading, withQuickStart } from '../../../queries/dashboard.ts';
+import { fillOlderSegments, refreshDashboard } from '../../../queries/rollups/dashboard.ts';
+import { refreshOptions, refreshRollups } from '../../../queries/rollups/options.ts';
+import { askTraffic, planReading, quickStartOf, withQuickStart } from '../../../queries/dashboard.ts';
 import { namedQuery } from '../../../queries/named.ts';
 import { dayMs, hourMs, parametersOf } from '../../../queries/scope.ts';
 import { readMigrations } from '../../../store/schema/migrate.ts';
@@ -24,18 +25,33 @@ await refreshRollups(admin, config);
 
 const [expired, kept] = [new Date(), new Date(0)];
 
-test('count what the rows count, across hours and days, after late and repeated deliveries', async () => {
-  for (const filters of [{}, { client_family: 'Safari', network: '10-40ms', handshakes: 'all' }]) {
+const filtered = {
+  totals_hourly: {},
+  clients_hourly: { client_family: 'Safari', network: '10-40ms', handshakes: 'all' },
+  countries_hourly: { country: 'US' },
+  handshakes_hourly: { client_family: 'Chrome', country: 'US' },
+};
+
+/** Gives the views that were read. */
+async function expectSameAsRows() {
+  const read = [];
+  for (const filters of Object.values(filtered)) {
     const scope = scopeOf(config, filters);
-    const [rollups, rows] = [await planReading(reader, scope, expired), await planReading(reader, scope, kept)];
+    const [rollups, rows] = [await planReading(admin, scope, expired), await planReading(admin, scope, kept)];
     assert.deepEqual([rollups.origin, rows.origin], ['rollups', 'rows']);
     for (const name of ['histogram', 'outcomes'] as const) {
       const [fast, exact] = [await askTraffic(reader, name, rollups), await askTraffic(reader, name, rows)];
       assert.ok(exact.rows.length > 3);
       assert.deepEqual(fast.rows, exact.rows);
       assert.deepEqual(await reader.rows(fast.sql), fast.rows, 'the SQL that the page shows');
+      if (name === 'outcomes') read.push(/FROM (\w+_hourly)/.exec(fast.sql)[1]);
     }
   }
+  return read;
+}
+
+test('count what the rows count, across hours and days, after late and repeated deliveries', async () => {
+  assert.deepEqual(await expectSameAsRows(), Object.keys(filtered));
   assert.deepEqual(await reader.rows('SELECT sum(connections) AS n FROM handshakes_daily'), [{ n: 27_000 }]);
 });
 
@@ -46,7 +62,9 @@ test('a rough start moves to the last hour of a large span that it cuts, if that
   await admin.insert('verdict_spans', [{ ...span, records: 1e6 }, small]);
   async function startOf(from: number, to: number) {
     const scope = { ...scopeOf(config, { experiment: 'other' }), from: at(from), to: at(to) };
-    return (+(await withQuickStart(admin, { origin: 'rollups', scope })).scope.from - midnight) / hourMs;
+    return (
+      (+withQuickStart({ origin: 'rollups', scope }, await quickStartOf(admin, scope)).scope.from - midnight) / hourMs
+    );
   }
   const starts = [await startOf(2, 170), await startOf(2, 26), await startOf(0, 168), await startOf(8, 176)];
   assert.deepEqual(starts, [6, 2, 0, 8]);
@@ -64,8 +82,24 @@ test('an upgrade adds up the hours that are there, also if it runs twice', async
   assert.deepEqual(await totalsOf('totals_hourly'), await totalsOf('handshakes_hourly'));
 });
 
+test('after an upgrade, filters read all segments until their own rollup reaches back, also past the raw rows', async () => {
+  const unfilled = ['totals_hourly', ...Array(3).fill('handshakes_hourly')];
+  await admin.run('TRUNCATE TABLE traffic_segments');
+  await admin.run("DELETE FROM rollup_builds WHERE rollup = 'traffic_segments'");
+  assert.deepEqual(await expectSameAsRows(), unfilled);
+  // The first burst lies before the day in which raw rows begin.
+  const rawRetentionMs = Date.now() - midnight - hourMs;
+  await refreshDashboard(admin, { ...refreshOptions(admin, config, false), rawRetentionMs });
+  assert.deepEqual(await reader.rows('SELECT sum(connections) AS n FROM clients_hourly'), [{ n: 18_000 }]);
+  assert.deepEqual(await expectSameAsRows(), unfilled);
+  for (let round = 0; round < 2; round++) {
+    await fillOlderSegments(admin);
+    assert.deepEqual(await expectSameAsRows(), Object.keys(filtered));
+  }
+});
+
 test('give medians within 1% of the exact ones', async () => {
-  const reading = await planReading(reader, scopeOf(config, {}), expired);
+  const reading = await planReading(admin, scopeOf(config, {}), expired);
   const exact = await reader.rows<any>(namedQuery('over-time').sql, parametersOf(reading.scope));
   const { rows } = await askTraffic(reader, 'course', reading);
   assert.deepEqual(
@@ -80,6 +114,6 @@ test('give medians within 1% of the exact ones', async () => {
 
 test('never reach outside the range asked for', async () => {
   const from = new Date(midnight - 1.5 * hourMs).toISOString();
-  const { scope } = await planReading(reader, scopeOf(config, { from }), expired);
+  const { scope } = await planReading(admin, scopeOf(config, { from }), expired);
   assert.equal(scope.from.getTime(), midnight - hourMs);
 });

@@ -4,7 +4,7 @@ import { after, test } from 'node:test';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { refreshOptions } from '../../../queries/rollups/options.ts';
 import { compareSegments } from '../../../queries/comparison/by-segment.ts';
-import { dashboardRollups } from '../../../queries/rollups/dashboard.ts';
+import { refreshDashboard } from '../../../queries/rollups/dashboard.ts';
 import { refreshSpans } from '../../../queries/rollups/build.ts';
 import { refreshPeriods } from '../../../queries/rollups/periods.ts';
 import { readSpans } from '../../../queries/rollups/spans.ts';
@@ -172,7 +172,7 @@ test('an hour that rests after a trickle of late rows does not hold back its day
   const day = Math.floor(Date.now() / 864e5 - 5) * 864e5;
   const at = (hour: number) => ({ time: new Date(day + hour * 3_600_000).toISOString() });
   const counted = async () => {
-    await refreshPeriods(admin, dashboardRollups, refreshOptions(admin, config, true));
+    await refreshDashboard(admin, refreshOptions(admin, config, true));
     return admin.rows("SELECT sum(connections) AS n FROM handshakes_daily WHERE experiment = 'days'");
   };
   await insert(bothArms(1000, at(1)));
@@ -192,7 +192,7 @@ test('a delivery that lies within the last second of an hour is in every rollup,
   await announce();
   await insert(bothArms(7, { time: new Date(hourEnds - 400).toISOString(), user_agent: 'LastSecond/1.0' }));
   assert.deepEqual((await verdict()).stages[0].clients, { control: 7, treatment: 7 });
-  await refreshPeriods(admin, dashboardRollups, refreshOptions(admin, config, false));
+  await refreshDashboard(admin, refreshOptions(admin, config, false));
   assert.deepEqual(
     await admin.rows(
       "SELECT client_family, sum(connections) AS n FROM handshakes_hourly WHERE experiment = 'last-second' GROUP BY ALL",
