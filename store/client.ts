@@ -37,7 +37,12 @@ export interface ClientOptions {
   readonly clustered?: boolean;
 }
 
-const rowSettings: ClickHouseSettings = { output_format_json_quote_64bit_integers: 0, date_time_output_format: 'iso' };
+const rowSettings: ClickHouseSettings = {
+  output_format_json_quote_64bit_integers: 0,
+  date_time_output_format: 'iso',
+  // Starting its threads is two fifths of a small statement's cost.
+  output_format_parallel_formatting: 0,
+};
 
 /** Subqueries run once, on the node that was asked: a shard may lack their tables, or hold only its part. */
 const clusterSettings: ClickHouseSettings = { prefer_global_in_and_join: 1 };
@@ -151,7 +156,10 @@ export function storeClient(login: Login, { database, ca, readOnly, clustered }:
     },
     async insert(table, rows) {
       // A replicated table drops a block that it has seen before, even if those rows have since been deleted.
-      const clickhouse_settings = { insert_deduplication_token: randomUUID() };
+      const clickhouse_settings = {
+        insert_deduplication_token: randomUUID(),
+        input_format_parallel_parsing: 0,
+      } as const;
       await client.insert({ table, values: rows, format: 'JSONEachRow', clickhouse_settings }).catch(explain);
     },
     async stream(sql, format, parameters, options) {

@@ -39,8 +39,14 @@ export function usersConfig({ passwords, grants }: EmbeddedSettings): object {
   });
   return {
     profiles: {
-      // An asynchronous insert waits up to 200 ms to batch what the collector has batched already.
-      default: { async_insert: 0 },
+      default: {
+        // An asynchronous insert waits up to 200 ms to batch what the collector has batched already.
+        async_insert: 0,
+        // Compiling takes up to half a second for one of our statements, which then runs no faster.
+        compile_expressions: 0,
+        compile_aggregate_expressions: 0,
+        compile_sort_description: 0,
+      },
       // `default` must have no password. The session that keeps the server up is its only one, so nobody else can log in.
       boot: { max_sessions_for_user: 1, interactive_delay: 2_000_000 },
       reader: { readonly: 2 },
