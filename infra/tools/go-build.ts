@@ -11,14 +11,20 @@ const idlePackages = [
   'github.com/antchfx',
   'github.com/aws',
   'github.com/elastic/lunes',
+  'github.com/felixge/httpsnoop',
   'github.com/foxboron',
   'github.com/fxamacker/cbor',
+  'github.com/goccy/go-json/internal/encoder',
   'github.com/google/go-tpm',
   'github.com/leodido',
   'github.com/paulmach/orb',
   'github.com/prometheus/procfs',
+  'github.com/shirou',
   'github.com/spf13',
   'github.com/stretchr/testify',
+  'go',
+  'go.opentelemetry.io/collector/component/componenttest',
+  'go.opentelemetry.io/collector/pdata/pprofile',
   'go.opentelemetry.io/contrib/detectors',
   'go.opentelemetry.io/contrib/otelconf',
   'go.opentelemetry.io/otel/exporters/otlp',
@@ -26,11 +32,13 @@ const idlePackages = [
   'go.opentelemetry.io/otel/semconv',
   'go.opentelemetry.io/proto/otlp',
   'go.yaml.in/yaml',
+  'golang.org/x/oauth2',
   'gonum.org',
   'google.golang.org/grpc',
   'html/template',
   'k8s.io',
   'sigs.k8s.io',
+  'testing',
   'text/template',
 ];
 
@@ -45,13 +53,17 @@ const compilerBytes = Math.min(2 ** 30, Math.max(2 ** 28, process.availableMemor
 /** None of this changes the code that a record passes through. */
 export const fastBuild: GoTuning = {
   flags: [
+    // Leaves out the debug pages of gRPC, which is not served.
+    '-tags=grpcnotrace',
     // The linker would throw the debug information away.
     '-gcflags=all=-dwarf=false',
-    // Inlining makes these slower to compile, and nothing faster.
-    ...idlePackages.map((path) => `-gcflags=${path}/...=-dwarf=false -l`),
+    // A compiler on each core, with one thread each (GOMAXPROCS), wastes less than several that share them.
+    `-p=${availableParallelism()}`,
+    // Optimising makes these slower to compile, and nothing faster.
+    ...idlePackages.map((path) => `-gcflags=${path}/...=-dwarf=false -N -l`),
   ],
   // The compiler is a Go program too, and at the default spends much of its time collecting garbage.
-  env: { GOGC: 'off', GOMEMLIMIT: String(Math.round(compilerBytes)) },
+  env: { GOMAXPROCS: '1', GOGC: 'off', GOMEMLIMIT: String(Math.round(compilerBytes)) },
 };
 
 export async function buildCollector(toolbox: Toolbox, output: string, tuning = fastBuild): Promise<void> {

@@ -1,12 +1,13 @@
 // How fast the collector and the store work off a backlog, and whether ten times the records take ten times as long.
+// Argument: the records of the smaller run, by default 200,000.
 import { randomInt, randomUUID } from 'node:crypto';
-import { appendFileSync, renameSync } from 'node:fs';
+import { appendFileSync, readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { connectStore } from '../../store/connect.ts';
 import { eventually } from '../support/basics.ts';
 import { startUp } from '../support/stack.ts';
 
-const small = 200_000;
+const small = Number(process.argv[2] ?? 200_000);
 
 /** Every client and every time differs, which is the worst case for compression. */
 function record(timeUs: number): string {
@@ -63,6 +64,10 @@ async function workOff(count: number): Promise<number> {
     console.log(
       `${count} records in ${seconds.toFixed(1)} s, ${Math.round(count / seconds)} a second, ${(bytes / count).toFixed(1)} bytes each on disk`,
     );
+    const { pid } = (await stack.status()).processes.find(({ name }) => name === 'collector');
+    const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11).map(Number);
+    const micros = (ticks: number) => ((ticks * 1e4) / count).toFixed(1);
+    console.log(`The collector took ${micros(user)} µs for each, and the kernel ${micros(system)} on its behalf`);
     return seconds;
   } finally {
     await store.close();

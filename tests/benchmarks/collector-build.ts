@@ -1,5 +1,5 @@
 // The CPU time of the collector's first build, with an empty build cache: `plain` is Go's defaults, `fast` the product's.
-// A folder as the last argument keeps the programs, for FIRSTFLIGHT_COLLECTOR and the benchmark `ingest`.
+// A folder as the last argument keeps the programs, for FIRSTFLIGHT_COLLECTOR and the benchmark `backlog`.
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { buildCollector, fastBuild } from '../../infra/tools/go-build.ts';
