@@ -11,7 +11,6 @@ const idlePackages = [
   'github.com/antchfx',
   'github.com/aws',
   'github.com/elastic/lunes',
-  'github.com/felixge/httpsnoop',
   'github.com/foxboron',
   'github.com/fxamacker/cbor',
   'github.com/goccy/go-json/internal/encoder',
@@ -68,7 +67,7 @@ export const fastBuild: GoTuning = {
 
 export async function buildCollector(toolbox: Toolbox, output: string, tuning = fastBuild): Promise<void> {
   const command = await toolbox.ensure(go);
-  const env = { ...toolbox.env, ...tuning.env, CGO_ENABLED: '0', GOWORK: 'off' };
+  const env = { ...toolbox.env, CGO_ENABLED: '0', GOWORK: 'off' };
   const options = { cwd: packagePath('collector/build'), env, timeoutMs: installTimeoutMs };
   toolbox.progress("Fetching the collector's sources");
   const { stdout } = await run(command, ['list', '-deps', '-buildvcs=false', '.'], options);
@@ -83,5 +82,5 @@ export async function buildCollector(toolbox: Toolbox, output: string, tuning = 
   }
   const args = ['build', '-v', '-trimpath', '-buildvcs=false', '-ldflags=-s -w', ...tuning.flags, '-o', output, '.'];
   // The edge may be serving already.
-  await run('nice', [command, ...args], { ...options, onStderr });
+  await run('nice', [command, ...args], { ...options, env: { ...env, ...tuning.env }, onStderr });
 }

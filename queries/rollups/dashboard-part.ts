@@ -3,6 +3,9 @@ import { startJob } from '../../store/job.ts';
 import { fillOlderSegments, refreshDashboard } from './dashboard.ts';
 import { refreshOptions } from './options.ts';
 
+/** Of each round, so that the newest hour does not wait for a year of old ones. */
+const fillingMs = 10_000;
+
 export const dashboardRollupsPart: Part = {
   name: 'dashboard-rollups',
   role: 'store',
@@ -10,8 +13,7 @@ export const dashboardRollupsPart: Part = {
     let isFilled = false;
     return startJob(context, 'dashboard-rollups', 5, async (store, stopping, isLast) => {
       await refreshDashboard(store, refreshOptions(store, context.config, !isLast, stopping));
-      if (!isFilled && !isLast) await fillOlderSegments(store, stopping);
-      isFilled = true;
+      if (!isLast) isFilled ||= await fillOlderSegments(store, fillingMs, stopping);
     });
   },
 };

@@ -19,10 +19,17 @@ export const refreshDashboard = (store: Store, options: RefreshOptions): Promise
 
 /**
  * After an upgrade, adds the hours whose raw rows are gone, which `refreshDashboard` leaves alone. It must follow that,
- * since a reader takes every hour after the table's first to be there.
+ * since a reader takes every hour after the first that is built to be there. False if it ran out of time.
  */
-export async function fillOlderSegments(store: Store, signal?: AbortSignal): Promise<void> {
-  for (const day of await store.rows<{ from: number; to: number }>(unfilledSql, {}, { signal })) {
-    await store.run(segmentsSql, { ...day, build: await storeTimeMs(store) }, { signal, settings: freshReplicas });
+export async function fillOlderSegments(store: Store, withinMs: number, signal?: AbortSignal): Promise<boolean> {
+  const began = performance.now();
+  const days = await store.rows<{ from: number; to: number }>(unfilledSql, {}, { signal });
+  for (const day of days) {
+    const build = await storeTimeMs(store);
+    await store.run(segmentsSql, { ...day, build }, { signal, settings: freshReplicas });
+    // Written last: a day that is cut short is done again.
+    await store.insert('rollup_builds', [{ rollup: 'traffic_segments', period: day.from, build }]);
+    if (performance.now() - began >= withinMs) return day === days.at(-1);
   }
+  return true;
 }

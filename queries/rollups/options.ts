@@ -19,5 +19,5 @@ export async function refreshRollups(store: Store, config: PartialConfig, signal
   const options = refreshOptions(store, config, false, signal);
   await refreshSpans(store, options);
   await refreshDashboard(store, options);
-  await fillOlderSegments(store, signal);
+  await fillOlderSegments(store, Infinity, signal);
 }

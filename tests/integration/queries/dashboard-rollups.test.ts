@@ -87,13 +87,19 @@ test('after an upgrade, filters read all segments until their own rollup reaches
   await admin.run('TRUNCATE TABLE traffic_segments');
   await admin.run("DELETE FROM rollup_builds WHERE rollup = 'traffic_segments'");
   assert.deepEqual(await expectSameAsRows(), unfilled);
-  // The first burst lies before the day in which raw rows begin.
-  const rawRetentionMs = Date.now() - midnight - hourMs;
+  // Only the last burst lies in the day in which raw rows begin.
+  const rawRetentionMs = Date.now() - midnight - 25 * hourMs;
   await refreshDashboard(admin, { ...refreshOptions(admin, config, false), rawRetentionMs });
-  assert.deepEqual(await reader.rows('SELECT sum(connections) AS n FROM clients_hourly'), [{ n: 18_000 }]);
+  assert.deepEqual(await reader.rows('SELECT sum(connections) AS n FROM clients_hourly'), [{ n: 9000 }]);
+  assert.deepEqual(await expectSameAsRows(), unfilled);
+  assert.equal(await fillOlderSegments(admin, 0), false, 'one day of two, with no time for more');
+  // The last day's insert breaks off, with some of its rows written.
+  const breaking = (sql, ...rest) =>
+    admin.run(`${sql} WHERE arm = 'control'`, ...rest).then(() => Promise.reject(new Error('killed')));
+  await assert.rejects(fillOlderSegments({ ...admin, run: breaking }, Infinity), /killed/);
   assert.deepEqual(await expectSameAsRows(), unfilled);
   for (let round = 0; round < 2; round++) {
-    await fillOlderSegments(admin);
+    assert.equal(await fillOlderSegments(admin, Infinity), true);
     assert.deepEqual(await expectSameAsRows(), Object.keys(filtered));
   }
 });
