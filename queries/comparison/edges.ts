@@ -17,7 +17,7 @@ export type StageSighting = Pick<StageEvidence, 'stage' | 'fromMs' | 'toMs' | 'p
 type StageRow = Omit<StageSighting, 'percents'> & { readonly percents: string };
 
 /** A stage counts as running if an edge reported it this lately, which allows for several lost heartbeats. */
-const runningWithinMs = 30_000;
+export const runningWithinMs = 30_000;
 
 function parsePercents(json: string): Percents | undefined {
   try {

@@ -145,6 +145,29 @@ test('no interval is given on a wrong split, and no answer on RSA where capabili
   await assert.rejects(ask('needs-rsa'), /Only an edge with its module/);
 });
 
+test('a wrong split counts however near the start of the range it is, unless a fresh attempt took over there', async () => {
+  const start = Date.now() - 120_000;
+  const at = (seconds: number) => new Date(start + seconds * 1000);
+  async function runStage(stage: number, treatment: number, from: number, to: number) {
+    const rows = [...some(200), ...some(200, ecdsa)];
+    const row = { experiment: 'retried', stage, time: at(from).toISOString() };
+    await admin.insert(
+      'connections_in',
+      rows.map((own) => connectionRow({ ...row, ...own })),
+    );
+    for (const time of [at(from), at(to)])
+      await heartbeat(admin, stage, { control: 100 - treatment, treatment }, { name: 'retried', time });
+  }
+  async function unevenFrom(...seconds: number[]) {
+    const view = await spansToCompare(admin, config, 'retried');
+    return Promise.all(seconds.map((own) => hasUnevenSplit(admin, view, { experiment: 'retried', from: at(own) })));
+  }
+  await runStage(1, 5, 0, 5);
+  assert.deepEqual(await unevenFrom(-60, -1, 3, 8, 60), [true, true, true, true, false]);
+  await runStage(2, 50, 6, 100);
+  assert.deepEqual(await unevenFrom(-60, -1, 3, 8, 60), [true, true, false, false, false]);
+});
+
 test('certs check warns when an arm drops RSA that clients of any experiment needed', async () => {
   await experimentOf('earlier', some(2000, app('Kiosk'), outlook('rsa')));
   await labCertificates(dir);
