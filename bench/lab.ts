@@ -115,7 +115,8 @@ export class Lab {
     const results = cases.map((): Run[] => []);
     const started = Date.now();
     let reported = started;
-    this.progress(`${title}: ${cases.length} cases, ${rounds} ${rounds === 1 ? 'round' : 'rounds'}`);
+    const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+    this.progress(`${title}: ${counted(cases.length, 'case')}, ${counted(rounds, 'round')}`);
     for (let round = 0, done = 0; round < rounds; round++) {
       for (const [index, each] of round % 2 === 0 ? cases.entries() : [...cases.entries()].reverse()) {
         results[index]!.push(await run(each, round));
