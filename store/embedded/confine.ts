@@ -25,6 +25,13 @@ const systemFiles = [
   '/sys/fs/cgroup',
 ];
 
+const [closeOnExec, coreSizeLimit] = [0o2000000, 4];
+
+/** The engine's memory has the hash key and clients' addresses, and without a working directory each stop is an abort. */
+export function forbidCoreDumps(): void {
+  requireLibc('setrlimit', coreSizeLimit, Buffer.alloc(16));
+}
+
 /** Keeps the engine to its own folder, where the kernel can. Call it once the engine's library is loaded. */
 export function keepToFolder(folder: string): void {
   // The data may be a link to another disk.
@@ -45,7 +52,8 @@ export function disableFileFunction(folder: string): string {
   mkdirSync(directory);
   process.chdir(directory);
   const ends = Buffer.alloc(8);
-  requireLibc('pipe', ends);
+  // With the reading end too, the shell would wait for ever for an engine that failed to start.
+  requireLibc('pipe2', ends, closeOnExec);
   const [reading, writing] = [ends.readInt32LE(0), ends.readInt32LE(4)];
   const script = 'printf "%200000s" ""; rmdir "$1"';
   spawn('/bin/sh', ['-c', script, 'firstflight-store', directory], { stdio: ['ignore', writing, 'inherit'] }).unref();

@@ -1,6 +1,6 @@
 // The embedded store's process: ClickHouse, listening on HTTP until stdin closes.
 import { join } from 'node:path';
-import { disableFileFunction, keepToFolder } from './confine.ts';
+import { disableFileFunction, forbidCoreDumps, keepToFolder } from './confine.ts';
 import { loadEngine } from './server.ts';
 
 const [library, folder] = process.argv.slice(2) as [string, string];
@@ -10,6 +10,7 @@ const statements = [
   'SYSTEM START LISTEN HTTP',
   'SELECT count() FROM file(0, LineAsString) FORMAT Null',
 ];
+forbidCoreDumps();
 keepToFolder(folder);
 const error = serve([
   'clickhouse',

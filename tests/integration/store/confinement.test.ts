@@ -1,10 +1,13 @@
 // Every file and key here is made by the test.
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { globSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { packagePath } from '../../../infra/files.ts';
 import { run, spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { clickhouse } from '../../../infra/tools/catalog.ts';
 import { python } from '../../../infra/tools/edge.ts';
 import { eventually, scratchDir } from '../../support/basics.ts';
 import { labCertificates } from '../../support/certs.ts';
@@ -16,6 +19,15 @@ import { toolbox } from '../../support/tools.ts';
 const { admin, reader, config, dir, stop } = await startStore();
 after(stop);
 const refusal = /the embedded store reads no files/;
+
+const processOf = (dataDir: string) =>
+  globSync('/proc/[0-9]*').find((process) => {
+    try {
+      return readFileSync(`${process}/cmdline`, 'utf8').endsWith(`${dataDir}/store\0`);
+    } catch {
+      return false;
+    }
+  });
 
 test("SQL reads no key, secret or log, and nothing in the store's own folder", async () => {
   await labCertificates(dir);
@@ -49,18 +61,34 @@ test("SQL reads no key, secret or log, and nothing in the store's own folder", a
 test("each of the engine's threads is under Landlock, and its log has no complaint of that", async () => {
   await admin.rows('SELECT sum(number) FROM numbers_mt(1000000)');
   assert.doesNotMatch(readFileSync(join(config.data_dir, 'logs/store.log'), 'utf8'), /Permission denied/);
-  const pid = globSync('/proc/[0-9]*').find((process) => {
-    try {
-      return readFileSync(`${process}/cmdline`, 'utf8').endsWith(`${config.data_dir}/store\0`);
-    } catch {
-      return false;
-    }
-  });
+  const pid = processOf(config.data_dir);
   const threads = globSync(`${pid}/task/*/status`).map((file) => readFileSync(file, 'utf8'));
   const engines = threads.filter((status) => /^Name:\s+(HTTPHandler|ThreadPool|QueryP)/.test(status));
   assert.ok(engines.length > 0);
   // The flag is set along with the rules, and inherited as they are.
   for (const status of engines) assert.match(status, /NoNewPrivs:\s+1/);
+});
+
+test('the engine may write no core dump, and its log tells a stop from a crash', async () => {
+  const own = await startStore();
+  const limits = readFileSync(`${processOf(own.config.data_dir)}/limits`, 'utf8');
+  await own.stop();
+  assert.match(limits, /^Max core file size +0 +0 /m);
+  const [beforeAbort] = readFileSync(join(own.config.data_dir, 'logs/store.log'), 'utf8').split('<Fatal>');
+  assert.match(beforeAbort, /Stopping as asked/);
+});
+
+test('an engine that cannot start leaves no process behind', async () => {
+  const folder = scratchDir();
+  writeFileSync(join(folder, 'server.xml'), '<clickhouse>');
+  const main = packagePath('store/embedded/main.ts');
+  const child = spawn(process.execPath, [main, await toolbox.ensure(clickhouse), folder], { detached: true });
+  child.stdout.resume();
+  child.stderr.resume();
+  // Its output closes only once every process that shares it has ended.
+  const closed = once(child, 'close', { signal: AbortSignal.timeout(60_000) });
+  await closed.catch((error) => (process.kill(-child.pid, 'SIGKILL'), Promise.reject(error)));
+  assert.equal(child.exitCode, 1);
 });
 
 test('Landlock alone keeps a process to its folder, through links and /proc too', async () => {
