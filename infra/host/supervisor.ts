@@ -107,7 +107,8 @@ export async function supervise(spec: ProcessSpec): Promise<Supervisor> {
     advice: () => (state === 'running' ? undefined : advice),
     async stop() {
       stopping.abort();
-      if (spec.stopNotice && current.exit() === undefined) appendLog(spec.logFile, `${spec.stopNotice}\n`);
+      if (spec.stopNotice && current.exit() === undefined)
+        appendLog(spec.logFile, `${new Date().toISOString()} ${spec.stopNotice}\n`);
       await end();
       await watching;
       state = 'stopped';

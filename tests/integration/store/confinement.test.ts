@@ -75,7 +75,7 @@ test('the engine may write no core dump, and its log tells a stop from a crash',
   await own.stop();
   assert.match(limits, /^Max core file size +0 +0 /m);
   const [beforeAbort] = readFileSync(join(own.config.data_dir, 'logs/store.log'), 'utf8').split('<Fatal>');
-  assert.match(beforeAbort, /Stopping as asked/);
+  assert.match(beforeAbort, /^\d{4}-\S+Z Stopping as asked/m);
 });
 
 test('an engine that cannot start leaves no process behind', async () => {
