@@ -12,6 +12,7 @@ import { currentSplit, decidedStage } from '../stages/split-file.ts';
 import { allControl, decideStage } from '../stages/stages.ts';
 import { followStages, syncStages } from '../stages/sync.ts';
 import { computeVerdict } from '../verdict/compute.ts';
+import type { BlockCache } from '../verdict/recent/sample.ts';
 import { isAllControl } from '../verdict/state.ts';
 import { watchForHarm } from '../verdict/watch.ts';
 import { liveClaims } from './lease.ts';
@@ -19,8 +20,8 @@ import { obstacleToControl } from './obstacle.ts';
 import { deliverEvents, eventLines, eventOf, eventNow, queueEvent, type RolloutEvent, webhookUrl } from './webhook.ts';
 
 /** Sudden harm is found by a cheap look at the newest connections, and slow harm by the whole verdict. */
-const lookEveryMs = 10_000;
 const verdictEveryMs = 60_000;
+const postEveryMs = 5000;
 const deadlineMs = { look: 60_000, verdict: 300_000 };
 /** An edge reports a stage within this time, and goes on doing so while it serves it: several heartbeats. */
 const reportedWithinMs = 30_000;
@@ -43,6 +44,7 @@ export class Guard {
   constructor(context: GuardContext, store: Store) {
     const { config } = context;
     const watch = watchForHarm(store, config);
+    const cache: BlockCache = new Map();
     this.#context = context;
     this.#store = store;
     this.#looks = {
@@ -51,7 +53,7 @@ export class Guard {
         // A controller reads the verdict already, and rolls back by it.
         if ((await liveClaims(store, config.experiment.name)).length > 0) return [];
         // This role builds the rollups every minute, and summarising the same rows here would double that work.
-        const { decision, reasons } = await computeVerdict(store, config, { signal, refresh: false });
+        const { decision, reasons } = await computeVerdict(store, config, { signal, refresh: false, cache });
         return decision === 'rollback' ? reasons : [];
       },
     };
@@ -143,10 +145,10 @@ export const guardPart: Part = {
         const signal = AbortSignal.any([stopping, AbortSignal.timeout(deadlineMs[kind])]);
         return Promise.race([guard.round(kind, signal), whenAborted(signal).then(() => signal.throwIfAborted())]);
       });
-    const loops = [every(Math.min(lookEveryMs, config.rollout.interval), 'look'), every(verdictEveryMs, 'verdict')];
+    const loops = [every(config.rollout.guard_interval, 'look'), every(verdictEveryMs, 'verdict')];
     // Apart from the looks, so that a slow webhook delays none. A missing address shows now, not at the rollback.
     let webhookProblem: string | undefined;
-    const posting = repeat(Math.min(lookEveryMs, config.rollout.interval) / 2, async () => {
+    const posting = repeat(Math.min(postEveryMs, config.rollout.guard_interval / 2), async () => {
       if (config.rollout.guard && webhookUrl(config, env)) webhookProblem = await deliverEvents(config, env);
     });
     return {

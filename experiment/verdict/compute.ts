@@ -13,7 +13,7 @@ import { checkOwnCertificates } from './own-certificate.ts';
 import { withPace } from './pace.ts';
 import { withRecentBreakages } from './recent/breakages.ts';
 import { lookAtPresent, nothingPresent } from './recent/look.ts';
-import { recordsPerLook } from './recent/sample.ts';
+import { type BlockCache, recordsPerLook } from './recent/sample.ts';
 import { readStanding } from './standing.ts';
 import { unreadSentence } from './words.ts';
 import { StatementError, StoreAwayError } from '../../store/client.ts';
@@ -29,6 +29,8 @@ export interface VerdictOptions {
   readonly refresh?: boolean;
   /** With this, the rows that the rollups lack are taken in however many they are, and it is told their number. */
   readonly onBacklog?: (records: number) => void;
+  /** For a caller that asks again and again: the change detector's samples of the past are then read once. */
+  readonly cache?: BlockCache;
   readonly signal?: AbortSignal;
 }
 
@@ -89,7 +91,7 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
       return fallback;
     };
   const view = await viewOf(store, config, experiment, options);
-  const look = { experiment, sinceMs, servings, most: recordsPerLook.verdict };
+  const look = { experiment, sinceMs, servings, most: recordsPerLook.verdict, cache: options.cache };
   const gather = (): Promise<Evidence> =>
     readEvidence(store, { experiment, sinceMs, counts: servings.counts }, view, { signal });
   const watch = (): ReturnType<typeof lookAtPresent> => lookAtPresent(store, config, look, { signal });

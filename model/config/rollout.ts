@@ -22,6 +22,7 @@ export const rolloutSchema = z
     /** Left out it is `strict`, and `auto` says how long the other pace would take. */
     pace: z.enum(paces).optional(),
     guard: z.boolean().default(false),
+    guard_interval: duration.refine((ms) => ms >= 1000 && ms <= 60_000, 'must be between 1s and 1m').optional(),
     stages: z.array(stepSchema).min(1, 'must list at least one percent').prefault([1, 5, 25, 50, 95, 100]),
     min_time: duration.prefault('1h'),
     min_clients: clients.optional(),
@@ -43,7 +44,11 @@ export const rolloutSchema = z
       context.addIssue({ code: 'custom', path: ['webhook'], message: 'needs exactly one of url and url_env' });
     }
   })
-  // A hundred clients in a 1% stage take 10,000 visitors, several times what its evidence does under `risk`.
-  .transform((plan) => ({ ...plan, min_clients: plan.min_clients ?? (plan.pace === 'risk' ? 20 : 100) }));
+  .transform((plan) => ({
+    ...plan,
+    // A hundred clients in a 1% stage take 10,000 visitors, several times what its evidence does under `risk`.
+    min_clients: plan.min_clients ?? (plan.pace === 'risk' ? 20 : 100),
+    guard_interval: plan.guard_interval ?? Math.min(10_000, plan.interval),
+  }));
 
 export type RolloutSettings = z.output<typeof rolloutSchema>;

@@ -1,4 +1,4 @@
-// The guard's single rounds, against a real store. tests/e2e/experiment/changed-chain.test.ts has it inside `up`.
+// The guard's single rounds, against a real store. changed-chain.test.ts has it inside `up`.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';

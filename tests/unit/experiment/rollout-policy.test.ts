@@ -20,6 +20,15 @@ test('a config without the new keys keeps the released rule, and risk asks a sma
   assert.deepEqual([parse('pace: risk').min_clients, parse('{pace: risk, min_clients: 7}').min_clients], [20, 7]);
 });
 
+test('the guard looks every 10 s, or as often as the controller, unless it has an interval of its own', () => {
+  const texts = ['{}', 'interval: 2s', 'interval: 1h', '{interval: 2s, guard_interval: 1m}'];
+  assert.deepEqual(
+    texts.map((text) => parse(text).guard_interval),
+    [10_000, 2000, 10_000, 60_000],
+  );
+  assert.throws(() => parse('guard_interval: 5m'), /guard_interval.*between 1s and 1m/);
+});
+
 test("it advances when the pace is ready, and otherwise waits with the pace's reasons", () => {
   assert.deepEqual(nextMove(scripted('advance', 1)), { kind: 'advance', percent: 50 });
   assert.deepEqual(nextMove(scripted('wait', 1)), { kind: 'wait', reasons: ['Because wait.'] });
