@@ -10,12 +10,20 @@ export type JobRound = (store: Store, stopping: AbortSignal, isLast: boolean) =>
 
 /**
  * Repeats work on the store once that is migrated, with a rest of so many `collector.batch_interval`s: rows arrive no
- * more often than that. A failure shows in `status`, and the work is tried again.
+ * more often than that. `longestRestMs` is asked after each round, and may shorten it. A failure shows in `status`, and
+ * the work is tried again.
  */
-export function startJob(context: PartContext, name: string, restBatches: number, round: JobRound): RunningPart {
+export function startJob(
+  context: PartContext,
+  name: string,
+  restBatches: number,
+  round: JobRound,
+  longestRestMs = (): number => Infinity,
+): RunningPart {
   const store = connectStore(context.config, context.env, 'admin');
   let migrated = false;
-  const loop = repeat(restBatches * context.config.collector.batch_interval, async (stopping) => {
+  const restMs = (): number => Math.min(restBatches * context.config.collector.batch_interval, longestRestMs());
+  const loop = repeat(restMs, async (stopping) => {
     // The store's own part reports a store that is away or not migrated.
     migrated ||= (await pendingMigrations(store).catch(() => undefined))?.length === 0;
     if (migrated) await round(store, stopping, false);

@@ -9,7 +9,10 @@ export interface Repeating {
 }
 
 /** Runs `round` now, and again `everyMs` after each end. A failure ends nothing. */
-export function repeat(everyMs: number, round: (stopping: AbortSignal) => void | Promise<void>): Repeating {
+export function repeat(
+  everyMs: number | (() => number),
+  round: (stopping: AbortSignal) => void | Promise<void>,
+): Repeating {
   const controller = new AbortController();
   const { signal } = controller;
   let failure: string | undefined;
@@ -21,7 +24,7 @@ export function repeat(everyMs: number, round: (stopping: AbortSignal) => void |
       } catch (error) {
         failure = messageOf(error);
       }
-      await sleep(everyMs, undefined, { signal }).catch(() => {});
+      await sleep(typeof everyMs === 'number' ? everyMs : everyMs(), undefined, { signal }).catch(() => {});
     }
   })();
   return {

@@ -10,7 +10,7 @@ import {
   settlingMs,
   storeTimeMs,
 } from './pacing.ts';
-import { type Limits, planJoin, type PlannedSpan, planSpans, recordsPerSpan } from './plan.ts';
+import { type Limits, planJoin, type PlannedSpan, planSpans, recordsPerSpan, withoutYoungEnd } from './plan.ts';
 import {
   type BuiltSpan,
   inSpan,
@@ -150,7 +150,9 @@ export async function refreshSpans(store: Store, options: SpanOptions): Promise<
     (!frozen && !built.isReadable && nowMs >= built.build + built.took_ms + settlingMs) ||
     isDue(delivered, built, nowMs, paced, span.kind === 'open');
   const plans = await planSpans(store, limits, experiment);
-  const needed = plans.flatMap(({ planned = [] }) => planned.filter(isNeeded));
+  const needed = plans.flatMap(({ planned = [] }) =>
+    (paced ? withoutYoungEnd(planned, nowMs) : planned).filter(isNeeded),
+  );
   for (const planned of needed) await build(planned);
 
   const before = plans.flatMap(({ built }) => built);

@@ -12,6 +12,9 @@ const longestSpanMs = 7 * 86_400_000;
 /** By then a minute's rows have mostly arrived, so a piece that ends with it is built only once. */
 const closingAfterMs = 30_000;
 
+/** The time until a minute can next be closed, with room for a store whose clock is a little behind. */
+export const untilClosingMs = (nowMs: number): number => 60_000 - ((nowMs - closingAfterMs - 3000) % 60_000);
+
 export interface Minute extends Delivered {
   readonly minute: number;
 }
@@ -37,9 +40,9 @@ const recordsIn = (parts: readonly { records: number }[]): number => parts.reduc
 
 type Bounds = Pick<Span, 'kind' | 'ends'>;
 
-/** Where a span with no end yet is to be closed, if at all. `minutes` begins with its first. */
-function boundsOf(minutes: readonly Minute[], last: BuiltSpan | undefined, limits: Limits): Bounds {
-  const isGrowing = last !== undefined && minutes.some(({ minute }) => minute > last.last_minute);
+/** Where a span with no end yet is to be closed, if at all. `minutes` begins with its first, and `isNext` says that a built span ends there. */
+function boundsOf(minutes: readonly Minute[], last: BuiltSpan | undefined, isNext: boolean, limits: Limits): Bounds {
+  const isGrowing = last ? minutes.some(({ minute }) => minute > last.last_minute) : isNext;
   let bounds: Bounds = { kind: 'open', ends: forever };
   let records = 0;
   for (const { minute, records: own } of minutes) {
@@ -72,7 +75,7 @@ export function planStage(
         ? last
         : frozen
           ? { kind: 'whole', ends: last.last_minute + 60 }
-          : boundsOf(rest, last, limits);
+          : boundsOf(rest, last, built.at(-1)?.ends === starts, limits);
     const own = rest.filter(({ minute }) => minute < ends);
     const records = recordsIn(own);
     [from, rest] = [ends, rest.slice(own.length)];
@@ -100,6 +103,18 @@ export function planStage(
     }
   }
   return plan;
+}
+
+/**
+ * Leaves out the open span if it holds only this minute, and follows a piece that is being closed. At that rate it is
+ * soon closed itself, and its rows would be summarised twice. A reader takes them from the raw rows meanwhile.
+ */
+export function withoutYoungEnd(planned: readonly PlannedSpan[], nowMs: number): readonly PlannedSpan[] {
+  const [piece, open] = [planned.at(-2), planned.at(-1)];
+  const isClosing = piece?.span.kind === 'piece' && piece.built?.ends !== piece.span.ends;
+  return isClosing && open!.span.kind === 'open' && nowMs < (open!.span.first_minute + 60) * 1000
+    ? planned.slice(0, -1)
+    : planned;
 }
 
 /** The first run of pieces in a stage's chain that makes a whole span, as that span. */

@@ -1,7 +1,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { isDue, isRecountDue, isWorthWaiting } from '../../../queries/rollups/pacing.ts';
-import { type PlannedSpan, planJoin, planStage } from '../../../queries/rollups/plan.ts';
+import {
+  type PlannedSpan,
+  planJoin,
+  planStage,
+  untilClosingMs,
+  withoutYoungEnd,
+} from '../../../queries/rollups/plan.ts';
 import { type BuiltSpan, forever } from '../../../queries/rollups/spans.ts';
 
 const day = 86_400;
@@ -135,4 +141,33 @@ test('rows are counted again at growing intervals, and only if a build found ano
     isRecountDue({ ...lastBuild(10, 0), found, checked }, nowMs);
   assert.deepEqual([dueAt(10, 0, 9e9), dueAt(7, 0, 59_000), dueAt(7, 0, 60_000)], [false, false, true]);
   assert.deepEqual([dueAt(7, 60_000, 239_000), dueAt(7, 60_000, 240_000)], [false, true]);
+});
+
+test('at a piece a minute, each round builds only that piece, and the end is built once rows stop', () => {
+  let chain: BuiltSpan[] = [];
+  const minutes = [];
+  const round = (nowMs: number) => {
+    const plan = withoutYoungEnd(planStage(stage, minutes, chain, { ...limits, nowMs }), nowMs);
+    const fresh = plan.filter(({ span, built }) => span.ends !== built?.ends);
+    chain = built([...plan]);
+    return fresh.map(({ span, delivered }) => `${span.kind} ${delivered.records}`);
+  };
+  const rounds = [240, 180, 120, 60].map((ago) => {
+    if (minutes.length > 0) minutes.at(-1).records = 20;
+    minutes.push(minute(ago, 11));
+    const startMs = (now - ago) * 1000;
+    return round(startMs + untilClosingMs(startMs));
+  });
+  assert.deepEqual(rounds, [['open 11'], ['piece 20'], ['piece 20'], ['piece 20']]);
+  assert.deepEqual(round(now * 1000 + 33_000), ['open 11']);
+});
+
+test('a round that comes too early to close the last minute builds the end too', () => {
+  const minutes = [minute(120, 20), minute(60, 20), minute(0, 5)];
+  const first = built(planStage(stage, minutes.slice(0, 1), [], limits));
+  const nowMs = now * 1000 + 15_000;
+  assert.deepEqual(cuts([...withoutYoungEnd(planStage(stage, minutes, first, { ...limits, nowMs }), nowMs)]), [
+    [0, now - 60, 20],
+    [now - 60, forever, 25],
+  ]);
 });
