@@ -21,3 +21,6 @@ export interface Store {
     options?: QueryOptions,
   ): Promise<AsyncIterable<Uint8Array>>;
 }
+
+/** For a small statement that is repeated all day: starting more threads would be a third of its cost. */
+export const oneThread = { max_threads: 1 };

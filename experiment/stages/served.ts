@@ -11,7 +11,7 @@ import { type Issuance, issuanceOf } from '../../certs/issuance.ts';
 import { writeAtomically } from '../../infra/files.ts';
 import { layoutOf } from '../../model/layout.ts';
 import { type ArmServed, derivedId, percentIn, type Served, type Split } from '../../model/split.ts';
-import type { Store } from '../../model/store.ts';
+import { oneThread, type Store } from '../../model/store.ts';
 import { localRanks, type RolloutHome, saveStage } from './split-file.ts';
 import { actor } from './stages.ts';
 import { storeDeadlineMs } from './sync.ts';
@@ -105,7 +105,7 @@ export async function learnClaims(config: RolloutHome, store: Store, stage: numb
   const [row] = await store.rows<{ served: string[] }>(
     'SELECT served FROM rollout_history WHERE experiment = {experiment:String} AND stage = {stage:UInt64}',
     { experiment: config.experiment.name, stage },
-    { signal: AbortSignal.timeout(storeDeadlineMs) },
+    { signal: AbortSignal.timeout(storeDeadlineMs), settings: oneThread },
   );
   for (const id of row?.served.filter(isClaim) ?? []) saveClaim(config, stage, id);
 }

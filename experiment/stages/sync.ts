@@ -2,7 +2,7 @@
 import { attemptStartOf, byPrecedence, isDecided, type Stage, stageSchema } from '../../model/split.ts';
 import { CheckError } from '../../model/errors.ts';
 import { readSql } from '../../model/sql.ts';
-import type { Store } from '../../model/store.ts';
+import { oneThread, type Store } from '../../model/store.ts';
 import { StatementError } from '../../store/client.ts';
 import { isRetreat } from './stages.ts';
 import { localStages, type RolloutHome, saveStage } from './split-file.ts';
@@ -57,7 +57,7 @@ export async function followStages(config: RolloutHome, store: Store, table: Sta
   const stored = await store.rows<Named>(
     `SELECT stage, time FROM ${table} WHERE experiment = {experiment:String}`,
     { experiment: config.experiment.name },
-    { signal: AbortSignal.timeout(storeDeadlineMs) },
+    { signal: AbortSignal.timeout(storeDeadlineMs), settings: oneThread },
   );
   const local = localStages(config);
   if (lacking(local, stored).length + lacking(stored, local).length > 0) await syncStages(config, store);

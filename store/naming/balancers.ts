@@ -1,7 +1,7 @@
 // Notices the edges that stand behind a balancer that ends TCP. Their round trip is the hop to that balancer, so it must
 // not pass for the visitor's network.
 import { readSql } from '../../model/sql.ts';
-import type { QueryOptions, Store } from '../../model/store.ts';
+import { oneThread, type QueryOptions, type Store } from '../../model/store.ts';
 
 /** One edge's visitors on one day, each with its quickest handshake. */
 export interface PathSample {
@@ -27,7 +27,11 @@ export function isBehindBalancer({ hop_us: hop, rest_us: [low, median] }: PathSa
 /** Judges each edge on these days, given in Unix seconds, whenever its records have grown by half. */
 export async function noticeBalancers(store: Store, days: readonly number[], options: QueryOptions): Promise<void> {
   if (days.length === 0) return;
-  const pending = await store.rows<{ edge: string; day: string; records: number }>(pendingSql!, { days }, options);
+  const pending = await store.rows<{ edge: string; day: string; records: number }>(
+    pendingSql!,
+    { days },
+    { ...options, settings: oneThread },
+  );
   for (const { edge, day, records } of pending) {
     const parameters = { edge, day, one_in: Math.ceil(records / sampledRecords) };
     const [sample] = await store.rows<PathSample & { before: number }>(sampleSql!, parameters, options);

@@ -1,7 +1,7 @@
 // Fills the tables from which `handshakes` names each connection's client. Every step can be repeated safely.
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { readSql } from '../../model/sql.ts';
-import type { QueryOptions, Store } from '../../model/store.ts';
+import { oneThread, type QueryOptions, type Store } from '../../model/store.ts';
 import { timeWithin } from '../../model/time.ts';
 import { noticeBalancers } from './balancers.ts';
 import { clientTypeOf, rulesEdition } from './user-agent.ts';
@@ -55,7 +55,7 @@ export async function nameClients(store: Store, signal?: AbortSignal, busyRestMs
 }
 
 function pendingDays(store: Store, step: string, options: QueryOptions): Promise<Day[]> {
-  return store.rows<Day>(statement('pending-days'), { step, overlapMs }, options);
+  return store.rows<Day>(statement('pending-days'), { step, overlapMs }, { ...options, settings: oneThread });
 }
 
 async function markDone(store: Store, step: string, [day]: readonly Day[]): Promise<void> {
