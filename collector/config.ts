@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { type Address, formatAddress } from '../model/address.ts';
+import { type Address, formatAddress, isLoopback } from '../model/address.ts';
 import { forwardOperators } from './forward.ts';
 
 /** The collector reads its secrets from these environment variables, so none is in its config. */
@@ -18,6 +18,11 @@ export interface CollectorSettings {
   /** The folder for the queue and the files' read positions. */
   readonly stateDir: string;
   readonly queueBytes: number;
+  /**
+   * Whether the logs' lines go through the queue. If not, each start reads the logs from their beginning, so something
+   * must delete those that the store has.
+   */
+  readonly queuesLogs: boolean;
   /** The store plans every materialized view anew for each batch, at about 0.1 s of CPU however few its records. */
   readonly batchMs: number;
   readonly otlp: Address;
@@ -31,13 +36,15 @@ export interface CollectorSettings {
 /** The collector expands `${…}` in every value, also in one that it took from the environment. */
 export const literal = (text: string): string => text.replaceAll('$', () => '$$');
 const fromEnvironment = (variable: string): string => `\${env:${variable}}`;
+/** The logs are read 100 lines at a time, so a full batch needs no splitting. */
+const [fullBatch, largestBatch] = [19_900, 20_000];
 const retryForever = { enabled: true, initial_interval: '500ms', max_interval: '5s', max_elapsed_time: 0 };
 
 function tail(settings: CollectorSettings, prefix: string, service: string): object {
   return {
     include: [literal(join(settings.spoolDir.replace(/[*?[\]{}\\]/g, '\\$&'), `${prefix}*.jsonl`))],
     start_at: 'beginning',
-    storage: 'file_storage',
+    ...(settings.queuesLogs && { storage: 'file_storage' }),
     // Each poll saves its place, with an fsync.
     poll_interval: `${Math.min(1000, settings.batchMs / 2)}ms`,
     include_file_name: false,
@@ -61,10 +68,36 @@ function forwardExporter(forward: NonNullable<CollectorSettings['forward']>, que
   };
 }
 
+function storeExporter(store: CollectorSettings['store']): object {
+  const url = URL.parse(store.url);
+  const storePath = url?.pathname.replace(/^\/$/, '');
+  return {
+    endpoint: literal(storePath ? url!.origin : store.url),
+    database: store.database,
+    username: literal(store.user),
+    password: fromEnvironment(collectorVariables.storePassword),
+    ...(store.ca && { tls: { ca_file: literal(store.ca) } }),
+    // On loopback, compressing costs more than the bytes do.
+    ...(isLoopback(url?.hostname ?? '') && { compress: 'none' }),
+    create_schema: false,
+    async_insert: false,
+    timeout: '60s',
+    // A batch that spans over 100 days would otherwise be refused forever, and block the queue.
+    connection_params: {
+      max_partitions_per_insert_block: '0',
+      distributed_foreground_insert: '1',
+      // The driver would take the URL's path for a database.
+      ...(storePath && { http_path: literal(storePath) }),
+    },
+    retry_on_failure: retryForever,
+  };
+}
+
 /** Edge records stay unparsed in the body: ClickHouse parses them for less than half of the collector's CPU. */
 export function collectorConfig(settings: CollectorSettings): object {
-  const { store, tls, forward } = settings;
-  const storePath = URL.parse(store.url)?.pathname.replace(/^\/$/, '');
+  const { tls, forward, queuesLogs } = settings;
+  const timeout = `${settings.batchMs}ms`;
+  const logs = ['file_log/edge', 'file_log/events'];
   const stateDir = literal(settings.stateDir);
   return {
     extensions: {
@@ -84,7 +117,7 @@ export function collectorConfig(settings: CollectorSettings): object {
       'file_log/events': tail(settings, 'events', 'firstflight.event'),
       ...(forward && {
         'file_log/forward': {
-          ...tail(settings, 'edge', 'firstflight.edge'),
+          ...tail({ ...settings, queuesLogs: true }, 'edge', 'firstflight.edge'),
           retry_on_failure: { enabled: false },
           operators: forwardOperators,
         },
@@ -99,26 +132,17 @@ export function collectorConfig(settings: CollectorSettings): object {
         },
       },
     },
-    processors: { memory_limiter: { check_interval: '1s', limit_mib: 1024 }, ...(forward && { batch: {} }) },
+    processors: {
+      memory_limiter: { check_interval: '1s', limit_mib: 1024 },
+      ...(forward && { batch: {} }),
+      ...(!queuesLogs && {
+        'batch/direct': { timeout, send_batch_size: fullBatch, send_batch_max_size: largestBatch },
+      }),
+    },
     exporters: {
       ...(forward && { otlp_http: forwardExporter(forward, settings.queueBytes) }),
       clickhouse: {
-        endpoint: literal(storePath ? new URL(store.url).origin : store.url),
-        database: store.database,
-        username: literal(store.user),
-        password: fromEnvironment(collectorVariables.storePassword),
-        ...(store.ca && { tls: { ca_file: literal(store.ca) } }),
-        create_schema: false,
-        async_insert: false,
-        timeout: '60s',
-        // A batch that spans over 100 days would otherwise be refused forever, and block the queue.
-        connection_params: {
-          max_partitions_per_insert_block: '0',
-          distributed_foreground_insert: '1',
-          // The driver would take the URL's path for a database.
-          ...(storePath && { http_path: literal(storePath) }),
-        },
-        retry_on_failure: retryForever,
+        ...storeExporter(settings.store),
         sending_queue: {
           storage: 'file_storage',
           sizer: 'bytes',
@@ -127,9 +151,13 @@ export function collectorConfig(settings: CollectorSettings): object {
           block_on_overflow: true,
           // One consumer keeps the order, so a file's last line arrives last.
           num_consumers: 1,
-          batch: { flush_timeout: `${settings.batchMs}ms`, sizer: 'items', min_size: 10_000, max_size: 20_000 },
+          batch: { flush_timeout: timeout, sizer: 'items', min_size: fullBatch, max_size: largestBatch },
         },
       },
+      // A queue in memory would skip a refused batch at a stop, and the file's last line could then arrive without it.
+      ...(!queuesLogs && {
+        'clickhouse/direct': { ...storeExporter(settings.store), sending_queue: { enabled: false } },
+      }),
     },
     service: {
       extensions: ['file_storage', 'bearertokenauth', 'health_check'],
@@ -141,10 +169,17 @@ export function collectorConfig(settings: CollectorSettings): object {
           'traces/forward': { receivers: ['otlp'], processors: ['batch'], exporters: ['otlp_http'] },
         }),
         logs: {
-          receivers: ['file_log/edge', 'file_log/events', 'otlp'],
+          receivers: [...(queuesLogs ? logs : []), 'otlp'],
           processors: ['memory_limiter'],
           exporters: ['clickhouse'],
         },
+        ...(!queuesLogs && {
+          'logs/direct': {
+            receivers: logs,
+            processors: ['memory_limiter', 'batch/direct'],
+            exporters: ['clickhouse/direct'],
+          },
+        }),
       },
       telemetry: {
         logs: { level: 'warn', disable_stacktrace: true },

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { collectorConfig, collectorFlag, collectorVariables, literal } from './config.ts';
+import { type Progress, readProgress } from './progress.ts';
 import { makePrivateDir, writeAtomically } from '../infra/files.ts';
 import { answers, supervise } from '../infra/host/supervisor.ts';
 import { collector } from '../infra/tools/catalog.ts';
@@ -20,7 +21,7 @@ export const collectorPart: Part = {
   uses: ({ collector, store }) => [collector, store],
   async start(context) {
     const { config, layout, env } = context;
-    const { forward, tls, queue_limit } = config.collector;
+    const { forward, tls, queue_limit, queue_logs } = config.collector;
     const login = loginOf(config, env, 'ingest');
     const forwardToken =
       forward?.token_env && secretFromEnvironment(env, forward.token_env, 'collector.forward.token_env');
@@ -28,6 +29,7 @@ export const collectorPart: Part = {
       spoolDir: layout.spool,
       stateDir: join(layout.collector, 'state'),
       queueBytes: queue_limit,
+      queuesLogs: queue_logs,
       batchMs: config.collector.batch_interval,
       otlp: await context.listenOn('collector', config.collector.listen),
       health: await context.listenOn('collector.health'),
@@ -48,6 +50,8 @@ export const collectorPart: Part = {
         // Batches are short-lived garbage: collecting less often saves CPU, and the memory limiter bounds the heap.
         GOGC: '400',
         GOMEMLIMIT: '700MiB',
+        // The kernel takes freed pages only when it needs them, so the next batch finds them still there.
+        GODEBUG: 'madvdontneed=0',
         [collectorVariables.token]: literal(context.collectorToken.reveal()),
         [collectorVariables.storePassword]: literal(login.password.reveal()),
         ...(forwardToken && { [collectorVariables.forwardToken]: literal(forwardToken.reveal()) }),
@@ -61,16 +65,17 @@ export const collectorPart: Part = {
       ready: () => answers(`http://${formatAddress(settings.health)}/`),
       notify: context.progress,
     });
-    const read = (): Promise<CollectorCounts> => countsFrom(`http://${formatAddress(settings.metrics)}/metrics`);
+    const read = (): Promise<Progress> => readProgress(formatAddress(settings.metrics));
     let last = { sent: 0, movedAt: Date.now() };
     const watch = repeat(5000, async () => {
-      const { sent_records: sent, queue_bytes } = await read();
-      if (sent !== last.sent || queue_bytes === 0) last = { sent, movedAt: Date.now() };
+      const { counts, readLines, sentLines } = await read();
+      const isIdle = counts.queue_bytes === 0 && (queue_logs || sentLines >= readLines);
+      if (counts.sent_records !== last.sent || isIdle) last = { sent: counts.sent_records, movedAt: Date.now() };
     });
     return {
       process: process.status,
       async report() {
-        const counts = await read().catch(() => {
+        const { counts } = await read().catch(() => {
           throw new CheckError('it does not answer', process.advice() ?? `Its log is ${process.status().log}`);
         });
         return reportOn(counts, queue_limit, Math.round((Date.now() - last.movedAt) / 1000));
@@ -79,24 +84,6 @@ export const collectorPart: Part = {
     };
   },
 };
-
-async function countsFrom(metricsUrl: string): Promise<CollectorCounts> {
-  const lines = (await (await fetch(metricsUrl, { signal: AbortSignal.timeout(8000) })).text()).split('\n');
-  // A counter appears with its first increment.
-  const total = (name: string, label = ''): number =>
-    lines
-      .filter((line) => line.startsWith(`otelcol_${name}`) && line.includes(label))
-      .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(' '))), 0);
-  return {
-    accepted_records: total('receiver_accepted_log_records'),
-    sent_records: total('exporter_sent_log_records', 'exporter="clickhouse"'),
-    failed_records: total('exporter_send_failed_log_records', 'exporter="clickhouse"'),
-    queue_bytes: total('exporter_queue_size', 'exporter="clickhouse"'),
-    forward_dropped_records:
-      total('exporter_enqueue_failed_log_records', 'exporter="otlp_http') +
-      total('exporter_send_failed_log_records', 'exporter="otlp_http'),
-  };
-}
 
 function reportOn(counts: CollectorCounts, limitBytes: number, stalledS: number): PartReport {
   const { sent_records, queue_bytes, failed_records, forward_dropped_records } = counts;

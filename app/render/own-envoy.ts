@@ -165,6 +165,8 @@ export function ownCollectorFiles({ data_dir, collector, store }: Config): Files
     spoolDir: layout.spool,
     stateDir: join(data_dir, 'own-collector'),
     queueBytes: collector.queue_limit,
+    // Here logrotate deletes the logs, without asking the store.
+    queuesLogs: true,
     batchMs: collector.batch_interval,
     otlp: collector.listen ?? loopback(ports.collector),
     tls: collector.tls,

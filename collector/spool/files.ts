@@ -6,6 +6,7 @@ import { codeOf } from '../../model/errors.ts';
 import type { Layout } from '../../model/layout.ts';
 import type { Store } from '../../model/store.ts';
 import { eventLine, type EventRecord } from '../../infra/host/events.ts';
+import type { Receipts } from './receipts.ts';
 
 export interface SpoolFile {
   readonly path: string;
@@ -63,14 +64,24 @@ async function endOf(file: SpoolFile): Promise<EventRecord | undefined> {
 /** Without O_CREAT, which would bring back a file that has just been deleted. */
 const appendOnly = { flag: constants.O_WRONLY | constants.O_APPEND };
 
-/** Ends each file with an event, and deletes those whose event is in the store: every line before it is there too. */
-export async function deleteShipped(files: readonly SpoolFile[], edge: string, store: Store): Promise<void> {
+/**
+ * Ends each file with an event, and deletes those whose event is in the store: every line before it is there too, or in
+ * the queue. `receipts` is for a collector that has none.
+ */
+export async function deleteShipped(
+  files: readonly SpoolFile[],
+  edge: string,
+  store: Store,
+  receipts?: Receipts,
+): Promise<void> {
+  // On a full disk this fails, and deleting the others is what makes room.
+  const appendEnd = (file: SpoolFile): Promise<void> =>
+    appendFile(file.path, eventLine(edge, 'log_end', {}), appendOnly).catch(() => {});
   const ended: { file: SpoolFile; end: EventRecord }[] = [];
   for (const file of files) {
     const end = await endOf(file);
     if (end) ended.push({ file, end });
-    // On a full disk this fails, and deleting the others is what makes room.
-    else await appendFile(file.path, eventLine(edge, 'log_end', {}), appendOnly).catch(() => {});
+    else await appendEnd(file);
   }
   if (ended.length === 0) return;
   const arrived = await store.rows<{ id: string }>(
@@ -80,7 +91,10 @@ export async function deleteShipped(files: readonly SpoolFile[], edge: string, s
     { signal: AbortSignal.timeout(5000) },
   );
   for (const { file, end } of ended) {
-    if (arrived.some(({ id }) => id === end.id) && (await endOf(file))?.id === end.id) await remove(file);
+    if (!arrived.some(({ id }) => id === end.id)) continue;
+    const receipt = (await receipts?.(end)) ?? 'given';
+    if (receipt === 'void') await appendEnd(file);
+    if (receipt === 'given' && (await endOf(file))?.id === end.id) await remove(file);
   }
 }
 

@@ -3,6 +3,9 @@ import { statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { makePrivateDir, readIfPresent, writeAtomically } from '../../infra/files.ts';
 import { deleteShipped, enforceLimit, listSpool, rotate, type SpoolFile } from './files.ts';
+import { receiptsFrom } from './receipts.ts';
+import { readProgress } from '../progress.ts';
+import { recordedEndpoints } from '../../infra/host/endpoints.ts';
 import { connectStore } from '../../store/connect.ts';
 import { appendEvent } from '../../infra/host/events.ts';
 import { repeat } from '../../infra/host/repeat.ts';
@@ -28,10 +31,13 @@ export function describeWait(seconds: number, storeFailure: string | undefined):
 export const spoolPart: Part = {
   name: 'spool',
   role: 'edge',
-  uses: ({ collector, store, edge }) => [collector.log_limit, store, edge.name],
+  uses: ({ collector, store, edge }) => [collector.log_limit, collector.queue_logs, store, edge.name],
   async start({ config, layout, env, edgeName, roles }) {
     makePrivateDir(layout.spool);
     const store = connectStore(config, env, 'reader');
+    const receipts = config.collector.queue_logs
+      ? undefined
+      : receiptsFrom(() => readProgress(recordedEndpoints(config.data_dir)['collector.metrics'] ?? ''));
     const limitBytes = config.collector.log_limit;
     const lossFile = join(layout.root, 'dropped-records');
     let dropped = Number(readIfPresent(lossFile)) || 0;
@@ -68,6 +74,7 @@ export const spoolPart: Part = {
         quiet.filter((file) => file !== inUse),
         edgeName,
         store,
+        receipts,
       );
     });
 
@@ -78,7 +85,7 @@ export const spoolPart: Part = {
       for (const file of (await listSpool(layout)).filter(isLive)) await rotate(file);
       const isEmpty = async (): Promise<boolean> => {
         const files = (await listSpool(layout)).filter(isRotated);
-        await deleteShipped(files, edgeName, store);
+        await deleteShipped(files, edgeName, store, receipts);
         return files.length === 0;
       };
       await until(isEmpty, { withinMs: flushDeadlineMs, everyMs: 200 });

@@ -1,12 +1,12 @@
 // What the pipeline costs beside Envoy, at the highest rate of P-256 connections that this machine gives.
-// Argument: the minutes to run, 2 by default. 30 is the soak test.
+// Arguments: the minutes to run, 2 by default and 30 for the soak test; then any settings, as `section.key=value`.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../support/basics.ts';
 import { outcome, peaksByThird, startPipeline } from '../support/pipeline.ts';
 import { expectRollups } from '../support/rollups.ts';
 
 const minutes = Number(process.argv[2] ?? 2);
-const pipeline = await startPipeline();
+const pipeline = await startPipeline(process.argv.slice(3));
 const { stack, store, one, cpuSeconds, memoryMb } = pipeline;
 const names = Object.keys(cpuSeconds());
 const shareOfEnvoy = (from, to) => (to.collector - from.collector + to.store - from.store) / (to.edge - from.edge);
@@ -42,6 +42,9 @@ try {
     `${load.connections} connections in ${minutes} min, ${Math.round(load.fetches_per_s)} a second, ${load.connections - load.completed} failed`,
   );
   console.log(`CPU for each, in µs: ${names.map((name) => `${name} ${micros(name).toFixed(0)}`).join(', ')}`);
+  console.log(
+    `The collector wrote ${Math.round(pipeline.writtenBytes().collector / load.connections)} bytes to disk for each`,
+  );
   console.log(`Collector and store are ${(share * 100).toFixed(1)}% of Envoy; at most 10%: ${outcome(share <= 0.1)}`);
 
   const rows = await one("SELECT count() FROM handshakes WHERE cert_key = 'ECDSA-P256'");

@@ -1,7 +1,8 @@
 // What one store role costs at rates that this machine's edge cannot give. The edge's own lines are recorded, and then
 // delivered again as new connections: one edge's through the spool and the collector, and each further edge's straight
 // to the store, in the batches that its collector would send.
-// Arguments: the number of edges, each at the soak's rate, by default 10; and the minutes to run, by default 5.
+// Arguments: the number of edges, each at the soak's rate, by default 10; and the minutes to run, by default 5;
+// then any settings, as `section.key=value`.
 import { randomInt, randomUUID } from 'node:crypto';
 import { appendFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -12,12 +13,12 @@ import { eventually } from '../support/basics.ts';
 import { outcome, peaksByThird, startPipeline } from '../support/pipeline.ts';
 import { expectRollups } from '../support/rollups.ts';
 
-const [edges = 10, minutes = 5] = process.argv.slice(2).map(Number);
+const [edges = 10, minutes = 5] = process.argv.slice(2, 4).map(Number);
 const perEdge = 1300;
 const rate = edges * perEdge;
 /** As in the soak, a client comes back after about 45 s. */
 const clients = 45 * rate;
-const pipeline = await startPipeline();
+const pipeline = await startPipeline(process.argv.slice(4));
 const { stack, cpuSeconds } = pipeline;
 const { spool, edgeLog } = layoutOf(stack.config.data_dir);
 const ingest = connectStore(stack.config, process.env, 'ingest');

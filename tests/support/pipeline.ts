@@ -1,8 +1,10 @@
 // An edge, a collector and a store as a site would run them, for benchmarks of what they cost.
 import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
 import { runLoad } from '../../bench/load/runner.ts';
 import { loadGenerator } from '../../infra/tools/bench.ts';
 import { connectStore } from '../../store/connect.ts';
+import { merged } from './config.ts';
 import { startUp } from './stack.ts';
 import { toolbox } from './tools.ts';
 
@@ -14,16 +16,22 @@ export function peaksByThird(values: readonly number[]) {
   return [0, 1, 2].map((part) => Math.max(...values.slice(part * third, (part + 1) * third)));
 }
 
-/** Both arms serve P-256, the edge's cheapest work, and the guard compares them. */
-export async function startPipeline() {
+/** From such as `rollout.guard_interval=1m`. */
+function settingOf(text: string) {
+  const [path, value] = text.split('=');
+  return path.split('.').reduceRight((inner, key) => ({ [key]: inner }), parse(value));
+}
+
+/** Both arms serve P-256, the edge's cheapest work, and the guard compares them. All else is the default, or in `settings`. */
+export async function startPipeline(settings: readonly string[] = []) {
   const generator = await toolbox.ensure(loadGenerator);
   const arm = { certificates: ['ecdsa'] };
   const stack = await startUp(
-    {
+    settings.map(settingOf).reduce((all, one) => merged(all, one), {
       collector: { batch_interval: undefined },
       experiment: { arms: { control: arm, treatment: arm } },
       rollout: { guard: true },
-    },
+    }),
     { only: 'edge,collector,store' },
   );
   const store = connectStore(stack.config, process.env, 'admin');
@@ -38,6 +46,13 @@ export async function startPipeline() {
     store,
     one,
     cpuSeconds: () => each((fields) => (fields[11] + fields[12]) / 100),
+    writtenBytes: () =>
+      Object.fromEntries(
+        pids.map(([name, pid]) => [
+          name,
+          Number(/^write_bytes: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))[1]),
+        ]),
+      ),
     memoryMb: () => each((fields) => Math.round((fields[21] * 4096) / 1e6)),
     arrived: () => one('SELECT sum(records) FROM arrivals'),
     /** How old the newest row is. */

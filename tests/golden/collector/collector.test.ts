@@ -12,6 +12,7 @@ const local = {
   spoolDir: '/srv/my site [$HOME]/spool',
   stateDir: '/tmp',
   queueBytes: 1e9,
+  queuesLogs: true,
   batchMs: 5000,
   otlp: at(4318),
   health: at(13133),
@@ -26,7 +27,7 @@ const fleet = {
   forward: { url: 'https://otlp.example.com', hasToken: true },
 };
 
-for (const [name, settings] of Object.entries({ local, fleet })) {
+for (const [name, settings] of Object.entries({ local, fleet, direct: { ...local, queuesLogs: false } })) {
   test(`the collector's ${name} config is as recorded, and the collector accepts it`, async () => {
     const file = join(import.meta.dirname, 'config', `${name}.yaml`);
     assertGolden(file, stringify(collectorConfig(settings), { aliasDuplicateObjects: false }));

@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { deleteShipped, enforceLimit, listSpool } from '../../../collector/spool/files.ts';
+import { receiptsFrom } from '../../../collector/spool/receipts.ts';
 import { describeWait, spoolPart } from '../../../collector/spool/part.ts';
 import { Stack } from '../../../infra/host/stack.ts';
 import { freePort } from '../../../infra/process/ports.ts';
@@ -72,4 +73,17 @@ test('the log that Envoy has open is left alone at a reload and an upgrade, and 
   assert.deepEqual(await isOpen(), [true]);
   await (await start()).stop();
   assert.deepEqual(await isOpen(), [false]);
+});
+
+test('without a queue, a log is through once its collector has sent all that it had read when the end was seen', async () => {
+  let progress;
+  const receipts = receiptsFrom(async () => progress ?? Promise.reject(new Error('down')));
+  const at = (startedMs: number, readLines: number, sentLines: number) => {
+    progress = { startedMs, readLines, sentLines };
+    return receipts({ id: 'a', time_ms: 1000 });
+  };
+  assert.equal(await receipts({ id: 'a', time_ms: 1000 }), 'awaited');
+  assert.deepEqual([await at(5, 50, 30), await at(5, 70, 49), await at(5, 90, 50)], ['awaited', 'awaited', 'given']);
+  // The next process may have sent as many lines of other logs.
+  assert.deepEqual([await at(5, 50, 30), await at(2000, 60, 60)], ['awaited', 'void']);
 });

@@ -293,7 +293,7 @@ exporters:
       batch:
         flush_timeout: 5000ms
         sizer: items
-        min_size: 10000
+        min_size: 19900
         max_size: 20000
 service:
   extensions:

@@ -60,6 +60,7 @@ exporters:
     database: firstflight
     username: ingest
     password: ${env:FIRSTFLIGHT_INGEST_PASSWORD}
+    compress: none
     create_schema: false
     async_insert: false
     timeout: 60s
@@ -80,7 +81,7 @@ exporters:
       batch:
         flush_timeout: 5000ms
         sizer: items
-        min_size: 10000
+        min_size: 19900
         max_size: 20000
 service:
   extensions:

@@ -1,0 +1,37 @@
+// How far the collector has come, by its own counters.
+import type { CollectorCounts } from '../model/status.ts';
+
+export interface Progress {
+  readonly counts: CollectorCounts;
+  /** When this process began, or a moment later. */
+  readonly startedMs: number;
+  /** The lines that it has read from the logs, and those that the store has taken without the queue. */
+  readonly readLines: number;
+  readonly sentLines: number;
+}
+
+/** `address` is that of its metrics, as host:port. */
+export async function readProgress(address: string): Promise<Progress> {
+  const response = await fetch(`http://${address}/metrics`, { signal: AbortSignal.timeout(8000) });
+  const lines = (await response.text()).split('\n');
+  // A counter appears with its first increment.
+  const total = (name: string, label = ''): number =>
+    lines
+      .filter((line) => line.startsWith(`otelcol_${name}`) && line.includes(label))
+      .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(' '))), 0);
+  const readFrom = (log: string): number => total('receiver_accepted_log_records', `receiver="file_log/${log}"`);
+  return {
+    counts: {
+      accepted_records: total('receiver_accepted_log_records'),
+      sent_records: total('exporter_sent_log_records', 'exporter="clickhouse'),
+      failed_records: total('exporter_send_failed_log_records', 'exporter="clickhouse'),
+      queue_bytes: total('exporter_queue_size', 'exporter="clickhouse"'),
+      forward_dropped_records:
+        total('exporter_enqueue_failed_log_records', 'exporter="otlp_http') +
+        total('exporter_send_failed_log_records', 'exporter="otlp_http'),
+    },
+    startedMs: Date.now() - 1000 * total('process_uptime'),
+    readLines: readFrom('edge') + readFrom('events'),
+    sentLines: total('exporter_sent_log_records', 'exporter="clickhouse/direct"'),
+  };
+}

@@ -1,0 +1,84 @@
+// With `collector.queue_logs: false` the logs are the only copy of a record until the store has it.
+import assert from 'node:assert/strict';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connectStore } from '../../../store/connect.ts';
+import { eventually } from '../../support/basics.ts';
+import { labFolder, runUp } from '../../support/stack.ts';
+import { expectRows, steadyLoad, visit } from '../../support/visits.ts';
+
+test('without the queue, no record is lost or counted twice', async (t) => {
+  const lab = await labFolder({ collector: { queue_logs: false } });
+  let stack = await runUp(lab, { only: 'edge,collector,store' });
+  t.after(() => stack.stop());
+  let made = 0;
+
+  const filesWith = (folder: string, text: string) => {
+    const dir = join(stack.config.data_dir, folder);
+    return readdirSync(dir).filter((name) => readFileSync(join(dir, name)).includes(text));
+  };
+  const collector = (restarts: number) =>
+    eventually(async () => {
+      const found = (await stack.status()).processes.find(({ name }) => name === 'collector');
+      assert.deepEqual([found.state, found.restarts], ['running', restarts]);
+      return found;
+    });
+  async function alterConnections(change: string) {
+    const admin = connectStore(stack.config, process.env, 'admin');
+    await admin.run(`ALTER TABLE connections ${change}`).finally(admin.close);
+  }
+  const refuse = (agent: string) =>
+    alterConnections(`ADD CONSTRAINT refusal CHECK ifNull(user_agent, '') != '${agent}'`);
+  const accept = () => alterConnections('DROP CONSTRAINT refusal');
+  async function setQueue(isOn: boolean) {
+    writeFileSync(
+      lab.configFile,
+      readFileSync(lab.configFile, 'utf8').replace(/queue_logs: \w+/, `queue_logs: ${isOn}`),
+    );
+    const { code, stderr } = await stack.cli(['reload']);
+    assert.equal(code, 0, stderr);
+  }
+
+  await t.test('when the collector is killed or stopped under load', async () => {
+    const load = steadyLoad(stack);
+    try {
+      for (const [round, signal] of ['SIGKILL', 'SIGTERM', 'SIGKILL'].entries()) {
+        await sleep(900 + 450 * round);
+        process.kill((await collector(round)).pid, signal);
+        await collector(round + 1);
+      }
+    } finally {
+      made += await load.stop();
+    }
+    await expectRows(stack, made);
+    assert.deepEqual(filesWith('collector/state', 'visitor/1.0'), []);
+    await eventually(async () => assert.ok((await stack.status()).collector.sent_records > 0));
+  });
+
+  await t.test('when `up` stops while the store refuses one batch, and would take those behind it', async () => {
+    await refuse('refused');
+    await visit(stack, made++, { agent: 'refused' });
+    await eventually(async () => assert.match((await stack.status()).warnings.join(), /delivered nothing/), 60_000);
+    await stack.stop();
+    stack = await runUp(lab, { only: 'edge,collector,store' });
+    // The log's end reaches the store with each refused try. This is long enough to delete the log on that alone.
+    await sleep(5000);
+    assert.equal(filesWith('spool', '"refused"').length, 1);
+    await accept();
+    await expectRows(stack, made);
+    await eventually(() => assert.deepEqual(filesWith('spool', '"refused"'), []));
+  });
+
+  await t.test('when the queue is switched on, and off again with a record in it', async () => {
+    await setQueue(true);
+    await refuse('queued');
+    await visit(stack, made++, { agent: 'queued' });
+    await eventually(() => assert.match(filesWith('collector/state', '"queued"').join(), /exporter/));
+    await setQueue(false);
+    await accept();
+    await expectRows(stack, made);
+    await eventually(async () => assert.equal((await stack.status()).collector.queue_bytes, 0));
+  });
+});
