@@ -66,11 +66,14 @@ export const collectorPart: Part = {
       notify: context.progress,
     });
     const read = (): Promise<Progress> => readProgress(formatAddress(settings.metrics));
-    let last = { sent: 0, movedAt: Date.now() };
+    let last = { queued: 0, direct: 0 };
+    const movedAt = { queued: Date.now(), direct: Date.now() };
     const watch = repeat(5000, async () => {
       const { counts, readLines, sentLines } = await read();
-      const isIdle = counts.queue_bytes === 0 && (queue_logs || sentLines >= readLines);
-      if (counts.sent_records !== last.sent || isIdle) last = { sent: counts.sent_records, movedAt: Date.now() };
+      const sent = { queued: counts.sent_records - sentLines, direct: sentLines };
+      if (sent.queued !== last.queued || counts.queue_bytes === 0) movedAt.queued = Date.now();
+      if (sent.direct !== last.direct || queue_logs || sentLines >= readLines) movedAt.direct = Date.now();
+      last = sent;
     });
     return {
       process: process.status,
@@ -78,7 +81,11 @@ export const collectorPart: Part = {
         const { counts } = await read().catch(() => {
           throw new CheckError('it does not answer', process.advice() ?? `Its log is ${process.status().log}`);
         });
-        return reportOn(counts, queue_limit, Math.round((Date.now() - last.movedAt) / 1000));
+        return reportOn(
+          counts,
+          queue_limit,
+          Math.round((Date.now() - Math.min(movedAt.queued, movedAt.direct)) / 1000),
+        );
       },
       stop: () => watch.stop().then(process.stop),
     };

@@ -3,8 +3,8 @@ import type { CollectorCounts } from '../model/status.ts';
 
 export interface Progress {
   readonly counts: CollectorCounts;
-  /** When this process began, or a moment later. */
-  readonly startedMs: number;
+  /** Differs for each process. */
+  readonly instance: string | undefined;
   /** The lines that it has read from the logs, and those that the store has taken without the queue. */
   readonly readLines: number;
   readonly sentLines: number;
@@ -13,7 +13,8 @@ export interface Progress {
 /** `address` is that of its metrics, as host:port. */
 export async function readProgress(address: string): Promise<Progress> {
   const response = await fetch(`http://${address}/metrics`, { signal: AbortSignal.timeout(8000) });
-  const lines = (await response.text()).split('\n');
+  const text = await response.text();
+  const lines = text.split('\n');
   // A counter appears with its first increment.
   const total = (name: string, label = ''): number =>
     lines
@@ -30,7 +31,7 @@ export async function readProgress(address: string): Promise<Progress> {
         total('exporter_enqueue_failed_log_records', 'exporter="otlp_http') +
         total('exporter_send_failed_log_records', 'exporter="otlp_http'),
     },
-    startedMs: Date.now() - 1000 * total('process_uptime'),
+    instance: /service_instance_id="([\w-]+)"/.exec(text)?.[1],
     readLines: readFrom('edge') + readFrom('events'),
     sentLines: total('exporter_sent_log_records', 'exporter="clickhouse/direct"'),
   };

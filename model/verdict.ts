@@ -153,6 +153,8 @@ export interface EdgeFreshness {
   readonly state: 'fresh' | 'stale' | 'retired';
   /** Null unless its clock is over five minutes ahead. It is then not `fresh`, since its rows count late. */
   readonly clock_ahead_ms: number | null;
+  /** It reports, but its records since `last_seen` are still on their way. */
+  readonly has_backlog: boolean;
 }
 
 export interface Freshness {

@@ -74,14 +74,16 @@ export async function deleteShipped(
   store: Store,
   receipts?: Receipts,
 ): Promise<void> {
-  // On a full disk this fails, and deleting the others is what makes room.
-  const appendEnd = (file: SpoolFile): Promise<void> =>
-    appendFile(file.path, eventLine(edge, 'log_end', {}), appendOnly).catch(() => {});
+  if (files.length === 0) return;
+  const collector = await receipts?.collector();
+  if (receipts && !collector) return;
   const ended: { file: SpoolFile; end: EventRecord }[] = [];
   for (const file of files) {
     const end = await endOf(file);
-    if (end) ended.push({ file, end });
-    else await appendEnd(file);
+    // An end counts only for the collector that it names, and one that names none only where there is a queue.
+    if (end && (end.payload as { collector?: string }).collector === collector) ended.push({ file, end });
+    // On a full disk this fails, and deleting the others is what makes room.
+    else await appendFile(file.path, eventLine(edge, 'log_end', { collector }), appendOnly).catch(() => {});
   }
   if (ended.length === 0) return;
   const arrived = await store.rows<{ id: string }>(
@@ -90,12 +92,21 @@ export async function deleteShipped(
     { since: Math.min(...ended.map(({ end }) => end.time_ms)), ids: ended.slice(0, 500).map(({ end }) => end.id) },
     { signal: AbortSignal.timeout(5000) },
   );
+  const seen = arrived.map(({ id }) => id);
+  const through = receipts && seen.length > 0 ? await receipts.confirm(collector!, seen) : seen;
   for (const { file, end } of ended) {
-    if (!arrived.some(({ id }) => id === end.id)) continue;
-    const receipt = (await receipts?.(end)) ?? 'given';
-    if (receipt === 'void') await appendEnd(file);
-    if (receipt === 'given' && (await endOf(file))?.id === end.id) await remove(file);
+    if (through.includes(end.id) && (await endOf(file))?.id === end.id) await remove(file);
   }
+}
+
+/** Logs smaller than this reach the store in one batch with the heartbeats. */
+const batchBytes = 16e6;
+const overdueMs = 60_000;
+
+/** When the oldest of these rotated logs was rotated, if they are many and should have been delivered by now. */
+export function backlogSince(files: readonly SpoolFile[], nowMs: number): number | undefined {
+  const overdue = files.filter(({ rotatedMs }) => nowMs - rotatedMs! > overdueMs);
+  return overdue.reduce((sum, { bytes }) => sum + bytes, 0) > batchBytes ? overdue[0]!.rotatedMs : undefined;
 }
 
 async function countRecords(file: SpoolFile): Promise<number> {

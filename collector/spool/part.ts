@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { makePrivateDir, readIfPresent, writeAtomically } from '../../infra/files.ts';
-import { deleteShipped, enforceLimit, listSpool, rotate, type SpoolFile } from './files.ts';
+import { backlogSince, deleteShipped, enforceLimit, listSpool, rotate, type SpoolFile } from './files.ts';
 import { receiptsFrom } from './receipts.ts';
 import { readProgress } from '../progress.ts';
 import { recordedEndpoints } from '../../infra/host/endpoints.ts';
@@ -17,6 +17,7 @@ const largestFileBytes = 64e6;
 /** Longer than the edge needs to notice a rotation and flush its buffer. */
 const quietMs = 3000;
 const flushDeadlineMs = 15_000;
+const backlogEveryMs = 5000;
 const lowDiskBytes = 16e6;
 
 /** `storeFailure` is why the store could not be asked whether the log has arrived. */
@@ -35,9 +36,11 @@ export const spoolPart: Part = {
   async start({ config, layout, env, edgeName, roles }) {
     makePrivateDir(layout.spool);
     const store = connectStore(config, env, 'reader');
-    const receipts = config.collector.queue_logs
-      ? undefined
-      : receiptsFrom(() => readProgress(recordedEndpoints(config.data_dir)['collector.metrics'] ?? ''));
+    const isDirect = !config.collector.queue_logs && roles.includes('collector');
+    const metrics = (): string | undefined => recordedEndpoints(config.data_dir)['collector.metrics'];
+    const receipts = isDirect
+      ? receiptsFrom(async () => (metrics() ? readProgress(metrics()!) : undefined))
+      : undefined;
     const limitBytes = config.collector.log_limit;
     const lossFile = join(layout.root, 'dropped-records');
     let dropped = Number(readIfPresent(lossFile)) || 0;
@@ -63,22 +66,29 @@ export const spoolPart: Part = {
       }
     });
 
-    const deletion = repeat(1000, async () => {
+    async function finishedFiles(): Promise<SpoolFile[]> {
       const files = (await listSpool(layout)).filter(isRotated);
       // Until the edge has opened a new log, it may still write to the newest old one.
       const inUse = existsSync(layout.edgeLog)
         ? undefined
         : files.findLast(({ path }) => /edge-\d+\.jsonl$/.test(path));
-      const quiet = files.filter((file) => Date.now() - Math.max(file.modifiedMs, file.rotatedMs!) >= quietMs);
-      await deleteShipped(
-        quiet.filter((file) => file !== inUse),
-        edgeName,
-        store,
-        receipts,
-      );
+      return files.filter((file) => file !== inUse);
+    }
+
+    const deletion = repeat(1000, async () => {
+      const isQuiet = (file: SpoolFile): boolean => Date.now() - Math.max(file.modifiedMs, file.rotatedMs!) >= quietMs;
+      await deleteShipped((await finishedFiles()).filter(isQuiet), edgeName, store, receipts);
     });
 
-    const stopChores = (): Promise<unknown> => Promise.all([rotation.stop(), deletion.stop()]);
+    // Heartbeats have a log of their own, and overtake a backlog. This goes with them, so that the edge does not pass for fresh.
+    const warning = repeat(backlogEveryMs, async () => {
+      // While the store cannot be asked, the logs may have been delivered, and the queue keeps heartbeats in their place.
+      if (!isDirect && deletion.failure()) return;
+      const since_ms = backlogSince(await finishedFiles(), Date.now());
+      if (since_ms !== undefined) appendEvent(layout, edgeName, 'backlog', { since_ms });
+    });
+
+    const stopChores = (): Promise<unknown> => Promise.all([rotation.stop(), deletion.stop(), warning.stop()]);
 
     /** Only once the edge has stopped: an Envoy that still serves would write on into a deleted file. */
     async function flush(): Promise<void> {

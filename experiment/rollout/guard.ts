@@ -45,15 +45,21 @@ export class Guard {
     const { config } = context;
     const watch = watchForHarm(store, config);
     const cache: BlockCache = new Map();
+    let judgedAt = -Infinity;
     this.#context = context;
     this.#store = store;
     this.#looks = {
-      look: (signal) => watch.look(signal),
+      // A verdict includes a look, so at its pace a look only stands in for one that is left to a controller, or fails.
+      look: async (signal) =>
+        config.rollout.guard_interval >= verdictEveryMs && performance.now() < judgedAt + verdictEveryMs
+          ? []
+          : watch.look(signal),
       async verdict(signal) {
         // A controller reads the verdict already, and rolls back by it.
         if ((await liveClaims(store, config.experiment.name)).length > 0) return [];
         // This role builds the rollups every minute, and summarising the same rows here would double that work.
         const { decision, reasons } = await computeVerdict(store, config, { signal, refresh: false, cache });
+        judgedAt = performance.now();
         return decision === 'rollback' ? reasons : [];
       },
     };

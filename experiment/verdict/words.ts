@@ -123,9 +123,9 @@ export function mismatchSentence({ percents, clients, from }: StageReport): stri
 export function staleSentences({ edges, rollup_lag_ms: lag }: Freshness, staleAfterMs: number): string[] {
   const sentences = edges
     .filter(({ state }) => state === 'stale')
-    .map(({ edge, age_ms: ms, clock_ahead_ms: ahead }) =>
+    .map(({ edge, age_ms: ms, clock_ahead_ms: ahead, has_backlog }) =>
       ahead === null
-        ? `The data from edge ${edge} is stale: nothing has arrived for ${age(ms)}.`
+        ? `The data from edge ${edge} is stale: ${has_backlog ? 'its logs have waited' : 'nothing has arrived'} for ${age(ms)}.`
         : `The clock of edge ${edge} is ${age(ahead)} ahead, so its rows cannot be counted yet. Set that clock.`,
     );
   if (sentences.length > 0 && edges.some(({ state }) => state === 'fresh')) {

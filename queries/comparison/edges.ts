@@ -86,12 +86,10 @@ async function withWrongClock(store: Store, seen: EdgeSighting, nowMs: number): 
   return wasEverRight ? { ...heard!, edge } : { ...seen, lastSeenMs: nowMs, clockAheadMs: lastSeenMs - nowMs };
 }
 
+const edgesSql = readSql(import.meta, 'edges');
+
 export async function readEdges(store: Store, experiment: string, nowMs: number): Promise<EdgeSighting[]> {
-  const edges = await store.rows<EdgeSighting>(
-    `SELECT edge, toUnixTimestamp64Milli(max(e.last_seen)) AS lastSeenMs, toBool(max(e.stopped) >= max(e.last_seen)) AS stopped
-     FROM edge_stages AS e WHERE experiment = {experiment:String} GROUP BY edge ORDER BY edge`,
-    { experiment },
-  );
+  const edges = await store.rows<EdgeSighting>(edgesSql, { experiment });
   const isAhead = ({ lastSeenMs }: EdgeSighting): boolean => lastSeenMs > nowMs + clockSkewMs;
   return Promise.all(edges.map(async (seen) => (isAhead(seen) ? withWrongClock(store, seen, nowMs) : seen)));
 }

@@ -27,6 +27,8 @@ export interface SpanOptions extends RefreshOptions {
   /** Left out, all. */
   readonly experiment?: string;
   readonly recordsPerSpan?: number;
+  /** Whether a busy stage's newest rows may wait for their piece, which takes up to about 95 s. */
+  readonly mayLeaveEnd?: boolean;
 }
 
 const keys = 'experiment, stage, starts, ends, last_minute, build';
@@ -151,7 +153,7 @@ export async function refreshSpans(store: Store, options: SpanOptions): Promise<
     isDue(delivered, built, nowMs, paced, span.kind === 'open');
   const plans = await planSpans(store, limits, experiment);
   const needed = plans.flatMap(({ planned = [] }) =>
-    (paced ? withoutYoungEnd(planned, nowMs) : planned).filter(isNeeded),
+    (paced && options.mayLeaveEnd ? withoutYoungEnd(planned, nowMs) : planned).filter(isNeeded),
   );
   for (const planned of needed) await build(planned);
 

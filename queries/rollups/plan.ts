@@ -86,9 +86,10 @@ export function planStage(
       const delivered = { records, arrivedMs: own.reduce((newest, { arrivedMs }) => Math.max(newest, arrivedMs), 0) };
       const matters = !last || (records !== last.records && (kind === 'open' || !isTrickle(delivered, last)));
       // Connections close into a minute long after it, so its newest arrival may be far later than its first.
+      // A span that was never built lacks even its first minute's first rows.
       const waits = (matters ? own : []).flatMap(({ minute, arrivedMs }) =>
         !last || minute > last.last_minute
-          ? Math.min(arrivedMs, (minute + 60) * 1000)
+          ? Math.min(arrivedMs, (last ? minute + 60 : minute) * 1000)
           : arrivedMs > last.build
             ? arrivedMs
             : [],

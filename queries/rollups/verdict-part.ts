@@ -14,7 +14,11 @@ export const verdictRollupsPart: Part = {
       context,
       'verdict-rollups',
       12,
-      (store, stopping, isLast) => refreshSpans(store, refreshOptions(store, context.config, !isLast, stopping)),
+      (store, stopping, isLast) =>
+        refreshSpans(store, {
+          ...refreshOptions(store, context.config, !isLast, stopping),
+          mayLeaveEnd: context.config.verdict.stale_after >= 120_000,
+        }),
       () => untilClosingMs(Date.now()),
     ),
 };

@@ -4,6 +4,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { readIfPresent } from '../../../infra/files.ts';
 import { connectStore } from '../../../store/connect.ts';
 import { eventually } from '../../support/basics.ts';
 import { labFolder, runUp } from '../../support/stack.ts';
@@ -17,7 +18,7 @@ test('without the queue, no record is lost or counted twice', async (t) => {
 
   const filesWith = (folder: string, text: string) => {
     const dir = join(stack.config.data_dir, folder);
-    return readdirSync(dir).filter((name) => readFileSync(join(dir, name)).includes(text));
+    return readdirSync(dir).filter((name) => readIfPresent(join(dir, name))?.includes(text));
   };
   const collector = (restarts: number) =>
     eventually(async () => {
@@ -64,15 +65,19 @@ test('without the queue, no record is lost or counted twice', async (t) => {
     await stack.stop();
     stack = await runUp(lab, { only: 'edge,collector,store' });
     // The log's end reaches the store with each refused try. This is long enough to delete the log on that alone.
-    await sleep(5000);
+    await sleep(8000);
     assert.equal(filesWith('spool', '"refused"').length, 1);
+  });
+
+  await t.test('when the queue is switched on meanwhile', async () => {
+    await setQueue(true);
+    await eventually(() => assert.match(filesWith('collector/state', '"refused"').join(), /exporter/));
     await accept();
     await expectRows(stack, made);
     await eventually(() => assert.deepEqual(filesWith('spool', '"refused"'), []));
   });
 
-  await t.test('when the queue is switched on, and off again with a record in it', async () => {
-    await setQueue(true);
+  await t.test('when the queue is switched off with a record in it', async () => {
     await refuse('queued');
     await visit(stack, made++, { agent: 'queued' });
     await eventually(() => assert.match(filesWith('collector/state', '"queued"').join(), /exporter/));
@@ -80,5 +85,20 @@ test('without the queue, no record is lost or counted twice', async (t) => {
     await accept();
     await expectRows(stack, made);
     await eventually(async () => assert.equal((await stack.status()).collector.queue_bytes, 0));
+  });
+
+  await t.test('an edge says so while a backlog waits, and its log is deleted once that is in the store', async () => {
+    const rotatedMs = Date.now() - 600_000;
+    await refuse('held');
+    await visit(stack, made++, { agent: 'held' });
+    await eventually(() => assert.equal(filesWith('spool', '"held"').length, 1));
+    writeFileSync(
+      join(stack.config.data_dir, 'spool', `edge-${rotatedMs}.jsonl`),
+      `${'x'.repeat(9999)}\n`.repeat(2000),
+    );
+    await eventually(() => assert.equal(filesWith('spool', `"payload":{"since_ms":${rotatedMs}}`).length, 1));
+    await accept();
+    await expectRows(stack, made);
+    await eventually(() => assert.deepEqual(filesWith('spool', 'xxxxxxxx'), []));
   });
 });

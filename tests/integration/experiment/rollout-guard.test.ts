@@ -1,7 +1,7 @@
 // The guard's single rounds, against a real store. changed-chain.test.ts has it inside `up`.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { after, test } from 'node:test';
+import { after, mock, test } from 'node:test';
 import { Guard } from '../../../experiment/rollout/guard.ts';
 import { decidedStage } from '../../../experiment/stages/split-file.ts';
 import { decideStage, percentsWith } from '../../../experiment/stages/stages.ts';
@@ -15,9 +15,9 @@ after(stop);
 const halves = { control: 50, treatment: 50 };
 
 /** A site on its config's 50%, where 100 clients of treatment have just failed. */
-async function harmedSite(name: string) {
+async function harmedSite(name: string, rollout: object = {}) {
   const experiment = { ...base.experiment, name };
-  const config = { ...base, data_dir: scratchDir(), experiment, rollout: { ...base.rollout, guard: true } };
+  const config = { ...base, data_dir: scratchDir(), experiment, rollout: { ...base.rollout, guard: true, ...rollout } };
   const said: string[] = [];
   const guard = new Guard({ config, env: {}, progress: (message) => void said.push(message) }, admin);
   const beat = (stage: number, percents: object, ago: number, more: object = {}) => {
@@ -71,4 +71,20 @@ test('it does not go back to a control whose certificate is bad, says so once, a
   await beat(1, halves, 0);
   await round();
   assert.equal(decidedStage(config).cause, 'rollback');
+});
+
+test('at a look a minute, a look finds harm unless a verdict has just been read', async () => {
+  const alone = await harmedSite('slow', { guard_interval: 60_000 });
+  await alone.round();
+  assert.equal(decidedStage(alone.config).cause, 'rollback');
+
+  const { guard, round } = await harmedSite('slow-judged', { guard_interval: 60_000, guard: false });
+  await round('verdict');
+  const { harm } = guard;
+  const queries = mock.method(admin, 'rows');
+  await round();
+  queries.mock.restore();
+  assert.ok(harm.length > 0);
+  assert.deepEqual(guard.harm, harm);
+  assert.ok(queries.mock.calls.every(({ arguments: [sql] }) => !/FROM connections/.test(sql)));
 });

@@ -1,5 +1,6 @@
 // The change detector through the real SQL: a long healthy past, and then something happens.
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
 import { watchForHarm } from '../../../experiment/verdict/watch.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
@@ -193,4 +194,19 @@ test('an edge whose clock is an hour ahead from its start holds the rollout, and
     ...crowd('b', 200, { ...ahead, ...rejected, arm: 'treatment' }),
   ]);
   assert.equal((await verdict()).decision, 'rollback');
+});
+
+test('an edge whose heartbeats have overtaken its backlog holds the rollout until that is delivered', async () => {
+  const { verdict } = await siteAt('behind', 50);
+  const edge = 'edge-behind';
+  const payload = JSON.stringify({ since_ms: Date.now() - 30 * 86_400_000 });
+  const beat = (ago: number) =>
+    heartbeat(admin, 2, splitOf(50), { name: 'behind', edge, time: new Date(minutesAgo(ago)) });
+  await admin.insert('events', [{ time: minutesAgo(0.5), edge, type: 'backlog', id: randomUUID(), payload }]);
+  await beat(0.45);
+  const held = await verdict();
+  assert.deepEqual([held.decision, held.freshness.edges.map(({ state }) => state)], ['wait', ['fresh', 'stale']]);
+  assert.match(held.reasons[0], /edge-behind is stale: its logs have waited for 30 d/);
+  await beat(0);
+  assert.equal((await verdict()).freshness.fresh, true);
 });

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { deleteShipped, enforceLimit, listSpool } from '../../../collector/spool/files.ts';
+import { backlogSince, deleteShipped, enforceLimit, listSpool } from '../../../collector/spool/files.ts';
 import { receiptsFrom } from '../../../collector/spool/receipts.ts';
 import { describeWait, spoolPart } from '../../../collector/spool/part.ts';
 import { Stack } from '../../../infra/host/stack.ts';
@@ -75,15 +75,42 @@ test('the log that Envoy has open is left alone at a reload and an upgrade, and 
   assert.deepEqual(await isOpen(), [false]);
 });
 
-test('without a queue, a log is through once its collector has sent all that it had read when the end was seen', async () => {
+/** A store that has every end that was ever written. */
+const seeingAll: any = { rows: async (_, { ids }) => ids.map((id) => ({ id })) };
+
+test('without a queue, a log stays until its collector has sent all that it had read when the end was seen', async () => {
+  const { files, left } = await spool();
   let progress;
   const receipts = receiptsFrom(async () => progress ?? Promise.reject(new Error('down')));
-  const at = (startedMs: number, readLines: number, sentLines: number) => {
-    progress = { startedMs, readLines, sentLines };
-    return receipts({ id: 'a', time_ms: 1000 });
-  };
-  assert.equal(await receipts({ id: 'a', time_ms: 1000 }), 'awaited');
-  assert.deepEqual([await at(5, 50, 30), await at(5, 70, 49), await at(5, 90, 50)], ['awaited', 'awaited', 'given']);
-  // The next process may have sent as many lines of other logs.
-  assert.deepEqual([await at(5, 50, 30), await at(2000, 60, 60)], ['awaited', 'void']);
+  async function leftAfter(instance: string, readLines: number, sentLines: number) {
+    progress = instance ? { instance, readLines, sentLines } : undefined;
+    await deleteShipped(files, 'edge-1', seeingAll, receipts);
+    return left().length;
+  }
+  assert.deepEqual([await leftAfter('', 0, 0), await leftAfter('a', 9, 9), await leftAfter('a', 50, 30)], [4, 4, 4]);
+  // The next process may have sent as many lines of other logs, so the logs are ended anew.
+  assert.equal(await leftAfter('b', 60, 60), 4);
+  assert.deepEqual(
+    [await leftAfter('b', 70, 60), await leftAfter('b', 80, 69), await leftAfter('b', 90, 70)],
+    [4, 4, 0],
+  );
+});
+
+test('an end that was written without a queue does not delete its log once there is one', async () => {
+  const { files, left } = await spool();
+  const receipts = receiptsFrom(async () => ({ instance: 'a', readLines: 9, sentLines: 0 }));
+  await deleteShipped(files, 'edge-1', seeingAll, receipts);
+  await deleteShipped(files, 'edge-1', seeingAll);
+  assert.equal(left().length, 4);
+  await deleteShipped(files, 'edge-1', seeingAll);
+  assert.deepEqual(left(), []);
+});
+
+test('logs are a backlog once more than a batch of them has waited for a minute', () => {
+  const log = (rotatedMs: number, bytes: number): any => ({ rotatedMs, bytes });
+  const since = (...files) => backlogSince(files, 100_000);
+  assert.deepEqual(
+    [since(log(1000, 9e6), log(2000, 9e6)), since(log(1000, 9e6), log(50_000, 64e6)), since()],
+    [1000, undefined, undefined],
+  );
 });
