@@ -58,8 +58,9 @@ export class Guard {
         // A controller reads the verdict already, and rolls back by it.
         if ((await liveClaims(store, config.experiment.name)).length > 0) return [];
         // This role builds the rollups every minute, and summarising the same rows here would double that work.
-        const { decision, reasons } = await computeVerdict(store, config, { signal, refresh: false, cache });
-        judgedAt = performance.now();
+        const { decision, reasons, recent } = await computeVerdict(store, config, { signal, refresh: false, cache });
+        // A verdict goes on without the newest connections if the store refuses to read that many.
+        if (recent.clients > 0) judgedAt = performance.now();
         return decision === 'rollback' ? reasons : [];
       },
     };

@@ -50,9 +50,9 @@ export function checkStages({ stages, outcomes }: Evidence): StageReport[] {
 }
 
 export function checkFreshness({ edges, nowMs, rollupLagMs }: Evidence, settings: VerdictSettings): Freshness {
-  const reports = edges.map(({ edge, lastSeenMs, stopped, clockAheadMs, hasBacklog = false }): EdgeFreshness => {
+  const reports = edges.map(({ edge, lastSeenMs, stopped, clockAheadMs, backlogMs = 0 }): EdgeFreshness => {
     const age = Math.max(0, nowMs - lastSeenMs);
-    const retired = settings.retired_edges.includes(edge) || (age > settings.forget_edges_after && !hasBacklog);
+    const retired = settings.retired_edges.includes(edge) || age - backlogMs > settings.forget_edges_after;
     // What an edge sent before a clean stop is complete, and as recent as any for a while.
     const isCurrent = age <= settings.stale_after && clockAheadMs === undefined;
     const state = isCurrent ? 'fresh' : retired || stopped ? 'retired' : 'stale';
@@ -62,7 +62,7 @@ export function checkFreshness({ edges, nowMs, rollupLagMs }: Evidence, settings
       age_ms: age,
       state,
       clock_ahead_ms: clockAheadMs ?? null,
-      has_backlog: hasBacklog,
+      has_backlog: backlogMs > 0,
     };
   });
   const any = (state: EdgeFreshness['state']): boolean => reports.some((report) => report.state === state);

@@ -1,6 +1,6 @@
 -- When each edge last reported. One that still reports a backlog, as it does every 5 s, is only as far as that begins.
-SELECT edge, toBool(warnedMs > heardMs - 12000 AND NOT stopped) AS hasBacklog,
-  if(hasBacklog, least(heardMs, sinceMs), heardMs) AS lastSeenMs, stopped
+SELECT edge, if(warnedMs > heardMs - 12000 AND NOT stopped, greatest(0, heardMs - sinceMs), 0) AS backlogMs,
+  heardMs - backlogMs AS lastSeenMs, stopped
 FROM (
   SELECT edge, toUnixTimestamp64Milli(max(e.last_seen)) AS heardMs, toBool(max(e.stopped) >= max(e.last_seen)) AS stopped
   FROM edge_stages AS e WHERE experiment = {experiment:String} GROUP BY edge

@@ -67,8 +67,8 @@ export interface EdgeSighting {
   readonly stopped: boolean;
   /** Set if its clock is so far ahead that its rows have to wait for the rollups. `lastSeenMs` allows for it. */
   readonly clockAheadMs?: number;
-  /** It reports, but its records since `lastSeenMs` are still on their way. */
-  readonly hasBacklog?: boolean;
+  /** How long after `lastSeenMs` it last reported, with the records of that time still on their way. */
+  readonly backlogMs?: number;
 }
 
 export interface Evidence {

@@ -27,7 +27,11 @@ function oldestEdge({ stored }: HealthData): EdgeRow | undefined {
     .sort((a, b) => Math.abs(b.age_ms) - Math.abs(a.age_ms))[0];
 }
 
+const behindEdge = ({ stored }: HealthData): EdgeRow | undefined =>
+  stored?.edges.rows.find(({ stopped, has_backlog }) => has_backlog && !stopped);
+
 function isFlowing(data: HealthData): boolean {
+  if (behindEdge(data)) return false;
   const ageMs = oldestEdge(data)?.age_ms;
   return (
     ageMs !== undefined && ageMs > -aheadMs && ageMs <= Math.min(30_000, data.stale_after_ms) && !isCollectorDown(data)
@@ -42,6 +46,14 @@ function lag(data: HealthData): HTMLElement {
       'bad',
       'Collector down',
       'The store answers, but gets nothing. Records wait in the edge’s spool.',
+    );
+  const behind = behindEdge(data);
+  if (behind)
+    return tile(
+      'Lag',
+      'bad',
+      'Backlog',
+      `Logs of ${behind.edge} have waited over a minute, while its heartbeats arrive.`,
     );
   const oldest = oldestEdge(data);
   if (!oldest) return tile('Lag', 'plain', 'Unknown', 'No running edge was heard from in the last day.');

@@ -33,6 +33,7 @@ export interface EdgeRow {
   readonly stopped: boolean;
   readonly split: string;
   readonly module: boolean;
+  readonly has_backlog: boolean;
 }
 
 export interface HealthData {

@@ -6,6 +6,8 @@ import { Guard } from '../../../experiment/rollout/guard.ts';
 import { decidedStage } from '../../../experiment/stages/split-file.ts';
 import { decideStage, percentsWith } from '../../../experiment/stages/stages.ts';
 import { readDecidedStage } from '../../../experiment/stages/sync.ts';
+import { recordsPerLook } from '../../../experiment/verdict/recent/sample.ts';
+import { StatementError } from '../../../store/client.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { bothArms, crowd, failure, minutesAgo, startVerdictStore } from '../../support/verdict.ts';
 
@@ -87,4 +89,17 @@ test('at a look a minute, a look finds harm unless a verdict has just been read'
   assert.ok(harm.length > 0);
   assert.deepEqual(guard.harm, harm);
   assert.ok(queries.mock.calls.every(({ arguments: [sql] }) => !/FROM connections/.test(sql)));
+});
+
+test('at a look a minute, a verdict that could not read the newest connections does not replace the look', async (t) => {
+  const { round } = await harmedSite('refused', { guard_interval: 60_000, guard: false });
+  const { rows } = admin;
+  const queries = t.mock.method(admin, 'rows', async (sql, parameters, options) => {
+    if (parameters?.most === recordsPerLook.verdict)
+      throw new StatementError({ message: 'no memory', type: 'MEMORY_LIMIT_EXCEEDED' });
+    return rows.call(admin, sql, parameters, options);
+  });
+  await round('verdict');
+  await round();
+  assert.ok(queries.mock.calls.some((call) => call.arguments[1]?.most === recordsPerLook.guard));
 });

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
+import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { watchForHarm } from '../../../experiment/verdict/watch.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
 import { heartbeat } from '../../support/traffic.ts';
@@ -209,4 +210,20 @@ test('an edge whose heartbeats have overtaken its backlog holds the rollout unti
   assert.match(held.reasons[0], /edge-behind is stale: its logs have waited for 30 d/);
   await beat(0);
   assert.equal((await verdict()).freshness.fresh, true);
+});
+
+test('an edge that falls silent with a backlog is forgotten like any other', async () => {
+  const [edge, time] = ['edge-died', minutesAgo(120)];
+  await heartbeat(admin, 2, splitOf(50), { name: 'died', edge, time: new Date(time) });
+  const payload = JSON.stringify({ since_ms: Date.parse(time) - 600_000 });
+  await admin.insert('events', [{ time, edge, type: 'backlog', id: randomUUID(), payload }]);
+  const stateAfter = async (forget_edges_after: number) => {
+    const { freshness } = await computeVerdict(
+      admin,
+      { ...config, verdict: { ...config.verdict, forget_edges_after } },
+      { experiment: 'died' },
+    );
+    return freshness.edges.find((own) => own.edge === edge).state;
+  };
+  assert.deepEqual([await stateAfter(125 * 60_000), await stateAfter(115 * 60_000)], ['stale', 'retired']);
 });

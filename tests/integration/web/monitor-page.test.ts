@@ -185,3 +185,17 @@ test('a page says when an external store is cut off or the server stops, and sho
   await page.waitForSelector('.cut-off::-p-text(firstflight does not answer)');
   assert.deepEqual(await texts('.badge'), []);
 });
+
+test('Health is not green while heartbeats arrive ahead of a backlog', async (t) => {
+  const { tab } = await open(t);
+  const event = (type: string, ago: number, payload: object) =>
+    store.admin.insert('events', [
+      { time: minutesAgo(ago), edge: 'behind', type, id: randomUUID(), payload: JSON.stringify(payload) },
+    ]);
+  const beat = { experiment: 'ecdsa-rollout', stage: 1, percents: { control: 100 } };
+  await event('heartbeat', 1, beat);
+  await event('backlog', 1, { since_ms: Date.now() - 3_600_000 });
+  assert.match(await tab.visit('/health'), /LagBacklogLogs of behind/);
+  await event('heartbeat', 0, beat);
+  assert.match(await tab.visit('/health'), /Lag[^]*last stored heartbeat from behind/);
+});
