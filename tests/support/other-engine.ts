@@ -29,7 +29,7 @@ export async function startOtherEngine(name: EngineName) {
 }
 
 /** The tests with known answers for the schema, ingest, the verdict, the named queries and Grafana's SQL. */
-export const sqlTests = ['store/ingest', 'experiment/verdict', 'queries/named-queries'];
+export const sqlTests = ['store/ingest', 'experiment/verdict', 'queries/named-queries', 'queries/sql-examples'];
 export const moreSqlTests = ['store/clients', 'queries/dashboard-rollups'];
 
 /** One lists what the reader may see, and these engines have no users. The other needs windows, which 26.3's guard refuses. */

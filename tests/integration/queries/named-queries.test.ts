@@ -1,122 +1,20 @@
-// Every named query, cookbook example and Grafana panel, on rows whose right answer is known.
+// Every named query, on rows whose right answer is known.
 import assert from 'node:assert/strict';
-import { randomUUID } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { runNamed } from '../../../queries/run.ts';
 import { type Filters, scopeOf } from '../../../queries/scope-options.ts';
 import { checkStatement, readCatalog } from '../../../queries/user-sql/guard.ts';
 import { parseStatement } from '../../../queries/user-sql/parse.ts';
-import { refreshRollups } from '../../../queries/rollups/options.ts';
-import { packagePath, packageRoot } from '../../../infra/files.ts';
-import { run } from '../../../infra/process/child.ts';
-import { python } from '../../../infra/tools/edge.ts';
-import { pandas } from '../../../infra/tools/pandas.ts';
 import { namedQueries, namedQuery, withValues } from '../../../queries/named.ts';
 import { parametersOf } from '../../../queries/scope.ts';
 import { firstflight } from '../../support/cli.ts';
-import { pageRow, stageRows } from '../../support/dashboard.ts';
-import { grafana, grafanaPanels } from '../../support/grafana.ts';
-import { connectionRow, startStore } from '../../support/store.ts';
-import { toolbox } from '../../support/tools.ts';
-import { heartbeat } from '../../support/traffic.ts';
+import { at, insertKnownRows } from '../../support/known-rows.ts';
+import { startStore } from '../../support/store.ts';
 
 const { admin, reader, config, stop } = await startStore();
 after(stop);
-
-const start = Math.floor(Date.now() / 864e5 - 2) * 864e5;
-const at = (hours: number) => new Date(start + hours * 36e5).toISOString();
-const times = <T>(count: number, make: (index: number) => T) =>
-  Array.from({ length: count }, (_, index) => make(index));
-let clients = 0;
-/** Each is a client of its own, unless it is given an address. */
-const visitor = (overrides: object) =>
-  connectionRow({ time: at(1), address: `::ffff:10.0.${++clients >> 8}.${clients & 255}`, ...overrides });
-
-// Chrome, 18 ms away: full handshakes take 20 to 24 ms in control and 2 ms less in treatment.
-const treated = { arm: 'treatment', cert_key: 'ECDSA-P256', handshake_bytes_sent: 1500 };
-const chrome = [
-  ...times(401, (n) => visitor({ handshake_us: 20_000 + 10 * n })),
-  ...times(401, (n) => visitor({ ...treated, handshake_us: 18_000 + 10 * n, key_exchange: 'X25519MLKEM768' })),
-  ...times(99, () => visitor({ resumed: true, cert_key: null, handshake_us: 5000, handshake_bytes_sent: 200 })),
-];
-// Firefox on Windows, far away: 5 work in control, and 4 reject the certificate three times each in treatment.
-const firefox = {
-  ja4: 't13d1717h2_5b57614c22b0_3cbfd9057e0d',
-  user_agent: 'Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:153.0) Gecko/20100101 Firefox/153.0',
-  first_rtt_us: 300_000,
-  handshake_us: 310_000,
-};
-const rejected = { outcome: 'failed', failure_reason: 'certificate rejected', failure_kind: 'certificate' };
-const silent = { had_request: false, user_agent: null };
-const breaking = times(12, (n) =>
-  visitor({
-    ...firefox,
-    ...treated,
-    ...rejected,
-    ...silent,
-    handshake_us: null,
-    resumed: null,
-    address: `::ffff:10.9.0.${n % 4}`,
-  }),
-);
-// ShopApp needs RSA: 3 clients on the first day, and one of them again on the second, in a stage with no treatment.
-const app = (n: number, more = {}) =>
-  visitor({
-    ja4: 't12d0807h1_3b5aa07d0a1c_a1e935682795',
-    user_agent: 'ShopApp/2.1',
-    ecdsa_capable: false,
-    handshake_us: 50_000,
-    address: `::ffff:10.8.0.${n}`,
-    ...more,
-  });
-const leftOut = [
-  visitor({ experiment: 'another', handshake_us: 9e6 }),
-  visitor({ outcome: 'not_tls', ...silent, ja4: null, handshake_us: null, resumed: null, ecdsa_capable: null }),
-];
-// Eleven visits of three pages each. The browser's clock reads 1 ms more than the edge's.
-const pages = times(11, (visit) => ({ visit, visit_id: randomUUID() })).flatMap(({ visit, visit_id }) =>
-  times(3, (page_index) =>
-    pageRow({
-      time: at(1),
-      visit_id,
-      page_index,
-      connection_id: randomUUID(),
-      tls_us: page_index ? 3000 : 5000 + 1000 * visit,
-      load_us: 1e5 + 1e4 * visit,
-    }),
-  ),
-);
-const probes = pages.map((page: any) =>
-  visitor({
-    source: 'probe',
-    connection_id: page.connection_id,
-    resumed: page.page_index > 0,
-    handshake_us: page.tls_us - 1000,
-  }),
-);
-const failedVisit = pageRow({ time: at(1.5), ok: false, error: 'timed out', tls_us: null, load_us: null });
-
-const rows = [
-  ...chrome,
-  ...times(5, () => visitor(firefox)),
-  ...breaking,
-  ...times(3, app),
-  app(0, { time: at(25), stage: 2 }),
-  ...leftOut,
-  ...probes,
-];
-await admin.insert('connections_in', rows);
-// A second delivery changes no answer.
-await admin.insert('connections_in', rows.slice(0, 300));
-await admin.insert('pages', [...pages, failedVisit]);
-await admin.insert('stages', stageRows([50, 0], { days: 2, endMs: start + 2 * 864e5 }));
-await heartbeat(admin, 2, { control: 100, treatment: 0 });
-await refreshRollups(admin, config);
-
-const manualFile = packagePath('docs/sql.md');
-const manual = readFileSync(manualFile, 'utf8');
+await insertKnownRows(admin, config);
 
 /** The named columns of each row. The statement runs unchanged as the reader, as it would in another client. */
 async function answer(name: string, columns: string, filters: Filters = {}) {
@@ -267,14 +165,10 @@ test('the browser against the edge, and availability', async () => {
   ]);
 });
 
-test('every named query is tested above, and documented', () => {
+test('every named query is tested above', () => {
   const names = namedQueries().map(({ name }) => name);
   const tested = [...readFileSync(import.meta.filename, 'utf8').matchAll(/await answer\(\s*'([\w-]+)'/g)];
   assert.deepEqual([...new Set(tested.map(([, name]) => name))].sort(), names);
-  assert.deepEqual(
-    names.filter((name) => !manual.includes(`\`${name}\``)),
-    [],
-  );
 });
 
 test('a value written into a statement stays a value', async () => {
@@ -298,109 +192,6 @@ test('the query command prints a table, JSON or any format, and refuses what it 
   assert.equal(JSON.parse(json.stdout)[1].failed_clients, 4);
   assert.deepEqual([unused.code, misspelt.code], [2, 2]);
   assert.match(unused.stderr + misspelt.stderr, /does not take --network[^]*Did you mean failures/);
-});
-
-const valuesOf = async (sql: string) => (await reader.rows<object>(sql)).map(Object.values);
-
-test("the cookbook's examples give the right answers", async () => {
-  const examples = [...manual.matchAll(/```sql\n([^]*?)```/g)].map(([, sql]) => sql);
-  const [weighted, byFamily, stages, certificate, noRequest, busiest, slowest, months, ...untested] = await Promise.all(
-    examples.map(valuesOf),
-  );
-  assert.deepEqual(weighted.sort(), [
-    ['control', 22_040],
-    ['treatment', 20_000],
-  ]);
-  assert.deepEqual(byFamily.slice(0, 2), [
-    ['Chrome', 'control', true, 22],
-    ['Chrome', 'treatment', true, 20],
-  ]);
-  assert.deepEqual(stages[1], [1, 'treatment', 401, 20]);
-  assert.deepEqual(certificate, [[1, 'treatment', 'Firefox', 'certificate rejected', 4]]);
-  assert.deepEqual(noRequest[0].slice(-3), ['control', 3, 0]);
-  assert.deepEqual(busiest.map((row) => row[1]).slice(0, 6), [3, 3, 3, 3, 2, 1]);
-  assert.deepEqual(slowest[0].slice(0, 3), ['eu-west', 'shopping-cart', 200]);
-  assert.deepEqual(
-    [1, 2].map((column) => months.reduce((sum, row) => sum + row[column], 0)),
-    [923, 12],
-  );
-  assert.deepEqual(untested, []);
-});
-
-test("the README's query of handshakes counts neither probes nor health checks", async () => {
-  const [, sql] = /firstflight sql "([^"]+ FROM handshakes[^"]+)"/.exec(readFileSync(packagePath('README.md'), 'utf8'));
-  const counts = (await valuesOf(sql)).map((row) => row.at(-1));
-  assert.equal(
-    counts.reduce((sum, count) => sum + count),
-    923,
-  );
-});
-
-test('the pandas recipe gives right medians, and keeps NULLs, booleans, text and large numbers', async () => {
-  const [, recipe] = /```python\n([^]*?)```/.exec(manual);
-  const checks = `
-assert (rows.resumed.sum(), rows.resumed.isna().sum(), (~rows.had_request).sum()) == (99, 12, 12)
-assert rows.time.min() == pd.Timestamp("${at(1)}") and set(rows.tls_version) == {"1.3"}
-odd = query("SELECT 'NA' AS a, '0012e5' AS b, '=a,\\"b\\"\\n' AS c, '' AS d, if(number = 1, NULL, 18446744073709551615) AS e FROM numbers(2)")
-assert odd.iloc[0].tolist() == ["NA", "0012e5", '=a,"b"\\n', "", 2**64 - 1] and odd.e[1] is pd.NA, odd`;
-  const PYTHONPATH = dirname(await toolbox.ensure(pandas));
-  const env = { ...process.env, PYTHONPATH, PATH: `${packageRoot}:${process.env.PATH}` };
-  const options = { input: recipe + checks, cwd: dirname(config.file), env, timeoutMs: 300_000 };
-  const { stdout } = await run(await toolbox.ensure(python), ['-'], options);
-  assert.match(stdout, /treatment +20\.0\n2 +control +50\.0\n/);
-});
-
-test('the manual has every column of every public view', async () => {
-  const columns = await reader.rows<any>(
-    `SELECT c.table AS view, t.comment AS about, c.name AS name, c.type AS type, c.comment AS comment
-     FROM system.columns AS c JOIN system.tables AS t ON t.database = c.database AND t.name = c.table
-     WHERE c.database = currentDatabase() ORDER BY view != 'handshakes', view != 'compared_handshakes', view != 'page_loads', view, c.position`,
-  );
-  assert.deepEqual(
-    columns.filter(({ comment }) => comment === ''),
-    [],
-  );
-  const sections = [...Map.groupBy(columns, ({ view }) => view)].map(([view, own]) => {
-    const about = own[0].about.replace(/^Public[.:] *(.)/, (_, first) => first.toUpperCase());
-    // A view that repeats another's columns names them once.
-    const repeated = Map.groupBy(own, ({ comment }) => /^As in (\w+)$/.exec(comment)?.[1] ?? '');
-    const also = [...repeated]
-      .filter(([other]) => other)
-      .map(([other, same]) => `As in \`${other}\`: ${same.map(({ name }) => `\`${name}\``).join(', ')}.\n\n`);
-    const lines = repeated.get('').map(({ name, type, comment }) => {
-      const short = type.replace(/^LowCardinality\((.*)\)$/, '$1').replace(/^Nullable\((.*)\)$/, '$1?');
-      return `| \`${name}\` | \`${short.replace(/(DateTime\d*)\(.*\)/, '$1')}\` | ${comment} |`;
-    });
-    return `\n### \`${view}\`\n\n${about}\n\n${also.join('')}| Column | Type | Meaning |\n|---|---|---|\n${lines.join('\n')}\n`;
-  });
-  const expected = `${manual.split('<!-- schema -->')[0]}<!-- schema -->\n${sections.join('')}`;
-  if (process.env.UPDATE_GOLDEN) return writeFileSync(manualFile, expected);
-  const words = (text: string) => text.replace(/[ \\-]+/g, '');
-  assert.ok(words(manual) === words(expected), 'the schema in docs/sql.md is out of date; UPDATE_GOLDEN=1 rewrites it');
-});
-
-test("the Grafana dashboard's queries give the right answers", async () => {
-  const panels = grafanaPanels('ecdsa-rollout', start, start + 4 * 864e5);
-  const results = await Promise.all(panels.map(({ sql }) => valuesOf(sql)));
-  const [p50, p95, traffic, failed, resumed, stages, reasons, visits, tls, edges, ...untested] = results;
-  const near = (series: any[][], name: string, expected: number) => {
-    const value = series.find((row) => row[1] === name)[2];
-    assert.ok(Math.abs(value / expected - 1) < 0.02, `${value} is not about ${expected}`);
-  };
-  near(p50, 'treatment', 20);
-  near(p95, 'treatment', 21.8);
-  near(traffic, 'treatment', 413);
-  near(failed, 'treatment', 1200 / 413);
-  near(resumed, 'control', 9900 / 508);
-  near(visits, 'eu-west', 1100 / 12);
-  near(tls, 'eu-west control', 10);
-  assert.deepEqual(
-    stages.map((row) => row[1]),
-    ['advance', 'set'],
-  );
-  assert.deepEqual(reasons, [['Firefox', 'certificate rejected', 'treatment', 12, 100, '1']]);
-  assert.deepEqual([edges[0][0], untested], ['edge-1', []]);
-  assert.deepEqual(await valuesOf(grafana.templating.list[1].query), [['ecdsa-rollout'], ['another']]);
 });
 
 test('web SQL allows every public column and every named query', async () => {

@@ -1,0 +1,132 @@
+// The SQL in the docs and in the Grafana dashboard, on rows whose right answer is known.
+import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { after, test } from 'node:test';
+import { packagePath, packageRoot } from '../../../infra/files.ts';
+import { run } from '../../../infra/process/child.ts';
+import { python } from '../../../infra/tools/edge.ts';
+import { pandas } from '../../../infra/tools/pandas.ts';
+import { namedQueries } from '../../../queries/named.ts';
+import { grafana, grafanaPanels } from '../../support/grafana.ts';
+import { at, insertKnownRows, start } from '../../support/known-rows.ts';
+import { startStore } from '../../support/store.ts';
+import { toolbox } from '../../support/tools.ts';
+
+const { admin, reader, config, stop } = await startStore();
+after(stop);
+await insertKnownRows(admin, config);
+
+const manualFile = packagePath('docs/sql.md');
+const manual = readFileSync(manualFile, 'utf8');
+
+test('every named query is documented', () => {
+  const names = namedQueries().map(({ name }) => name);
+  assert.deepEqual(
+    names.filter((name) => !manual.includes(`\`${name}\``)),
+    [],
+  );
+});
+
+const valuesOf = async (sql: string) => (await reader.rows<object>(sql)).map(Object.values);
+
+test("the cookbook's examples give the right answers", async () => {
+  const examples = [...manual.matchAll(/```sql\n([^]*?)```/g)].map(([, sql]) => sql);
+  const [weighted, byFamily, stages, certificate, noRequest, busiest, slowest, months, ...untested] = await Promise.all(
+    examples.map(valuesOf),
+  );
+  assert.deepEqual(weighted.sort(), [
+    ['control', 22_040],
+    ['treatment', 20_000],
+  ]);
+  assert.deepEqual(byFamily.slice(0, 2), [
+    ['Chrome', 'control', true, 22],
+    ['Chrome', 'treatment', true, 20],
+  ]);
+  assert.deepEqual(stages[1], [1, 'treatment', 401, 20]);
+  assert.deepEqual(certificate, [[1, 'treatment', 'Firefox', 'certificate rejected', 4]]);
+  assert.deepEqual(noRequest[0].slice(-3), ['control', 3, 0]);
+  assert.deepEqual(busiest.map((row) => row[1]).slice(0, 6), [3, 3, 3, 3, 2, 1]);
+  assert.deepEqual(slowest[0].slice(0, 3), ['eu-west', 'shopping-cart', 200]);
+  assert.deepEqual(
+    [1, 2].map((column) => months.reduce((sum, row) => sum + row[column], 0)),
+    [923, 12],
+  );
+  assert.deepEqual(untested, []);
+});
+
+test("the README's query of handshakes counts neither probes nor health checks", async () => {
+  const [, sql] = /firstflight sql "([^"]+ FROM handshakes[^"]+)"/.exec(readFileSync(packagePath('README.md'), 'utf8'));
+  const counts = (await valuesOf(sql)).map((row) => row.at(-1));
+  assert.equal(
+    counts.reduce((sum, count) => sum + count),
+    923,
+  );
+});
+
+test('the pandas recipe gives right medians, and keeps NULLs, booleans, text and large numbers', async () => {
+  const [, recipe] = /```python\n([^]*?)```/.exec(manual);
+  const checks = `
+assert (rows.resumed.sum(), rows.resumed.isna().sum(), (~rows.had_request).sum()) == (99, 12, 12)
+assert rows.time.min() == pd.Timestamp("${at(1)}") and set(rows.tls_version) == {"1.3"}
+odd = query("SELECT 'NA' AS a, '0012e5' AS b, '=a,\\"b\\"\\n' AS c, '' AS d, if(number = 1, NULL, 18446744073709551615) AS e FROM numbers(2)")
+assert odd.iloc[0].tolist() == ["NA", "0012e5", '=a,"b"\\n', "", 2**64 - 1] and odd.e[1] is pd.NA, odd`;
+  const PYTHONPATH = dirname(await toolbox.ensure(pandas));
+  const env = { ...process.env, PYTHONPATH, PATH: `${packageRoot}:${process.env.PATH}` };
+  const options = { input: recipe + checks, cwd: dirname(config.file), env, timeoutMs: 300_000 };
+  const { stdout } = await run(await toolbox.ensure(python), ['-'], options);
+  assert.match(stdout, /treatment +20\.0\n2 +control +50\.0\n/);
+});
+
+test('the manual has every column of every public view', async () => {
+  const columns = await reader.rows<any>(
+    `SELECT c.table AS view, t.comment AS about, c.name AS name, c.type AS type, c.comment AS comment
+     FROM system.columns AS c JOIN system.tables AS t ON t.database = c.database AND t.name = c.table
+     WHERE c.database = currentDatabase() ORDER BY view != 'handshakes', view != 'compared_handshakes', view != 'page_loads', view, c.position`,
+  );
+  assert.deepEqual(
+    columns.filter(({ comment }) => comment === ''),
+    [],
+  );
+  const sections = [...Map.groupBy(columns, ({ view }) => view)].map(([view, own]) => {
+    const about = own[0].about.replace(/^Public[.:] *(.)/, (_, first) => first.toUpperCase());
+    // A view that repeats another's columns names them once.
+    const repeated = Map.groupBy(own, ({ comment }) => /^As in (\w+)$/.exec(comment)?.[1] ?? '');
+    const also = [...repeated]
+      .filter(([other]) => other)
+      .map(([other, same]) => `As in \`${other}\`: ${same.map(({ name }) => `\`${name}\``).join(', ')}.\n\n`);
+    const lines = repeated.get('').map(({ name, type, comment }) => {
+      const short = type.replace(/^LowCardinality\((.*)\)$/, '$1').replace(/^Nullable\((.*)\)$/, '$1?');
+      return `| \`${name}\` | \`${short.replace(/(DateTime\d*)\(.*\)/, '$1')}\` | ${comment} |`;
+    });
+    return `\n### \`${view}\`\n\n${about}\n\n${also.join('')}| Column | Type | Meaning |\n|---|---|---|\n${lines.join('\n')}\n`;
+  });
+  const expected = `${manual.split('<!-- schema -->')[0]}<!-- schema -->\n${sections.join('')}`;
+  if (process.env.UPDATE_GOLDEN) return writeFileSync(manualFile, expected);
+  const words = (text: string) => text.replace(/[ \\-]+/g, '');
+  assert.ok(words(manual) === words(expected), 'the schema in docs/sql.md is out of date; UPDATE_GOLDEN=1 rewrites it');
+});
+
+test("the Grafana dashboard's queries give the right answers", async () => {
+  const panels = grafanaPanels('ecdsa-rollout', start, start + 4 * 864e5);
+  const results = await Promise.all(panels.map(({ sql }) => valuesOf(sql)));
+  const [p50, p95, traffic, failed, resumed, stages, reasons, visits, tls, edges, ...untested] = results;
+  const near = (series: any[][], name: string, expected: number) => {
+    const value = series.find((row) => row[1] === name)[2];
+    assert.ok(Math.abs(value / expected - 1) < 0.02, `${value} is not about ${expected}`);
+  };
+  near(p50, 'treatment', 20);
+  near(p95, 'treatment', 21.8);
+  near(traffic, 'treatment', 413);
+  near(failed, 'treatment', 1200 / 413);
+  near(resumed, 'control', 9900 / 508);
+  near(visits, 'eu-west', 1100 / 12);
+  near(tls, 'eu-west control', 10);
+  assert.deepEqual(
+    stages.map((row) => row[1]),
+    ['advance', 'set'],
+  );
+  assert.deepEqual(reasons, [['Firefox', 'certificate rejected', 'treatment', 12, 100, '1']]);
+  assert.deepEqual([edges[0][0], untested], ['edge-1', []]);
+  assert.deepEqual(await valuesOf(grafana.templating.list[1].query), [['ecdsa-rollout'], ['another']]);
+});
