@@ -1,4 +1,4 @@
-// `rollout.guard`: `up` itself takes the split to 0 on harm, whoever set it. With the key off it looks all the same,
+// `rollout.guard`: `up` itself takes the split to 0 on harm, whoever set it. With the key off it still checks,
 // and `status` fails while visitors are being harmed.
 import type { Part, PartContext, PartReport } from '../../infra/host/part.ts';
 import { repeat } from '../../infra/host/repeat.ts';
@@ -13,7 +13,7 @@ import { allControl, decideStage } from '../stages/stages.ts';
 import { followStages, syncStages } from '../stages/sync.ts';
 import { computeVerdict } from '../verdict/compute.ts';
 import type { BlockCache } from '../verdict/recent/sample.ts';
-import { isAllControl } from '../verdict/standing.ts';
+import { isAllControl } from '../verdict/rollout-status.ts';
 import { type Alarm, noAlarm, watchForHarm } from '../verdict/watch.ts';
 import { findingSentence } from '../verdict/words.ts';
 import { passingHoldMs } from './hold.ts';
@@ -21,22 +21,22 @@ import { liveClaims } from './lease.ts';
 import { obstacleToControl } from './obstacle.ts';
 import { deliverEvents, eventLines, eventOf, eventNow, queueEvent, type RolloutEvent, webhookUrl } from './webhook.ts';
 
-/** Sudden harm is found by a cheap look at the newest connections, and slow harm by the whole verdict. */
+/** Sudden harm is found by a cheap check at the newest connections, and slow harm by the whole verdict. */
 const verdictEveryMs = 60_000;
 const postEveryMs = 5000;
-const deadlineMs = { look: 60_000, verdict: 300_000 };
+const deadlineMs = { quick: 60_000, verdict: 300_000 };
 /** An edge reports a stage within this time, and goes on doing so while it serves it: several heartbeats. */
 const reportedWithinMs = 30_000;
 
-type Look = (signal: AbortSignal) => Promise<Alarm>;
+type Check = (signal: AbortSignal) => Promise<Alarm>;
 
 type GuardContext = Pick<PartContext, 'config' | 'env' | 'progress'>;
 
 export class Guard {
   readonly #context: GuardContext;
   readonly #store: Store;
-  readonly #looks: Record<'look' | 'verdict', Look>;
-  /** What each kind of look last found and left standing. */
+  readonly #checks: Record<'quick' | 'verdict', Check>;
+  /** What each kind of check last found and did not roll back. */
   readonly #alarms = new Map<string, Alarm>();
   /** Since when there have been failures that are not pinned on an arm, and whether that has been posted. */
   #doubted: { readonly sinceMs: number; isPosted: boolean } | undefined;
@@ -51,12 +51,12 @@ export class Guard {
     let judgedAt = -Infinity;
     this.#context = context;
     this.#store = store;
-    this.#looks = {
-      // A verdict includes a look, so at its pace a look only stands in for one that is left to a controller, or fails.
-      look: async (signal) =>
+    this.#checks = {
+      // A verdict includes a check, so at its pace a check only stands in for one that is left to a controller, or fails.
+      quick: async (signal) =>
         config.rollout.guard_interval >= verdictEveryMs && performance.now() < judgedAt + verdictEveryMs
           ? noAlarm
-          : watch.look(signal),
+          : watch.check(signal),
       async verdict(signal) {
         // A controller reads the verdict already, and rolls back by it.
         if ((await liveClaims(store, config.experiment.name)).length > 0) return noAlarm;
@@ -82,12 +82,12 @@ export class Guard {
     return this.harm.length > 0 ? this.#obstacle : undefined;
   }
 
-  async round(kind: 'look' | 'verdict', signal: AbortSignal): Promise<void> {
+  async round(kind: 'quick' | 'verdict', signal: AbortSignal): Promise<void> {
     const { config } = this.#context;
     await followStages(config, this.#store, 'stages');
     const { stage } = currentSplit(config);
     if (!(await this.#isTreating())) return this.#alarms.clear();
-    const alarm = await this.#looks[kind](signal);
+    const alarm = await this.#checks[kind](signal);
     this.#alarms.set(kind, alarm);
     if (!config.rollout.guard) return;
     const reasons = alarm.harm;
@@ -98,7 +98,7 @@ export class Guard {
     if (obstacle && !this.#obstacle) this.#announce(eventNow(config, 'hold', 'rollback', [obstacle, ...reasons]));
     this.#obstacle = obstacle;
     if (obstacle) return;
-    // The look took time, in which someone may have rolled back, or begun a new attempt.
+    // The check took time, in which someone may have rolled back, or begun a new attempt.
     await syncStages(config, this.#store).catch(() => {});
     if (currentSplit(config).stage !== stage || signal.aborted) return;
     const decision = { cause: 'rollback', percents: allControl(config), verdict: 'rollback', reasons } as const;
@@ -169,13 +169,13 @@ export const guardPart: Part = {
     const { config, env } = context;
     const store = connectStore(config, env, 'admin');
     const guard = new Guard(context, store);
-    const every = (ms: number, kind: 'look' | 'verdict') =>
+    const every = (ms: number, kind: 'quick' | 'verdict') =>
       repeat(ms, (stopping) => {
         const signal = AbortSignal.any([stopping, AbortSignal.timeout(deadlineMs[kind])]);
         return Promise.race([guard.round(kind, signal), whenAborted(signal).then(() => signal.throwIfAborted())]);
       });
-    const loops = [every(config.rollout.guard_interval, 'look'), every(verdictEveryMs, 'verdict')];
-    // Apart from the looks, so that a slow webhook delays none. A missing address shows now, not at the rollback.
+    const loops = [every(config.rollout.guard_interval, 'quick'), every(verdictEveryMs, 'verdict')];
+    // Apart from the checks, so that a slow webhook delays none. A missing address shows now, not at the rollback.
     let webhookProblem: string | undefined;
     const posting = repeat(Math.min(postEveryMs, config.rollout.guard_interval / 2), async () => {
       if (config.rollout.guard && webhookUrl(config, env)) webhookProblem = await deliverEvents(config, env);
@@ -183,7 +183,7 @@ export const guardPart: Part = {
     return {
       report() {
         const blind = loops.map((loop) => loop.failure()).find(Boolean);
-        const troubles = [blind && `The guard cannot look for harm: ${blind}`, posting.failure() ?? webhookProblem];
+        const troubles = [blind && `The guard cannot check for harm: ${blind}`, posting.failure() ?? webhookProblem];
         return reportOf(
           context,
           guard,

@@ -8,13 +8,13 @@ import { CheckError, messageOf } from '../../model/errors.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { Store } from '../../model/store.ts';
 import { repeat } from '../../infra/host/repeat.ts';
-import { Lease, type Rival } from './lease.ts';
+import { Lease, type LeaseClaim } from './lease.ts';
 import type { RolloutHome } from '../stages/split-file.ts';
 import { actor } from '../stages/stages.ts';
 
 export interface Leadership {
   /** Renews the lease. Gives whoever has taken it over, if anyone has. */
-  confirm(): Promise<Rival | undefined>;
+  confirm(): Promise<LeaseClaim | undefined>;
   resign(): Promise<void>;
 }
 
@@ -26,8 +26,8 @@ export interface LeadershipOptions {
   say(message: string): void;
 }
 
-/** Who holds the lease. A data folder may be copied, and containers may share a host name, so the id has both. */
-function holderId(folder: string): string {
+/** This controller's id in the lease. A data folder may be copied, and containers may share a host name, so the id has both. */
+function controllerId(folder: string): string {
   const file = join(folder, 'controller-id');
   if (!readIfPresent(file)) writeAtomically(file, randomUUID());
   return createHash('sha256')
@@ -64,14 +64,14 @@ export async function lead(
   try {
     const lease = new Lease(store, {
       experiment: config.experiment.name,
-      holder: holderId(folder),
+      id: controllerId(folder),
       actor: actor(),
       lifetimeMs: leaseMs,
     });
     if (!(await acquire(lease, leaseMs, options))) return void release();
     // One claim at a time: a late renewal must not follow the release.
     let queue: Promise<unknown> = Promise.resolve();
-    const confirm = (): Promise<Rival | undefined> => {
+    const confirm = (): Promise<LeaseClaim | undefined> => {
       const claim = queue.then(() => lease.claim());
       queue = claim.catch(() => {});
       return claim;
@@ -94,7 +94,7 @@ export async function lead(
 
 /** A claim that is not renewed was left by a crash, and is waited out. One that is renewed has a live owner. */
 async function acquire(lease: Lease, leaseMs: number, { standby, signal, say }: LeadershipOptions): Promise<boolean> {
-  let seen: Rival | undefined;
+  let seen: LeaseClaim | undefined;
   while (!signal.aborted) {
     const rival = await lease.claim().catch((error: unknown) => {
       say(`Holding: the store does not answer (${messageOf(error)}).`);
@@ -102,8 +102,7 @@ async function acquire(lease: Lease, leaseMs: number, { standby, signal, say }: 
     });
     if (rival === undefined) return true;
     if (rival) {
-      if (!standby && seen?.holder === rival.holder && seen.renewed !== rival.renewed)
-        throw refusal(`as ${rival.actor}`);
+      if (!standby && seen?.id === rival.id && seen.renewed !== rival.renewed) throw refusal(`as ${rival.actor}`);
       say(`Standing by: the controller ${rival.actor} holds the lease.`);
       seen = rival;
     }

@@ -2,16 +2,16 @@
 // least one sees the other and steps back. All times are the store's, so the machines' clocks do not matter.
 import type { Store } from '../../model/store.ts';
 
-export interface Rival {
+export interface LeaseClaim {
   readonly actor: string;
-  readonly holder: string;
+  readonly id: string;
   readonly renewed: string;
 }
 
 export interface LeaseOptions {
   readonly experiment: string;
   /** The same after a crash, so that a controller need not wait for its own old claim to lapse. */
-  readonly holder: string;
+  readonly id: string;
   readonly actor: string;
   readonly lifetimeMs: number;
 }
@@ -26,9 +26,9 @@ export class Lease {
   }
 
   /** Takes or renews the lease. Gives the controller that stands in the way, or undefined on success. */
-  async claim(): Promise<Rival | undefined> {
+  async claim(): Promise<LeaseClaim | undefined> {
     const before = await liveClaims(this.#store, this.#options.experiment);
-    const isOurs = ({ holder }: Rival): boolean => holder === this.#options.holder;
+    const isOurs = ({ id }: LeaseClaim): boolean => id === this.#options.id;
     if (before.length > 0 && !before.some(isOurs)) return before[0];
     await this.#write(this.#options.lifetimeMs);
     const rival = (await liveClaims(this.#store, this.#options.experiment)).find((claim) => !isOurs(claim));
@@ -43,16 +43,16 @@ export class Lease {
   #write(lifetimeMs: number): Promise<void> {
     return this.#store.run(
       `INSERT INTO controller_leases (experiment, holder, actor, renewed, expires)
-       SELECT {experiment:String}, {holder:String}, {actor:String}, now64(6), addMilliseconds(now64(6), {lifetimeMs:UInt32})`,
+       SELECT {experiment:String}, {id:String}, {actor:String}, now64(6), addMilliseconds(now64(6), {lifetimeMs:UInt32})`,
       { ...this.#options, lifetimeMs },
       { signal: AbortSignal.timeout(10_000) },
     );
   }
 }
 
-export function liveClaims(store: Store, experiment: string, deadlineMs = 10_000): Promise<Rival[]> {
-  return store.rows<Rival>(
-    `SELECT holder, actor, renewed
+export function liveClaims(store: Store, experiment: string, deadlineMs = 10_000): Promise<LeaseClaim[]> {
+  return store.rows<LeaseClaim>(
+    `SELECT holder AS id, actor, renewed
      FROM (SELECT * FROM controller_leases WHERE experiment = {experiment:String} ORDER BY renewed DESC LIMIT 1 BY holder)
      WHERE expires > now64(6)`,
     { experiment },

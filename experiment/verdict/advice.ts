@@ -6,7 +6,7 @@ import type { RolloutReport, RolloutState } from '../../model/verdict.ts';
 import type { Findings } from './assess.ts';
 import { type Move, stepOf } from './next.ts';
 import { hasMetNearlyAll } from './population.ts';
-import { isAllControl } from './standing.ts';
+import { isAllControl } from './rollout-status.ts';
 import { regularsSentence, withdrawalSentence } from './words.ts';
 
 type Step = RolloutReport['next'];
@@ -15,16 +15,16 @@ type Advice = readonly [state: RolloutState, summary: string, next: Step];
 const step = (command: string | null, why: string): Step => ({ command: command && `firstflight ${command}`, why });
 
 /** A command that takes the moving arm to `percent`, or else the one that makes room for that. */
-function raise({ standing, percents = {} }: Findings, command: string, percent: number, why: string): Step {
-  const room = percentIn(percents, controlArm) + percentIn(percents, standing.arm);
-  const other = Object.keys(percents).find((arm) => arm !== controlArm && arm !== standing.arm && percents[arm]! > 0);
+function raise({ status, percents = {} }: Findings, command: string, percent: number, why: string): Step {
+  const room = percentIn(percents, controlArm) + percentIn(percents, status.arm);
+  const other = Object.keys(percents).find((arm) => arm !== controlArm && arm !== status.arm && percents[arm]! > 0);
   if (other && percent > room + 0.005)
-    return step(`rollout set 0 --arm ${other}`, `To reach ${percent}%, ${standing.arm} needs the clients of ${other}.`);
-  return step(`rollout ${command}${standing.namesArm ? ` --arm ${standing.arm}` : ''}`, why);
+    return step(`rollout set 0 --arm ${other}`, `To reach ${percent}%, ${status.arm} needs the clients of ${other}.`);
+  return step(`rollout ${command}${status.namesArm ? ` --arm ${status.arm}` : ''}`, why);
 }
 
 const walk = (findings: Findings, why: string, options = ''): Step =>
-  raise(findings, `auto${options}`, findings.standing.plan.stages.at(-1)!.percent, why);
+  raise(findings, `auto${options}`, findings.status.plan.stages.at(-1)!.percent, why);
 
 /** What usually mends the harm that was found. */
 function remedyOf({ breakages, arms, recent }: Findings): string {
@@ -43,7 +43,7 @@ function remedyOf({ breakages, arms, recent }: Findings): string {
 }
 
 function onCompletion(findings: Findings, at: string): Advice {
-  const { arm, hasGuard, isAttached, plan } = findings.standing;
+  const { arm, hasGuard, isAttached, plan } = findings.status;
   // A controller ends with the rollout, so only the guard counts from here on.
   if (!hasGuard) {
     const summary = `The rollout is complete, at ${at}, and nothing would roll back a bad renewal.`;
@@ -62,7 +62,7 @@ function onCompletion(findings: Findings, at: string): Advice {
 }
 
 function onHold(findings: Findings, at: string): Advice {
-  const { decision, holds, percents, stages, standing } = findings;
+  const { decision, holds, percents, stages, status } = findings;
   if (decision === 'invalid') {
     const why = 'Mend what the reasons name, and then begin a new attempt with this.';
     return ['invalid', 'The arms cannot be compared.', walk(findings, why, ' --fresh')];
@@ -76,7 +76,7 @@ function onHold(findings: Findings, at: string): Advice {
   const summary = `The rollout is held at ${at}.`;
   if (!holds.every(({ kind }) => kind === 'recent'))
     return ['waiting', summary, step('status', 'See to the reasons for the hold.')];
-  const meanwhile = standing.hasGuard
+  const meanwhile = status.hasGuard
     ? 'If they turn out to be harm, the guard rolls back.'
     : 'Nothing rolls back by itself.';
   return [
@@ -87,9 +87,9 @@ function onHold(findings: Findings, at: string): Advice {
 }
 
 function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
-  const { decision, percents, standing, withdrawal } = findings;
+  const { decision, percents, status, withdrawal } = findings;
   const at = percents ? describePercents(percents) : 'an unknown split';
-  const { percent, nextPercent } = stepOf(findings, standing.plan);
+  const { percent, nextPercent } = stepOf(findings, status.plan);
   switch (move.kind) {
     case 'withdrawn': {
       const why = `${decision === 'rollback' ? `${remedyOf(findings)} Then` : 'When you are ready,'} this begins a new attempt.`;
@@ -117,8 +117,8 @@ function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
     const summary =
       isAllControl(percents) || !percents
         ? 'The rollout has not started.'
-        : `The rollout of ${standing.arm} has not started.`;
-    return standing.hasController
+        : `The rollout of ${status.arm} has not started.`;
+    return status.hasController
       ? ['not_started', summary, step(null, 'The controller is about to take the first stage.')]
       : ['not_started', summary, walk(findings, 'This takes the first stage, and the others as they pass.')];
   }
@@ -127,15 +127,15 @@ function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
   if (isShown && nextPercent !== undefined) {
     const summary = `It is safe to go on from ${at}${decision === 'advance' ? '' : ` to ${nextPercent}%`}.`;
     const why = `This takes the next stage.${pace.ready ? '' : ' A controller would wait for its minimums.'}`;
-    return standing.hasController
+    return status.hasController
       ? ['advancing', summary, step(null, `The controller goes to ${nextPercent}% once this stage has had its time.`)]
       : ['advancing', summary, raise(findings, `set ${nextPercent}`, nextPercent, why)];
   }
   const summary = isShown
     ? `The rollout is in its last stage, at ${at}.`
     : `The rollout is gathering evidence at ${at}.`;
-  if (standing.hasController) return ['waiting', summary, step(null, 'The controller goes on by itself.')];
-  const why = standing.hasGuard
+  if (status.hasController) return ['waiting', summary, step(null, 'The controller goes on by itself.')];
+  const why = status.hasGuard
     ? 'This waits for each stage to pass, and takes the next.'
     : 'Nothing would roll back on harm now. This does, and advances.';
   const own = walk(findings, why);
@@ -145,24 +145,24 @@ function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
 }
 
 function groundsOf(findings: Findings): string {
-  const { percent } = stepOf(findings, findings.standing.plan);
+  const { percent } = stepOf(findings, findings.status.plan);
   if (percent === 0) return 'The first stage needs no evidence, only fresh data.';
   if (hasMetNearlyAll(findings.population)) return regularsSentence(findings.population!);
   return `Harm that would matter at ${percent}% is ruled out.`;
 }
 
 export function reportRollout(findings: Findings, move: Move, pace: Pace): RolloutReport {
-  const { percents, standing } = findings;
+  const { percents, status } = findings;
   const [state, summary, next] = adviceOn(findings, move, pace);
   const kind = move.kind === 'hold' && !move.isUrgent ? 'pause' : move.kind;
   return {
     state,
     summary,
-    arm: standing.arm,
+    arm: status.arm,
     move: kind,
     grounds: move.kind === 'advance' ? groundsOf(findings) : null,
     percents: percents ?? null,
-    guarded: standing.hasGuard || standing.hasController,
+    guarded: status.hasGuard || status.hasController,
     next,
   };
 }

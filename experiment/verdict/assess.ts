@@ -25,7 +25,7 @@ import { isRetreat } from '../stages/stages.ts';
 import { clientsNeeded, lackAt } from './needed.ts';
 import type { BorrowedCertificate } from './own-certificate.ts';
 import { hasMetNearlyAll, type Population } from './population.ts';
-import { isAllControl, type Standing, undecided } from './standing.ts';
+import { isAllControl, type RolloutStatus, undecided } from './rollout-status.ts';
 
 /** A reason against advancing that more clients would not remove. */
 export type Hold =
@@ -39,7 +39,7 @@ export type Hold =
 /** A reason why the arms cannot be compared. */
 export type Fault = { readonly kind: 'split'; readonly stage: StageReport } | BorrowedCertificate;
 
-/** All that is known. The guard's quick check has only `recent` and `standing`. */
+/** All that is known. The guard's quick check has only `recent` and `status`. */
 export interface Observations {
   readonly settings: VerdictSettings;
   readonly evidence: Evidence;
@@ -47,7 +47,7 @@ export interface Observations {
   readonly arms: readonly JudgedArm[];
   readonly breakages?: readonly Breakage[];
   readonly recent?: Recent;
-  readonly standing?: Standing;
+  readonly status?: RolloutStatus;
   readonly population?: Population | undefined;
   readonly holds?: readonly Hold[];
   readonly faults?: readonly Fault[];
@@ -84,7 +84,7 @@ export interface Findings {
   readonly holds: readonly Hold[];
   readonly stages: readonly StageReport[];
   readonly freshness: Freshness;
-  readonly standing: Standing;
+  readonly status: RolloutStatus;
   /** The split in force. */
   readonly percents: Percents | undefined;
   /** The stage in force, if it took the rollout back to 0. */
@@ -131,16 +131,12 @@ function looksWorse({ overall: { segment, readings } }: JudgedArm, name: Guardra
 
 function assessArm(judged: JudgedArm, percents: Percents | undefined, observed: Observations): ArmFindings {
   const { comparison } = judged;
-  const { settings, population, standing = undecided } = observed;
+  const { settings, population, status = undecided } = observed;
   const open = comparison.active ? clientsNeeded(judged, percents, settings) : new Map<GuardrailName, null>();
   const unexcused = (lacks: Lacks): Lacks =>
     hasMetNearlyAll(population) ? new Map([...lacks].filter(([name]) => looksWorse(judged, name))) : lacks;
   // A smaller arm has not met the site's clients yet: control has.
-  const enough = Math.min(
-    measuringPercent,
-    standing.plan.stages.at(-1)!.percent,
-    percentIn(percents ?? {}, controlArm),
-  );
+  const enough = Math.min(measuringPercent, status.plan.stages.at(-1)!.percent, percentIn(percents ?? {}, controlArm));
   const isPaired = !!judged.overall.rates;
   const lacks = isPaired && percentIn(percents ?? {}, comparison.arm) >= enough ? unexcused(open) : open;
   return {
@@ -154,14 +150,14 @@ function assessArm(judged: JudgedArm, percents: Percents | undefined, observed: 
 }
 
 /** An abort, a rollback, or `set 0` once clients had been moved. */
-function withdrawalOf({ inForce, isZeroed, attemptStartMs }: Standing, { stages }: Evidence): Stage | undefined {
+function withdrawalOf({ inForce, isZeroed, attemptStartMs }: RolloutStatus, { stages }: Evidence): Stage | undefined {
   if (isZeroed || isRetreat(inForce)) return inForce;
   // An edge may have served the config's percents without entering them in the history.
   const wasServed = attemptStartMs === undefined && stages.some(({ percents }) => percents && !isAllControl(percents));
   return wasServed && isAllControl(inForce?.percents) ? inForce : undefined;
 }
 
-function progressOf({ inForce, arm }: Standing, { stages, nowMs }: Evidence): Findings['progress'] {
+function progressOf({ inForce, arm }: RolloutStatus, { stages, nowMs }: Evidence): Findings['progress'] {
   const last = stages.at(-1);
   // A change of certificates continues the decision under an id of its own.
   const isInForce = ({ stage, percents = {} }: StageEvidence): boolean =>
@@ -186,12 +182,12 @@ function decisionOf({ arms, recent, withdrawal, faults, holds, percents }: Omit<
 }
 
 export function assess(observed: Observations): Findings {
-  const { evidence, settings, population, standing = undecided, breakages = [] } = observed;
+  const { evidence, settings, population, status = undecided, breakages = [] } = observed;
   const { recent = { clean: true, clients: 0, findings: [] } } = observed;
   const [stages, freshness] = [checkStages(evidence), checkFreshness(evidence, settings)];
   const current = evidence.stages.at(-1);
-  const percents = standing.inForce?.percents ?? current?.percents;
-  const withdrawal = withdrawalOf(standing, evidence);
+  const percents = status.inForce?.percents ?? current?.percents;
+  const withdrawal = withdrawalOf(status, evidence);
   const doubts = withdrawal ? [] : recent.findings.filter(({ kind }) => kind !== 'harm');
   const findings: Omit<Findings, 'decision'> = {
     arms: observed.arms.map((judged) => assessArm(judged, percents, observed)),
@@ -205,8 +201,8 @@ export function assess(observed: Observations): Findings {
       ...(observed.holds ?? []),
       ...(current && !current.percents ? [{ kind: 'unannounced' } as const] : []),
     ],
-    progress: progressOf(standing, evidence),
-    ...{ breakages, recent, stages, freshness, standing, percents, withdrawal, population },
+    progress: progressOf(status, evidence),
+    ...{ breakages, recent, stages, freshness, status, percents, withdrawal, population },
   };
   return { ...findings, decision: decisionOf(findings) };
 }

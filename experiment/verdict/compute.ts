@@ -12,9 +12,9 @@ import { readServings } from '../stages/servings.ts';
 import { checkOwnCertificates } from './own-certificate.ts';
 import { readPopulation } from './population.ts';
 import { withRecentBreakages } from './recent/breakages.ts';
-import { lookAtPresent, nothingPresent } from './recent/look.ts';
-import { type BlockCache, recordsPerLook } from './recent/sample.ts';
-import { readStanding } from './standing.ts';
+import { checkRecent, emptyCheck } from './recent/check.ts';
+import { type BlockCache, recordsPerCheck } from './recent/sample.ts';
+import { readRolloutStatus } from './rollout-status.ts';
 import { verdictOf } from './report.ts';
 import { askLocalEdge } from './restart.ts';
 import { StatementError, StoreAwayError } from '../../store/client.ts';
@@ -70,12 +70,12 @@ async function orAlone<T>(first: PromiseSettledResult<T>, read: () => Promise<T>
 
 async function judge(store: Store, config: Config, options: VerdictOptions): Promise<Verdict> {
   const { experiment = config.experiment.name, signal } = options;
-  const [standing, servings, isBehindEdge] = await Promise.all([
-    readStanding(store, config, { ...options, experiment }),
+  const [status, servings, isBehindEdge] = await Promise.all([
+    readRolloutStatus(store, config, { ...options, experiment }),
     readServings(store, experiment, { signal }),
     askLocalEdge(config, experiment),
   ]);
-  const sinceMs = options.since === undefined ? standing.attemptStartMs : options.since?.getTime();
+  const sinceMs = options.since === undefined ? status.attemptStartMs : options.since?.getTime();
   const holds = servings.waiting.map((how): Hold => ({ kind: 'unsettled', how }));
   if (isBehindEdge(servings)) holds.push({ kind: 'restarting' });
   /** A statement that the store refuses, as for lack of memory, stops an advance and must not stop a rollback. */
@@ -87,14 +87,14 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
       return fallback;
     };
   const view = await viewOf(store, config, experiment, options);
-  const look = { experiment, sinceMs, servings, most: recordsPerLook.verdict, cache: options.cache };
+  const scope = { experiment, sinceMs, servings, most: recordsPerCheck.verdict, cache: options.cache };
   const gather = (): Promise<Evidence> =>
     readEvidence(store, { experiment, sinceMs, counts: servings.counts }, view, { signal });
-  const watch = (): ReturnType<typeof lookAtPresent> => lookAtPresent(store, config, look, { signal });
+  const watch = (): ReturnType<typeof checkRecent> => checkRecent(store, config, scope, { signal });
   const [gathered, watched] = await Promise.allSettled([gather(), watch()]);
   const evidence = await orAlone(gathered, gather);
   if (evidence.segmentsFailure) holds.push({ kind: 'unread', what: 'segments', cause: evidence.segmentsFailure });
-  const present = await orAlone(watched, watch).catch(orElse('newest connections', nothingPresent(evidence.nowMs)));
+  const check = await orAlone(watched, watch).catch(orElse('newest connections', emptyCheck(evidence.nowMs)));
   const isDefault = ({ comparison }: { comparison: { arm: string } }): number =>
     +(comparison.arm === defaultArm(config));
   const arms = judgeArms(evidence, config.verdict).sort((a, b) => isDefault(b) - isDefault(a));
@@ -109,12 +109,12 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
   const breakages = await withRescues(store, attempt, counted, { signal }).catch(orElse('broken clients', counted));
   const active = arms.filter(({ comparison }) => comparison.active).map(({ comparison }) => comparison.arm);
   const [everyone, faults, population] = await Promise.all([
-    withRecentBreakages(store, experiment, breakages, present, { signal }).catch(orElse('broken clients', breakages)),
-    checkOwnCertificates(store, evidence, active, servings, present.fromMs, { signal }).catch(
+    withRecentBreakages(store, experiment, breakages, check, { signal }).catch(orElse('broken clients', breakages)),
+    checkOwnCertificates(store, evidence, active, servings, check.fromMs, { signal }).catch(
       orElse('certificates served', []),
     ),
     readPopulation(store, evidence, { signal }).catch(orElse('returning clients', undefined)),
   ]);
-  const observed = { settings: config.verdict, evidence, arms, standing, population, holds, faults };
-  return verdictOf({ ...observed, breakages: everyone, recent: present.recent }, servings.notes);
+  const observed = { settings: config.verdict, evidence, arms, status, population, holds, faults };
+  return verdictOf({ ...observed, breakages: everyone, recent: check.recent }, servings.notes);
 }

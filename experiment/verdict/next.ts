@@ -47,15 +47,15 @@ export function minimumsAt(plan: RolloutSettings, percent: number, had = { ms: 0
 
 /** The moving arm's percent, and that of the plan's next stage. */
 export function stepOf(
-  { percents = {}, standing }: Findings,
+  { percents = {}, status }: Findings,
   plan: RolloutSettings,
 ): { percent: number; nextPercent: number | undefined } {
-  const percent = percentIn(percents, standing.arm);
+  const percent = percentIn(percents, status.arm);
   return { percent, nextPercent: plan.stages.find((stage) => stage.percent > percent)?.percent };
 }
 
 export function next(findings: Findings, plan: RolloutSettings): Move {
-  const { decision, arms, percents = {}, progress, standing } = findings;
+  const { decision, arms, percents = {}, progress, status } = findings;
   if (findings.withdrawal) return { kind: 'withdrawn' };
   if (decision === 'rollback') return { kind: 'rollback' };
   if (decision === 'invalid' || findings.holds.length > 0)
@@ -65,13 +65,13 @@ export function next(findings: Findings, plan: RolloutSettings): Move {
   // There is no evidence at 0%. The first stage is how it is gathered.
   if (percent === 0) return { kind: 'advance', percent: nextPercent! };
   const active = arms.filter(({ comparison }) => comparison.active);
-  if (progress.clients === undefined || !active.some(({ comparison }) => comparison.arm === standing.arm))
+  if (progress.clients === undefined || !active.some(({ comparison }) => comparison.arm === status.arm))
     return { kind: 'wait', isReported: false };
 
   const lacks = (percent < 100 ? active : []).flatMap((own) => {
     if (nextPercent === undefined) return [...own.lacks];
     const { arm } = own.comparison;
-    const goal = arm === standing.arm ? nextPercent : percentIn(percents, arm);
+    const goal = arm === status.arm ? nextPercent : percentIn(percents, arm);
     return [...own.lacksBefore(plan.pace === 'risk' ? goal : undefined)];
   });
   const clients = hasMetNearlyAll(findings.population) ? Infinity : progress.clients;

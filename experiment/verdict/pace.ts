@@ -34,17 +34,17 @@ function atMostADay(ms: number | null, population: Population | undefined, hadMs
 }
 
 function forecastOf(rule: PaceName, findings: Findings, observed: Observations, perDay: number | null): RampForecast {
-  const { standing, progress, population } = findings;
-  const { percent: now } = stepOf(findings, standing.plan);
+  const { status, progress, population } = findings;
+  const { percent: now } = stepOf(findings, status.plan);
   const ahead: Minimums[] = [
-    ...(now > 0 ? [minimumsAt(standing.plan, now, { ms: progress.ms, clients: progress.clients ?? 0 })] : []),
-    ...standing.plan.stages.flatMap(({ percent }) => (percent > now ? minimumsAt(standing.plan, percent) : [])),
+    ...(now > 0 ? [minimumsAt(status.plan, now, { ms: progress.ms, clients: progress.clients ?? 0 })] : []),
+    ...status.plan.stages.flatMap(({ percent }) => (percent > now ? minimumsAt(status.plan, percent) : [])),
   ];
   const planned = ahead.map(({ percent, ms, clients }) => ({
     percent,
     leastClients: Math.max(clients, ((perDay ?? 0) * ms) / dayMs),
   }));
-  const needed = clientsByStage(observed.evidence, standing.arm, planned, rule, observed.settings);
+  const needed = clientsByStage(observed.evidence, status.arm, planned, rule, observed.settings);
   const stages = ahead.map(({ percent, ms, clients: least }, index) => {
     const clients = percent < 100 ? larger(needed[index]!, least) : 0;
     const hadMs = percent === now ? (population?.observedMs ?? 0) : 0;
@@ -58,13 +58,13 @@ type Wait = Pick<Pace, 'reasons' | 'more_clients_needed' | 'wait_ms'>;
 
 function waitOf(move: Extract<Move, { isReported: true }>, findings: Findings, pace: Omit<Pace, keyof Wait>): Wait {
   const { open, least } = move;
-  const { population, standing } = findings;
+  const { population, status } = findings;
   const perDay = pace.clients_per_day;
   // Before both arms have clients, control's alone say what it will take.
   const clients = larger(move.clients ?? (pace.forecast[pace.rule].stages[0]!.clients || null), least.clients);
   const goal = pace.next_percent === null ? 'The end of the last stage' : `The step to ${pace.next_percent}%`;
   const titles = open.map((name) => guardrailTitles[name].toLowerCase()).join(', ');
-  const cause = open.length > 0 ? `to settle ${titles}` : `for its minimum in ${standing.arm}`;
+  const cause = open.length > 0 ? `to settle ${titles}` : `for its minimum in ${status.arm}`;
   const forClientsMs = timeFor(clients, perDay);
   const wait = (reason: string, ms: number | null): Wait => ({
     reasons: [reason],
@@ -91,7 +91,7 @@ function waitOf(move: Extract<Move, { isReported: true }>, findings: Findings, p
 
 /** `obstacles` say why the move is a rollback, a withdrawal or a hold. */
 export function paceOf(findings: Findings, move: Move, observed: Observations, obstacles: readonly string[]): Pace {
-  const { plan } = findings.standing;
+  const { plan } = findings.status;
   const perDay = newClientsPerDay(observed.evidence.stages, findings.population);
   let forecast: Pace['forecast'] | undefined;
   const pace = {

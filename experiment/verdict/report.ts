@@ -16,7 +16,7 @@ import {
 import { larger, next } from './next.ts';
 import { paceOf, timeFor } from './pace.ts';
 import { hasMetNearlyAll, isOfRegulars } from './population.ts';
-import { isAllControl } from './standing.ts';
+import { isAllControl } from './rollout-status.ts';
 import * as words from './words.ts';
 
 /** The most sentences of one kind. One broken family shows in many segments, and the JSON lists them all. */
@@ -137,8 +137,8 @@ function notesOn(findings: Findings): string[] {
 /** `notes` are further ones, about what the arms serve. */
 export function verdictOf(observed: Observations, notes: readonly string[] = []): Verdict {
   const findings = assess(observed);
-  const { decision, standing, population, withdrawal } = findings;
-  const move = next(findings, standing.plan);
+  const { decision, status, population, withdrawal } = findings;
+  const move = next(findings, status.plan);
 
   const { evidence, settings } = observed;
   const holds = holdSentences(findings, settings.stale_after);
@@ -165,7 +165,7 @@ export function verdictOf(observed: Observations, notes: readonly string[] = [])
     ],
     holds,
     rollout: reportRollout(findings, move, pace),
-    aborted: isRetreat(standing.inForce),
+    aborted: isRetreat(status.inForce),
     recent: findings.recent,
     experiment: evidence.experiment,
     time: new Date(evidence.nowMs).toISOString(),

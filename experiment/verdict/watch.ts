@@ -6,10 +6,10 @@ import { readServings } from '../stages/servings.ts';
 import { assess, type Observations } from './assess.ts';
 import { next } from './next.ts';
 import { withRecentBreakages } from './recent/breakages.ts';
-import { lookAtPresent } from './recent/look.ts';
-import { type BlockCache, recordsPerLook } from './recent/sample.ts';
+import { checkRecent } from './recent/check.ts';
+import { type BlockCache, recordsPerCheck } from './recent/sample.ts';
 import { harmSentences } from './report.ts';
-import { isAllControl, readStanding } from './standing.ts';
+import { isAllControl, readRolloutStatus } from './rollout-status.ts';
 import { findingSentence } from './words.ts';
 
 /** A delivery is counted a moment before its rows can be read. */
@@ -36,43 +36,43 @@ export interface Alarm {
 export const noAlarm: Alarm = { harm: [], doubts: [] };
 
 export interface HarmWatch {
-  look(signal?: AbortSignal): Promise<Alarm>;
+  check(signal?: AbortSignal): Promise<Alarm>;
 }
 
-/** `store` needs access to the private tables. A look costs one small query unless connections have arrived. */
+/** `store` needs access to the private tables. A check costs one small query unless connections have arrived. */
 export function watchForHarm(store: Store, config: Config): HarmWatch {
   const experiment = config.experiment.name;
   const cache: BlockCache = new Map();
-  /** The newest delivery at the last look that found no harm, and when a look first saw that delivery. */
+  /** The newest delivery at the last check that found no harm, and when a check first saw that delivery. */
   let cleared = { arrivedMs: -1, seenAt: 0, isSettled: false, alarm: noAlarm };
 
   async function harmIn(deliveries: readonly Delivery[], signal?: AbortSignal): Promise<Alarm> {
-    const [standing, servings] = await Promise.all([
-      readStanding(store, config, { experiment, signal }),
+    const [status, servings] = await Promise.all([
+      readRolloutStatus(store, config, { experiment, signal }),
       readServings(store, experiment, { signal }),
     ]);
-    if (isAllControl(standing.inForce?.percents)) return noAlarm;
+    if (isAllControl(status.inForce?.percents)) return noAlarm;
     const options = {
       experiment,
-      sinceMs: standing.attemptStartMs,
+      sinceMs: status.attemptStartMs,
       servings,
-      most: recordsPerLook.guard,
+      most: recordsPerCheck.guard,
       deliveries,
       cache,
     };
-    const present = await lookAtPresent(store, config, options, { signal });
+    const check = await checkRecent(store, config, options, { signal });
     const evidence = { ...noAverages, experiment, nowMs: Date.now() };
-    const observed: Observations = { settings: config.verdict, evidence, arms: [], standing, recent: present.recent };
+    const observed: Observations = { settings: config.verdict, evidence, arms: [], status, recent: check.recent };
     const findings = assess(observed);
     const doubts = findings.holds.flatMap((hold) => (hold.kind === 'recent' ? findingSentence(hold.finding) : []));
     if (next(findings, config.rollout).kind !== 'rollback') return { harm: [], doubts };
     // Names are a courtesy, and a rollback does not wait for a query that fails.
-    const breakages = await withRecentBreakages(store, experiment, [], present, { signal }).catch(() => []);
+    const breakages = await withRecentBreakages(store, experiment, [], check, { signal }).catch(() => []);
     return { harm: harmSentences({ ...findings, breakages }), doubts };
   }
 
   return {
-    async look(signal) {
+    async check(signal) {
       const deliveries = await readDeliveries(store, { signal });
       const [arrivedMs, now] = [Math.max(0, ...deliveries.map((one) => one.arrivedMs)), performance.now()];
       const isSame = arrivedMs === cleared.arrivedMs;

@@ -51,7 +51,7 @@ try {
     await renew(site, { authority: trusted.authority });
     // A new attempt would set the healthy past aside.
     await site.cli(['rollout', 'set', '95', '--force']);
-    // At any phase of the guard's looks.
+    // At any phase of the guard's checks.
     const endMs = performance.now() + 6000 + Math.random() * 10_000;
     if ((await visit(() => performance.now() > endMs)).hurt > 0) throw new Error('the healthy chain failed');
     if (round === 0) {

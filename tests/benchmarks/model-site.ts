@@ -5,9 +5,9 @@ import type { Change, Guardrail, Interval } from '../../model/verdict.ts';
 import * as model from '../support/model-rollout.ts';
 import { modelSite, noiseLevels } from '../support/model-site.ts';
 import { report, runParts, seeds } from '../support/scoring.ts';
-import { defaults, looks } from '../support/simulation.ts';
+import { defaults, evidenceByMinute } from '../support/simulation.ts';
 
-const { claimsInAa, clientsToFind, covers, coverageSites, hurtUntilNamed, overallLooks, rollOut, truthOf } = model;
+const { claimsInAa, clientsToFind, covers, coverageSites, hurtUntilNamed, overallChecks, rollOut, truthOf } = model;
 const count = (value: number | null) => value?.toLocaleString('en-US') ?? 'unknown';
 const rank = (values: number[], p: number) => count(values.toSorted((a, b) => a - b)[Math.ceil(p * values.length) - 1]);
 const upTo = (most: number, values: number[]) => values.filter((value) => value <= most).length;
@@ -19,7 +19,7 @@ function pace(noise: number, name: string) {
   report(`${name}: past 50% within 20,000 clients`, upTo(20_000, sizes), sizes.length, { least: 90 });
   console.log(`  median ${rank(sizes, 0.5)}, 90% by ${rank(sizes, 0.9)}; within 5,000: ${upTo(5000, sizes)}`);
   const steps = [{ percent: 0, minutes: 1, visitsPerMinute: 50_000 }];
-  const { evidence } = looks({ noise, steps }, 1, modelSite).next().value;
+  const { evidence } = evidenceByMinute({ noise, steps }, 1, modelSite).next().value;
   const stages = [1, 5, 25, 50, 95].map((percent) => ({ percent }));
   for (const rule of ['risk', 'strict'] as const) {
     const forecast = clientsByStage(evidence, 'treatment', stages, rule, defaults);
@@ -34,7 +34,7 @@ function power(noise: number, name: string) {
   report(`${name}: a gain of 1 ms found within 10,000 clients`, upTo(10_000, sizes), sizes.length, target);
   console.log(`  80% by ${rank(sizes, 0.8)}`);
 
-  const { speed, latency, guardrails } = overallLooks(site, 200_000, 1, 200_000).next().value;
+  const { speed, latency, guardrails } = overallChecks(site, 200_000, 1, 200_000).next().value;
   const times = (wide: Interval, narrow: Interval) =>
     (((wide.high - wide.low) / (narrow.high - narrow.low)) ** 2).toFixed(1);
   const ms = (change: Change) => (change as Extract<Change, { kind: 'measured' }>).change_ms;
@@ -56,7 +56,7 @@ function coverage(noise: number, name: string) {
     const [site, runs] = [{ ...own, noise }, seeds(100, 10_000 * (index + 1) + 1000 * noise)];
     const truth = truthOf(site).speed;
     const covered = runs.filter((seed) => covers(site, truth, seed, 10_000));
-    const title = `${name}, ${what}: speed covers ${truth.toFixed(2)} ms at every look`;
+    const title = `${name}, ${what}: speed covers ${truth.toFixed(2)} ms at every check`;
     report(title, covered.length, runs.length, { least: 95 });
   }
 }

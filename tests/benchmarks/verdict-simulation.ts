@@ -1,13 +1,13 @@
-// The verdict's error rates on simulated visitors, with a look every minute. Seeded, so every run prints the same.
+// The verdict's error rates on simulated visitors, with a check every minute. Seeded, so every run prints the same.
 // `npm run bench -- verdict-simulation [aa|coverage|broken|margin]… [RUNS]` runs a part, or fewer runs.
 import { report, runParts, seeds } from '../support/scoring.ts';
 import * as simulation from '../support/simulation.ts';
 import type { Scenario } from '../support/visitors.ts';
 
-const { claimsDifference, coversLatency, defaultRamp, looks, namesRareFamily, verdictOn } = simulation;
+const { claimsDifference, coversLatency, defaultRamp, evidenceByMinute, namesRareFamily, verdictOn } = simulation;
 const steady = (percent: number, minutes: number, visitsPerMinute: number) => [{ percent, minutes, visitsPerMinute }];
 
-/** Counts the runs in which each event happened at any look. */
+/** Counts the runs in which each event happened at any check. */
 function tally(
   runs: number[],
   scenario: Scenario,
@@ -16,7 +16,7 @@ function tally(
   const counts = new Map<string, number>();
   for (const seed of runs) {
     const seen = new Set<string>();
-    for (const { evidence } of looks(scenario, seed)) {
+    for (const { evidence } of evidenceByMinute(scenario, seed)) {
       for (const [name, happened] of Object.entries(events(verdictOn(evidence)))) if (happened) seen.add(name);
     }
     for (const name of seen) counts.set(name, (counts.get(name) ?? 0) + 1);
@@ -64,7 +64,7 @@ function coverage() {
       return { latency: !coversLatency(verdict, scenario), failures: missed };
     });
     report(
-      `Effect of ${name}, every latency interval covers it at every look`,
+      `Effect of ${name}, every latency interval covers it at every check`,
       runs.length - count('latency'),
       runs.length,
       { least: 95 },
@@ -81,9 +81,9 @@ function broken() {
   ];
   for (const [index, [name, scenario]] of cases.entries()) {
     const hurt = seeds(200, 30_000 + 1000 * index).map((seed) => {
-      for (const look of looks(scenario, seed)) {
-        const verdict = verdictOn(look.evidence);
-        if (verdict.decision === 'rollback') return namesRareFamily(verdict) ? look.hurt : Infinity;
+      for (const check of evidenceByMinute(scenario, seed)) {
+        const verdict = verdictOn(check.evidence);
+        if (verdict.decision === 'rollback') return namesRareFamily(verdict) ? check.hurt : Infinity;
       }
       return Infinity;
     });

@@ -4,20 +4,20 @@ import { judgeArms } from '../../experiment/verdict/assess.ts';
 import { lackAt } from '../../experiment/verdict/needed.ts';
 import { isHarmed } from '../../queries/comparison/compare.ts';
 import { type ModelSite, modelSite } from './model-site.ts';
-import { claimsDifference, defaults, looks, verdictOn } from './simulation.ts';
+import { claimsDifference, defaults, evidenceByMinute, verdictOn } from './simulation.ts';
 
 export type Site = Omit<ModelSite, 'steps'>;
-const clientsPerLook = 500;
+const clientsPerCheck = 500;
 /** `rollout.min_clients` under `pace: risk`. */
 const leastTreated = 20;
 
-export const evenSplit = (clients: number, perLook = clientsPerLook) => [
-  { percent: 50, minutes: clients / perLook, visitsPerMinute: perLook },
+export const evenSplit = (clients: number, perCheck = clientsPerCheck) => [
+  { percent: 50, minutes: clients / perCheck, visitsPerMinute: perCheck },
 ];
 
-/** The overall comparison at each look of an even split. */
-export function* overallLooks(site: Site, clients: number, seed: number, perLook?: number) {
-  for (const { evidence } of looks({ ...site, steps: evenSplit(clients, perLook) }, seed, modelSite, false))
+/** The overall comparison at each check of an even split. */
+export function* overallChecks(site: Site, clients: number, seed: number, perCheck?: number) {
+  for (const { evidence } of evidenceByMinute({ ...site, steps: evenSplit(clients, perCheck) }, seed, modelSite, false))
     yield judgeArms(evidence, defaults)[0].comparison.overall;
 }
 
@@ -29,8 +29,8 @@ export function rollOut(site: Site, seed: number, { most = 40_000, segments = fa
   const percents = [1, 5, 25, 50, 95];
   const steps = percents.slice(0, -1).map((percent) => ({ ...evenSplit(most)[0], percent }));
   let clients = 0;
-  for (const { evidence, hurt } of looks({ ...site, steps }, seed, modelSite, segments)) {
-    clients += clientsPerLook;
+  for (const { evidence, hurt } of evidenceByMinute({ ...site, steps }, seed, modelSite, segments)) {
+    clients += clientsPerCheck;
     const stage = evidence.stages.at(-1)!;
     const [judged] = judgeArms(evidence, defaults);
     if ([judged.overall, ...judged.segments].some(({ segment }) => isHarmed(segment)))
@@ -49,22 +49,24 @@ export function rollOut(site: Site, seed: number, { most = 40_000, segments = fa
 /** The clients at an even split by which `speed` says `faster`; Infinity if `most` are not enough. */
 export function clientsToFind(site: Site, seed: number, most: number) {
   let clients = 0;
-  for (const { speed } of overallLooks(site, most, seed, 1000)) {
+  for (const { speed } of overallChecks(site, most, seed, 1000)) {
     clients += 1000;
     if (speed.kind === 'measured' && speed.finding === 'faster') return clients;
   }
   return Infinity;
 }
 
-/** Whether any of 15 looks at a ramp with no effect rolls back or claims a difference, in any segment. */
+/** Whether any of 15 checks at a ramp with no effect rolls back or claims a difference, in any segment. */
 export function claimsInAa(noise: number, seed: number) {
   const steps = [1, 5, 25, 50, 95].map((percent) => ({ ...evenSplit(3000, 1000)[0], percent }));
-  return looks({ noise, steps }, seed, modelSite).some(({ evidence }) => claimsDifference(verdictOn(evidence)));
+  return evidenceByMinute({ noise, steps }, seed, modelSite).some(({ evidence }) =>
+    claimsDifference(verdictOn(evidence)),
+  );
 }
 
-/** Whether the interval of `speed` holds `truthMs` at every look. */
+/** Whether the interval of `speed` holds `truthMs` at every check. */
 export const covers = (site: Site, truthMs: number, seed: number, clients: number) =>
-  overallLooks(site, clients, seed, 1000).every(
+  overallChecks(site, clients, seed, 1000).every(
     ({ speed }) => speed.kind === 'measured' && speed.change_ms.low <= truthMs && truthMs <= speed.change_ms.high,
   );
 

@@ -38,7 +38,7 @@ export type Source<S> = (
 ) => ReturnType<typeof visitors>;
 
 /** The evidence after each minute; it holds only until the next. `hurt` counts the rare family's clients in treatment. */
-export function* looks<S extends Scenario>(
+export function* evidenceByMinute<S extends Scenario>(
   scenario: S,
   seed: number,
   source: Source<S> = visitors,
@@ -84,7 +84,7 @@ export function* looks<S extends Scenario>(
 
 /** The evidence at the end of a run. */
 export function evidenceOf(scenario: Scenario, seed = 1): Evidence {
-  return [...looks(scenario, seed)].at(-1)!.evidence;
+  return [...evidenceByMinute(scenario, seed)].at(-1)!.evidence;
 }
 
 export function changesIn({ latency }: Segment): MeasuredChange[] {

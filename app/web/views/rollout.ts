@@ -1,5 +1,5 @@
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
-import { readStanding } from '../../../experiment/verdict/standing.ts';
+import { readRolloutStatus } from '../../../experiment/verdict/rollout-status.ts';
 import { controlArm } from '../../../model/record.ts';
 import { treatmentArms } from '../../../model/split.ts';
 import type { Verdict } from '../../../model/verdict.ts';
@@ -101,7 +101,7 @@ export const stages: View<StagesData> = async (context, _filters, signal) => {
     signal,
   );
   return {
-    arm: (await readStanding(admin, config, { experiment: config.experiment.name, signal })).arm,
+    arm: (await readRolloutStatus(admin, config, { experiment: config.experiment.name, signal })).arm,
     planned: config.rollout.stages.map(({ percent }) => percent),
     history,
     since: (await attemptStart(context, signal))?.toISOString() ?? null,

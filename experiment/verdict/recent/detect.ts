@@ -8,9 +8,9 @@ import { histories, type RecentSample, type SampleCell } from './periods.ts';
 import { harmTests, type Rise, risesIn, type Rules, troubleIn } from './signs.ts';
 import { usualRates, type WatchedArm, windowsOf } from './windows.ts';
 
-/** The error that the user accepts is spent over this many looks: one every 5 s for 30 days. */
-const looks = (30 * 86_400) / 5;
-/** The evidence that raises a suspicion overall. Chance gives that at about one look in a thousand. */
+/** The error that the user accepts is spent over this many checks: one every 5 s for 30 days. */
+const checksPerMonth = (30 * 86_400) / 5;
+/** The evidence that raises a suspicion overall. Chance gives that at about one check in a thousand. */
 const suspicion = 7;
 const fewestSegments = 10;
 const mostFindings = 20;
@@ -68,7 +68,7 @@ export function detect(sample: RecentSample, stages: readonly WatchedStage[], se
 
   const segments = segmentsOf(sample).filter(isWorthTesting);
   const usual = usualRates([...sample.past.flat(), ...sample.recent]);
-  const harm = Math.log((2 * looks * harmTests * arms.length) / recentAlpha(settings));
+  const harm = Math.log((2 * checksPerMonth * harmTests * arms.length) / recentAlpha(settings));
   const crowding = Math.log(Math.max(fewestSegments, segments.length));
 
   const found = arms.flatMap((arm) => {

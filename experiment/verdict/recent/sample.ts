@@ -1,5 +1,5 @@
 // Reads what the change detector looks at: the newest connections, and a few blocks of older ones. Both come from raw
-// rows, so no rollup has to be built first, and both are bounded, so a look costs the same however much is stored.
+// rows, so no rollup has to be built first, and both are bounded, so a check costs the same however much is stored.
 import { readSql } from '../../../model/sql.ts';
 import type { QueryOptions, Store } from '../../../model/store.ts';
 import { type Delivery } from '../../../queries/comparison/edges.ts';
@@ -8,8 +8,8 @@ import { type RecentSample, type SampleCell, sliceUnitMs } from './periods.ts';
 const sampleSql = readSql(import.meta, 'sample');
 const extentSql = readSql(import.meta, 'extent');
 
-/** How many of the newest records a look reads. Harm too slow for the guard's few is for the full verdict to find. */
-export const recordsPerLook = { verdict: 120_000, guard: 20_000 };
+/** How many of the newest records a check reads. Harm too slow for the guard's few is for the full verdict to find. */
+export const recordsPerCheck = { verdict: 120_000, guard: 20_000 };
 const mostBlocks = 8;
 export const recordsPerBlock = 12_000;
 /** Rarer ones are counted together. A scanner can make up one for each connection. */

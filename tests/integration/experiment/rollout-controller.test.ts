@@ -217,7 +217,7 @@ test('a second controller is refused, here or elsewhere; a standby takes over wh
 });
 
 test('the lease of a crashed controller is waited out', async () => {
-  await new Lease(store, { experiment: 'crash', holder: 'gone', actor: 'gone', lifetimeMs: 2000 }).claim();
+  await new Lease(store, { experiment: 'crash', id: 'gone', actor: 'gone', lifetimeMs: 2000 }).claim();
   const config = machine('crash');
   assert.equal((await start(config, () => verdict('advance'), { leaseMs: 12_000 }).done).outcome, 'complete');
   const [lease] = await store.rows<any>("SELECT expires FROM controller_leases WHERE holder = 'gone'");
@@ -227,7 +227,7 @@ test('the lease of a crashed controller is waited out', async () => {
 test('of controllers that claim at the same moment, at most one wins', async () => {
   for (let round = 0; round < 10; round++) {
     const leases = ['a', 'b', 'c', 'd'].map(
-      (holder) => new Lease(store, { experiment: `tie-${round}`, holder, actor: holder, lifetimeMs: 600_000 }),
+      (id) => new Lease(store, { experiment: `tie-${round}`, id, actor: id, lifetimeMs: 600_000 }),
     );
     const winners = async (rivals: unknown[]) => rivals.filter((rival) => rival === undefined).length;
     assert.ok((await winners(await Promise.all(leases.map((lease) => lease.claim())))) <= 1);

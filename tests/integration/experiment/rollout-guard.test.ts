@@ -6,7 +6,7 @@ import { Guard } from '../../../experiment/rollout/guard.ts';
 import { decidedStage } from '../../../experiment/stages/split-file.ts';
 import { decideStage, percentsWith } from '../../../experiment/stages/stages.ts';
 import { readDecidedStage } from '../../../experiment/stages/sync.ts';
-import { recordsPerLook } from '../../../experiment/verdict/recent/sample.ts';
+import { recordsPerCheck } from '../../../experiment/verdict/recent/sample.ts';
 import { StatementError } from '../../../store/client.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { bothArms, crowd, failure, minutesAgo, startVerdictStore } from '../../support/verdict.ts';
@@ -34,7 +34,7 @@ async function harmedSite(name: string, rollout: object = {}, isHarmed = true) {
     ...crowd('well', 100, { arm: 'control' }),
     ...crowd('hurt', isHarmed ? 100 : 0, { arm: 'treatment', ...failure, failure_kind: 'certificate' }),
   ]);
-  const round = (kind: 'look' | 'verdict' = 'look') => guard.round(kind, AbortSignal.timeout(120_000));
+  const round = (kind: 'quick' | 'verdict' = 'quick') => guard.round(kind, AbortSignal.timeout(120_000));
   return { config, guard, said, beat, round };
 }
 
@@ -75,7 +75,7 @@ test('it does not go back to a control whose certificate is bad, says so once, a
   assert.equal(decidedStage(config).cause, 'rollback');
 });
 
-test('at a look a minute, a look finds harm unless a verdict has just been read', async () => {
+test('at a check a minute, a check finds harm unless a verdict has just been read', async () => {
   const alone = await harmedSite('slow', { guard_interval: 60_000 });
   await alone.round();
   assert.equal(decidedStage(alone.config).cause, 'rollback');
@@ -91,17 +91,17 @@ test('at a look a minute, a look finds harm unless a verdict has just been read'
   assert.ok(queries.mock.calls.every(({ arguments: [sql] }) => !/FROM connections/.test(sql)));
 });
 
-test('at a look a minute, a verdict that could not read the newest connections does not replace the look', async (t) => {
+test('at a check a minute, a verdict that could not read the newest connections does not replace the check', async (t) => {
   const { round } = await harmedSite('refused', { guard_interval: 60_000, guard: false });
   const { rows } = admin;
   const queries = t.mock.method(admin, 'rows', async (sql, parameters, options) => {
-    if (parameters?.most === recordsPerLook.verdict)
+    if (parameters?.most === recordsPerCheck.verdict)
       throw new StatementError({ message: 'no memory', type: 'MEMORY_LIMIT_EXCEEDED' });
     return rows.call(admin, sql, parameters, options);
   });
   await round('verdict');
   await round();
-  assert.ok(queries.mock.calls.some((call) => call.arguments[1]?.most === recordsPerLook.guard));
+  assert.ok(queries.mock.calls.some((call) => call.arguments[1]?.most === recordsPerCheck.guard));
 });
 
 test('at 100%, timeouts that last are posted once, and roll nothing back', async (t) => {

@@ -11,7 +11,7 @@ import { formatRows, runNamed } from '../../../queries/run.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { edgesBehindBalancers } from '../../../store/naming/balancers.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
-import { evenSplit, overallLooks, type Site } from '../../support/model-rollout.ts';
+import { evenSplit, overallChecks, type Site } from '../../support/model-rollout.ts';
 import { modelSite } from '../../support/model-site.ts';
 import { defaults } from '../../support/simulation.ts';
 import { heartbeat } from '../../support/traffic.ts';
@@ -64,7 +64,7 @@ test('12,000 clients of the model site show a gain of 1 ms and every margin, as 
   const site = { shiftUs: -1000 };
   const verdict = await verdictOf('model', site, 12_000);
   const { speed, latency, guardrails } = overallOf(verdict);
-  assertAlike(overallOf(verdict), overallLooks(site, 12_000, 1, 12_000).next().value, 'overall');
+  assertAlike(overallOf(verdict), overallChecks(site, 12_000, 1, 12_000).next().value, 'overall');
   assert.equal(verdict.decision, 'advance');
   assert.deepEqual([measured(speed).finding, measured(latency.full.p50).finding], ['faster', 'unclear']);
   assertCovers(speed, -1);

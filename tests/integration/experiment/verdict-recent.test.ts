@@ -36,13 +36,18 @@ async function siteAt(name: string, percent: number, clients = 40_000) {
   await heartbeat(admin, 1, splitOf(50), { name, time: new Date(minutesAgo(30)) });
   await site.announce(2, splitOf(percent));
   let arrivals = 0;
-  /** `count` new clients, evenly over some minutes that end `ago`. `fate` gives the fields of each. */
-  const arrive = (count: number, minutes: number, ago: number, fate: (isTreated: boolean, index: number) => object) =>
+  /** `count` new clients, evenly over some minutes that end `ago`. `outcome` gives the fields of each. */
+  const arrive = (
+    count: number,
+    minutes: number,
+    ago: number,
+    outcome: (isTreated: boolean, index: number) => object,
+  ) =>
     site.insert(
       crowd(`${name} ${arrivals++}`, count, { stage: 2 }, (index) => {
         const isTreated = (index * 37) % 100 < percent;
         const time = minutesAgo(ago + minutes * (1 - (index + 1) / count));
-        return { time, arm: isTreated ? 'treatment' : 'control', ...fate(isTreated, index) };
+        return { time, arm: isTreated ? 'treatment' : 'control', ...outcome(isTreated, index) };
       }),
     );
   /** The same, where `fails` gives the clients of treatment that fail, and each of those is then rescued. */
@@ -69,7 +74,7 @@ for (const percent of [50, 95, 100]) {
     const { arrive, verdict, watch } = await siteAt(`total-${percent}`, percent, percent === 95 ? 200_000 : 40_000);
     await arrive(1000, 20, 5, () => ({}));
     const before = await verdict();
-    assert.deepEqual([before.decision, before.recent.findings, (await watch.look()).harm], ['advance', [], []]);
+    assert.deepEqual([before.decision, before.recent.findings, (await watch.check()).harm], ['advance', [], []]);
 
     await arrive(Math.round(400 / percent), 0.2, 4, (isTreated) => (isTreated ? rejected : {}));
     const wary = await verdict();
@@ -87,7 +92,7 @@ for (const percent of [50, 95, 100]) {
       /^Chrome .* breaks in treatment: 2\d of \d+ clients fail the handshake \(certificate rejected/,
     );
     assert.equal(who_breaks.length, 1);
-    assert.deepEqual((await watch.look()).harm[0], reasons[0]);
+    assert.deepEqual((await watch.check()).harm[0], reasons[0]);
   });
 
   test(`at ${percent}%, a break of 3% of the clients with one JA4 is rolled back within 100, though all get in`, async () => {
@@ -209,11 +214,11 @@ test('certificates that expire in both arms roll nothing back', async () => {
 });
 
 test('at 100%, clients that hang up or say nothing are found, and a break that has lasted stays one', async () => {
-  for (const [name, fate] of Object.entries({ hungUp, silent })) {
+  for (const [name, outcome] of Object.entries({ hungUp, silent })) {
     const { arrive, verdict } = await siteAt(name, 100);
-    await arrive(29, 1, 25, () => fate);
+    await arrive(29, 1, 25, () => outcome);
     assert.equal((await verdict()).decision, 'rollback');
-    if (fate === silent) continue;
+    if (outcome === silent) continue;
     await admin.run(
       `INSERT INTO connections SELECT * REPLACE (now64(6) - toIntervalMillisecond(7 * number) AS time,
          generateUUIDv4() AS connection_id, number AS client_id) EXCEPT number

@@ -1,11 +1,17 @@
-// Simulated visitors through the real SQL. Each look must also give what the in-memory cells give, which is what lets
+// Simulated visitors through the real SQL. Each check must also give what the in-memory cells give, which is what lets
 // the benchmark's thousand runs speak for the product.
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import type { Verdict } from '../../../model/verdict.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
-import { claimsDifference, coversLatency, looks, namesRareFamily, verdictOn } from '../../support/simulation.ts';
+import {
+  claimsDifference,
+  coversLatency,
+  evidenceByMinute,
+  namesRareFamily,
+  verdictOn,
+} from '../../support/simulation.ts';
 import { startStore } from '../../support/store.ts';
 import { heartbeat } from '../../support/traffic.ts';
 import { assertAlike } from '../../support/verdict.ts';
@@ -55,7 +61,7 @@ async function* storedLooks(experiment: string, scenario: Scenario, seed: number
       user_agent: asked ? agents[family] : null,
     });
   };
-  const inMemory = looks(scenario, seed);
+  const inMemory = evidenceByMinute(scenario, seed);
   for (const { stage, percents } of visitors(scenario, seed, record)) {
     await admin.insert('connections', rows.splice(0));
     for (const edge of edgeNames)

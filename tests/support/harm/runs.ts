@@ -1,6 +1,6 @@
 // The two trials of the whole verdict: a month in which nothing is wrong, and a break after a long healthy past.
 import { judgeArms } from '../../../experiment/verdict/assess.ts';
-import { recordsPerLook } from '../../../experiment/verdict/recent/sample.ts';
+import { recordsPerCheck } from '../../../experiment/verdict/recent/sample.ts';
 import type { Recent } from '../../../model/verdict.ts';
 import { checkStages } from '../../../queries/comparison/checks.ts';
 import { isHarmed } from '../../../queries/comparison/compare.ts';
@@ -61,14 +61,14 @@ function watchAverages(site: LivedSite, isEveryMinute: boolean) {
   return seen;
 }
 
-/** The guard's looks between two visits, 10 s apart. It skips those at which nothing has arrived, and so does this. */
+/** The guard's checks between two visits, 10 s apart. It skips those at which nothing has arrived, and so does this. */
 function* guardLooks(site: LivedSite, from = 0) {
   for (let at = from; at < site.times.length; at++)
     if (Math.floor(site.times[at + 1] / 10_000) !== Math.floor(site.times[at] / 10_000)) yield at + 1;
 }
 
 /**
- * The change detector. With `isEveryLook` it runs at each of the guard's looks. Otherwise it runs only at those at which
+ * The change detector. With `isEveryLook` it runs at each of the guard's checks. Otherwise it runs only at those at which
  * the newest 100 visits or the newest minute hold six failures of treatment that it has not seen, and after every 500 visits.
  */
 function watchRecent(site: LivedSite, isEveryLook: boolean) {
@@ -103,7 +103,7 @@ export interface Trial extends Omit<Break, 'fromMinute'>, Pick<Life, 'visitsPerM
 }
 
 /**
- * Breaks treatment after a healthy past, and takes every look of the guard's from then on. Gives the clients hurt until
+ * Breaks treatment after a healthy past, and takes every check of the guard's from then on. Gives the clients hurt until
  * it finds harm, or Infinity.
  */
 export function runBreak({ percent, visitsPerMinute, population, most, ...how }: Trial, seed: number) {
@@ -118,13 +118,13 @@ export function runBreak({ percent, visitsPerMinute, population, most, ...how }:
   ];
   const broken = { ...how, fromMinute: 2 * past };
   const site = liveOut({ stages, visitsPerMinute, population, outages: 0, scans: 0, broken }, seed, startMs);
-  const { recentAt } = samplerOf(site, recordsPerLook.guard);
+  const { recentAt } = samplerOf(site, recordsPerCheck.guard);
   const hurt = new Set<number>();
   let at = countBefore(site, startMs + 60_000 * broken.fromMinute);
   for (const end of guardLooks(site, at)) {
     for (; at < end; at++) if (site.visits[at].isVictim) hurt.add(site.visits[at].client.index);
     if (hurt.size > most) break;
-    // Harm takes five clients, so no earlier look can find it.
+    // Harm takes five clients, so no earlier check can find it.
     if (hurt.size >= 5 && hasHarm(recentAt(end))) return hurt.size;
   }
   return Infinity;

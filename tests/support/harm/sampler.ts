@@ -10,7 +10,7 @@ import {
   type SampleCell,
   sliceOf,
 } from '../../../experiment/verdict/recent/periods.ts';
-import { blocksOf, recordsPerBlock, recordsPerLook } from '../../../experiment/verdict/recent/sample.ts';
+import { blocksOf, recordsPerBlock, recordsPerCheck } from '../../../experiment/verdict/recent/sample.ts';
 import { defaults } from '../simulation.ts';
 import { edgeNames, families, networks } from '../visitors.ts';
 import { countBefore, fingerprints, type LivedSite } from './site.ts';
@@ -27,7 +27,7 @@ interface Entry {
   readonly weight: number;
 }
 
-export function samplerOf(site: LivedSite, most = recordsPerLook.verdict) {
+export function samplerOf(site: LivedSite, most = recordsPerCheck.verdict) {
   const { visits, times } = site;
   const codes = Uint8Array.from(visits, ({ outcome }) => outcomes.indexOf(outcome));
   const kinds = Int32Array.from(

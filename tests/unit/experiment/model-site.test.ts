@@ -5,7 +5,7 @@ import * as model from '../../support/model-rollout.ts';
 import { noiseLevels } from '../../support/model-site.ts';
 import { evidenceOf, verdictOn } from '../../support/simulation.ts';
 
-const { claimsInAa, clientsToFind, covers, coverageSites, hurtUntilNamed, overallLooks, rollOut, truthOf } = model;
+const { claimsInAa, clientsToFind, covers, coverageSites, hurtUntilNamed, overallChecks, rollOut, truthOf } = model;
 const noises = Object.values(noiseLevels);
 const count = (runs: number, holds: (seed: number, noise: number) => boolean) =>
   Array.from({ length: runs }, (_, seed) => holds(seed, noises[seed % noises.length])).filter(Boolean).length;
@@ -48,7 +48,7 @@ test('harm at twice the margin does not get past 50%', () => {
 
 test('a slowdown by just over the margin is not within it, though the net p95 moves by less', () => {
   const isWithin = (factor: number, seed: number) =>
-    overallLooks({ factor }, 20_000, seed, 4000).some(({ guardrails }) => guardrails.tail_latency.kind === 'within');
+    overallChecks({ factor }, 20_000, seed, 4000).some(({ guardrails }) => guardrails.tail_latency.kind === 'within');
   assert.deepEqual([count(5, (seed) => isWithin(1.105, seed)), count(5, (seed) => isWithin(1.02, seed))], [0, 5]);
 });
 

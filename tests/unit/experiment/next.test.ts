@@ -1,10 +1,10 @@
 // The one move, and the advice that goes with it, in each situation.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { undecided } from '../../../experiment/verdict/standing.ts';
+import { undecided } from '../../../experiment/verdict/rollout-status.ts';
 import { rolloutSchema } from '../../../model/config/rollout.ts';
 import { modelSite } from '../../support/model-site.ts';
-import { defaults, looks, verdictOn } from '../../support/simulation.ts';
+import { defaults, evidenceByMinute, verdictOn } from '../../support/simulation.ts';
 
 const [hour, day] = [3_600_000, 86_400_000];
 
@@ -14,13 +14,13 @@ function siteAt(percent: number, clients: number, site: object = {}) {
     minutes: 1,
     visitsPerMinute: clients,
   }));
-  const { evidence } = [...looks({ ...site, steps }, 1, modelSite)].at(-1)!;
-  return (more: object = {}, { plan = {}, silentMs = 0, ...standing }: any = {}) =>
+  const { evidence } = [...evidenceByMinute({ ...site, steps }, 1, modelSite)].at(-1)!;
+  return (more: object = {}, { plan = {}, silentMs = 0, ...status }: any = {}) =>
     verdictOn(
       { ...evidence, nowMs: day, edges: [{ edge: 'edge-1', lastSeenMs: day - silentMs, stopped: false }] },
       defaults,
       {
-        standing: { ...undecided, hasGuard: true, plan: rolloutSchema.parse(plan), ...standing },
+        status: { ...undecided, hasGuard: true, plan: rolloutSchema.parse(plan), ...status },
         ...more,
       },
     );

@@ -1,10 +1,10 @@
 // A simulated site of 20,000 clients a day, looked at once an hour.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { undecided } from '../../../experiment/verdict/standing.ts';
+import { undecided } from '../../../experiment/verdict/rollout-status.ts';
 import { rolloutSchema } from '../../../model/config/rollout.ts';
 import { modelSite } from '../../support/model-site.ts';
-import { defaults as settings, evidenceOf, looks, verdictOn } from '../../support/simulation.ts';
+import { defaults as settings, evidenceOf, evidenceByMinute, verdictOn } from '../../support/simulation.ts';
 
 const [hour, day, perHour] = [3_600_000, 86_400_000, 833];
 
@@ -14,12 +14,12 @@ function verdictAt(seen: ReturnType<typeof evidenceOf>, hours: number[], rollout
   let toMs = 0;
   const stages = seen.stages.map((stage, index) => ({ ...stage, fromMs: toMs, toMs: (toMs += hours[index] * hour) }));
   const evidence = { ...seen, nowMs, stages, edges: [{ ...seen.edges[0], lastSeenMs: nowMs }] };
-  const standing = { ...undecided, plan: rolloutSchema.parse(rollout), ...more };
-  return verdictOn(evidence, settings, { standing });
+  const status = { ...undecided, plan: rolloutSchema.parse(rollout), ...more };
+  return verdictOn(evidence, settings, { status });
 }
 
 function after(percent: number, hours: number, rollout: object, more: object = {}, clients = perHour * hours) {
-  const [{ evidence }] = looks({ steps: [{ percent, minutes: 1, visitsPerMinute: clients }] }, 1, modelSite);
+  const [{ evidence }] = evidenceByMinute({ steps: [{ percent, minutes: 1, visitsPerMinute: clients }] }, 1, modelSite);
   return verdictAt(evidence, [hours], rollout, more);
 }
 
@@ -28,7 +28,7 @@ function ramp(seed: number, site: object = {}, mostHours = 60) {
   const steps = [0, 1, 5, 25, 50].map((percent) => ({ percent, minutes: mostHours, visitsPerMinute: perHour }));
   const hours: number[] = [];
   let promisedMs: number;
-  for (const { evidence } of looks({ ...site, steps }, seed, modelSite)) {
+  for (const { evidence } of evidenceByMinute({ ...site, steps }, seed, modelSite)) {
     const at = evidence.stages.length - 1;
     hours[at] = (hours[at] ?? 0) + 1;
     const { pace, decision } = verdictAt(evidence, hours, { pace: 'risk' });

@@ -5,7 +5,7 @@ import { verdictSchema } from '../../../model/config/verdict.ts';
 import type { Evidence } from '../../../queries/comparison/evidence.ts';
 import * as simulation from '../../support/simulation.ts';
 
-const { claimsDifference, coversLatency, evidenceOf, looks, namesRareFamily, verdictOn } = simulation;
+const { claimsDifference, coversLatency, evidenceOf, evidenceByMinute, namesRareFamily, verdictOn } = simulation;
 const steady = (percent: number, minutes: number, visitsPerMinute: number) => [{ percent, minutes, visitsPerMinute }];
 const healthy = evidenceOf({ steps: steady(50, 6, 15_000), factor: 0.9 });
 const seeds = (count: number) => Array.from({ length: count }, (_, seed) => seed);
@@ -26,7 +26,7 @@ test('a harmless gain advances, and is reported', () => {
 test('too little data waits, gives no numbers for the tails, and forecasts what is lacking', () => {
   const scenario = { steps: steady(50, 300, 500) };
   let forecast: number | undefined;
-  for (const { evidence } of looks(scenario, 5)) {
+  for (const { evidence } of evidenceByMinute(scenario, 5)) {
     const verdict = verdictOn(evidence);
     const clients = evidence.clients.control + evidence.clients.treatment;
     if (clients < 1000) assert.equal(verdict.comparisons[0].overall.latency.full.p99.kind, 'no_answer');
@@ -112,14 +112,14 @@ const everAny = (
   scenario: Parameters<typeof looks>[0],
   seed: number,
   event: (verdict: ReturnType<typeof verdictOn>) => boolean,
-) => looks(scenario, seed).some(({ evidence }) => event(verdictOn(evidence)));
+) => evidenceByMinute(scenario, seed).some(({ evidence }) => event(verdictOn(evidence)));
 const quickRamp = [1, 5, 25, 50, 95].flatMap((percent) => steady(percent, 3, 800));
 
 test('simulated A/A runs raise no more than one false alarm in twenty', () => {
   assert.ok(seeds(20).filter((seed) => everAny({ steps: quickRamp }, seed, claimsDifference)).length <= 1);
 });
 
-test('simulated intervals cover a known effect at every look, and not a wrong one', () => {
+test('simulated intervals cover a known effect at every check, and not a wrong one', () => {
   const scenario = { steps: quickRamp, factor: 0.8 };
   assert.ok(
     seeds(20).filter((seed) => everAny(scenario, seed, (verdict) => !coversLatency(verdict, scenario))).length <= 1,
@@ -130,7 +130,7 @@ test('simulated intervals cover a known effect at every look, and not a wrong on
 for (const rareBreaks of ['fails', 'hangs up'] as const) {
   test(`a simulated family of 1% that ${rareBreaks} is named before 50 of its clients are hurt`, () => {
     for (const seed of seeds(10)) {
-      const all = looks({ steps: steady(25, 30, 1000), rareBreaks }, seed);
+      const all = evidenceByMinute({ steps: steady(25, 30, 1000), rareBreaks }, seed);
       const first = all.find(({ evidence }) => verdictOn(evidence).decision !== 'wait')!;
       assert.ok(namesRareFamily(verdictOn(first.evidence)) && first.hurt < 50, `seed ${seed}: ${first.hurt} hurt`);
     }

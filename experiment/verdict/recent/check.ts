@@ -4,11 +4,11 @@ import type { QueryOptions, Store } from '../../../model/store.ts';
 import type { Recent } from '../../../model/verdict.ts';
 import { type Delivery, readDeliveries, readStages } from '../../../queries/comparison/edges.ts';
 import type { Servings } from '../../stages/servings.ts';
-import { isAllControl } from '../standing.ts';
+import { isAllControl } from '../rollout-status.ts';
 import { detect } from './detect.ts';
 import { type BlockCache, readSample } from './sample.ts';
 
-export interface LookOptions {
+export interface CheckOptions {
   readonly experiment: string;
   /** Stages that began earlier are only a past to compare with. */
   readonly sinceMs: number | undefined;
@@ -19,7 +19,7 @@ export interface LookOptions {
   readonly cache?: BlockCache;
 }
 
-export interface Present {
+export interface RecentCheck {
   readonly recent: Recent;
   /** The stages that were looked at, and the times of the oldest and the newest connection. */
   readonly stages: readonly number[];
@@ -29,7 +29,7 @@ export interface Present {
   readonly families: ReadonlyMap<string, string>;
 }
 
-export const nothingPresent = (nowMs: number): Present => ({
+export const emptyCheck = (nowMs: number): RecentCheck => ({
   recent: { clean: true, clients: 0, findings: [] },
   stages: [],
   fromMs: nowMs,
@@ -40,12 +40,12 @@ export const nothingPresent = (nowMs: number): Present => ({
 /** A stage is still being served if an edge reported it this lately: several heartbeats. */
 const runningWithinMs = 30_000;
 
-export async function lookAtPresent(
+export async function checkRecent(
   store: Store,
   config: Config,
-  { experiment, sinceMs, servings, most, deliveries, cache }: LookOptions,
+  { experiment, sinceMs, servings, most, deliveries, cache }: CheckOptions,
   options: QueryOptions,
-): Promise<Present> {
+): Promise<RecentCheck> {
   const nowMs = Date.now();
   const all = await readStages(store, { experiment, sinceMs }, nowMs);
   // While the edges serve different certificates, harm from any of them counts.
@@ -54,7 +54,7 @@ export async function lookAtPresent(
     ({ stage, toMs }) => servings.counts(stage) || (isUnsettled && toMs > nowMs - runningWithinMs),
   );
   const treated = stages.filter(({ percents }) => !isAllControl(percents));
-  if (treated.length === 0) return nothingPresent(nowMs);
+  if (treated.length === 0) return emptyCheck(nowMs);
   // After a rollback, the present is the time up to it.
   const toMs = Math.min(nowMs, Math.max(...treated.map((stage) => stage.toMs)));
   const range = {
@@ -65,6 +65,6 @@ export async function lookAtPresent(
     deliveries: deliveries ?? (await readDeliveries(store, options)),
   };
   const sample = await readSample(store, range, options, cache);
-  const look = { stages: stages.map(({ stage }) => stage), fromMs: sample.recentMs, newestMs: sample.newestMs };
-  return { recent: detect(sample, stages, config.verdict), ...look, families: sample.families };
+  const scope = { stages: stages.map(({ stage }) => stage), fromMs: sample.recentMs, newestMs: sample.newestMs };
+  return { recent: detect(sample, stages, config.verdict), ...scope, families: sample.families };
 }

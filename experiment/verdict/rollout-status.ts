@@ -7,7 +7,7 @@ import { type Percents, type Stage, treatmentArms } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
 import { readKnownStages } from '../stages/sync.ts';
 
-export interface Standing {
+export interface RolloutStatus {
   /** The decision in force; undefined while the config's percents are. */
   readonly inForce: Stage | undefined;
   /** When the latest `--fresh` was. */
@@ -24,7 +24,7 @@ export interface Standing {
   readonly isAttached: boolean;
 }
 
-export const undecided: Standing = {
+export const undecided: RolloutStatus = {
   inForce: undefined,
   attemptStartMs: undefined,
   isZeroed: false,
@@ -59,11 +59,11 @@ function armUnderWay(config: Config, attempt: readonly Stage[]): string {
  * From the store and this machine together, so that an abort counts before the store has heard of it. With `arm`, the
  * rollout is that arm's alone, and is stopped when that arm is set to 0.
  */
-export async function readStanding(
+export async function readRolloutStatus(
   store: Store,
   config: Config,
   { experiment, arm, signal }: { experiment: string; arm?: string | undefined; signal?: AbortSignal | undefined },
-): Promise<Standing> {
+): Promise<RolloutStatus> {
   const [stages, controllers] = await Promise.all([
     readKnownStages({ ...config, experiment: { ...config.experiment, name: experiment } }, store, signal),
     store.rows(liveLeases, { experiment }, { signal }),
