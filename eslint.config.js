@@ -3,7 +3,7 @@ import { importX } from 'eslint-plugin-import-x';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
 
-/** A folder imports only those in earlier rows. docs/architecture.md has the same table. */
+/** A folder imports only those in earlier rows. docs/internals/architecture.md has the same table. */
 const layers = [
   ['model'],
   ['infra'],

@@ -6,7 +6,7 @@
 -- with the journey's name: tls and load, summed over the pages.
 --
 -- change_ms is the median of the pairs' differences. Its bounds are order statistics, chosen so that they hold however
--- often one looks, at 95% for a cell's three times together: see docs/compare.md. Each spread has twenty quantiles.
+-- often one looks, at 95% for a cell's three times together: see stats/paired.ts. Each spread has twenty quantiles.
 --
 -- A probe on another machine does not know an arm's setup. It gets the key that the edge recorded for its connection,
 -- or, where there is no such record, as after a failure, for the nearest visit before it.

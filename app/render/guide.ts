@@ -66,7 +66,7 @@ export function guide(
   return `# firstflight for ${config.hostname}
 
 Written by \`firstflight render\` from ${config.file}. Rendering again replaces these files. They hold no secret.
-\`docker/source/docs/render.md\` describes them.
+\`docker/source/docs/deployment.md\` says what to watch for.
 ${notes.length > 0 ? `\n## Before you start\n\n${notes.map((note) => `- ${note}\n`).join('')}` : ''}
 ## Compose and Kubernetes
 

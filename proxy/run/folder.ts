@@ -1,4 +1,4 @@
-// The folder that firstflight shares with Envoy, whoever runs that. docs/edge.md says what is in it.
+// The folder that firstflight shares with Envoy, whoever runs that. docs/internals/edge.md says what is in it.
 import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { abortsDir, markAbort } from '../../experiment/stages/aborts.ts';
