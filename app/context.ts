@@ -3,11 +3,11 @@ import { type Command, InvalidArgumentError } from 'commander';
 import { Toolbox } from '../infra/tools/toolbox.ts';
 import { type Config, loadConfig, parsePartialConfig, type PartialConfig } from '../model/config/index.ts';
 import { InputError } from '../model/errors.ts';
+import { defaultConfigFile } from '../model/layout.ts';
 import type { Environment } from '../model/secret.ts';
-import { limits, printableJson, readUserText } from '../model/text.ts';
+import { printableJson } from '../model/text.ts';
+import { readYamlText } from '../model/yaml-document.ts';
 import { shellWord } from '../infra/shell.ts';
-
-export const defaultConfigFile = 'firstflight.yaml';
 
 /** What a file in `commands/` exports by default. It loads heavy modules inside its action, to keep start-up quick. */
 export type RegisterCommand = (program: Command, cli: Cli) => void;
@@ -50,10 +50,7 @@ export class Cli {
 
   /** For commands that also work without an edge, or with no config file at all. */
   partialConfig(): PartialConfig {
-    return parsePartialConfig(
-      this.#hasNoConfig() ? '' : readUserText(this.configFile, 'the config', limits.settings),
-      this.configFile,
-    );
+    return parsePartialConfig(this.#hasNoConfig() ? '' : readYamlText(this.configFile, 'the config'), this.configFile);
   }
 
   #hasNoConfig(): boolean {

@@ -2,7 +2,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import { codeOf, InputError } from '../model/errors.ts';
 import type { Secret } from '../model/secret.ts';
-import { decodeText } from '../model/text.ts';
+import { decodeLossily } from '../model/text.ts';
 import { containerKind, forNode, openPkcs7, openPkcs12, unreadableCipher } from './containers.ts';
 import { refuseForeign } from './foreign.ts';
 import { decodeBase64, parsePem, type PemBlock, toPem } from './pem.ts';
@@ -27,7 +27,7 @@ function limited<T>(items: T[]): T[] {
 /** Throws an InputError whose message names the cause but not the file. */
 export function decodeContents(bytes: Buffer, password?: Secret): Contents {
   refuseForeign(bytes);
-  const text = decodeText(bytes);
+  const text = decodeLossily(bytes);
   if (text.trim() === '') throw new InputError('the file is empty');
   const blocks = limited(parsePem(text));
   if (blocks.length > 0) {

@@ -1,5 +1,7 @@
 import { dirname, join } from 'node:path';
 
+export const defaultConfigFile = 'firstflight.yaml';
+
 /** Where things are in the data folder. */
 export interface Layout {
   readonly root: string;

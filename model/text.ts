@@ -1,19 +1,33 @@
-import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
-import iconv from 'iconv-lite';
-import { chardet } from 'jschardet';
+import { isUtf8 } from 'node:buffer';
+import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { closestMatch } from 'leven';
 import { codeOf, InputError, messageOf } from './errors.ts';
 
-const includeEncodings = ['utf-8', 'utf-16', 'utf-16le', 'utf-16be', 'windows-1252'];
+const byteOrderMarks: Readonly<Record<string, string>> = { fffe: 'utf-16le', feff: 'utf-16be' };
 
-/** Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line ending. Gives LF. */
-export function decodeText(bytes: Uint8Array): string {
-  // Left alone, the detector reads the first 200 kB, and a table's only accent may come later.
-  const { encoding } = chardet.detect(bytes, { includeEncodings, maxBytes: bytes.length + 1 });
-  return iconv
-    .decode(bytes, encoding ?? 'utf-8')
+/**
+ * UTF-8, or the UTF-16 that a byte order mark declares, with LF for any line ending. Other bytes become U+FFFD, so
+ * that they do no harm in a comment or a title. Check what is used of the text with `isMisencoded`.
+ */
+export function decodeLossily(bytes: Buffer): string {
+  return new TextDecoder(byteOrderMarks[bytes.toString('hex', 0, 2)])
+    .decode(bytes)
     .replace(/^\uFEFF+/, '')
     .replace(/\r+\n?/g, '\n');
+}
+
+/** Whether `decodeLossily` met another encoding here. UTF-16 without its mark shows as NULs. */
+export const isMisencoded = (text: string): boolean => /[\uFFFD\0]/.test(text);
+
+export const saveAsUtf8 = 'Save it as UTF-8, or convert it: iconv -f WINDOWS-1252 -t UTF-8 (or -f UTF-16LE)';
+
+/** Like `decodeLossily`, for text of which every character counts. `source` names it in the error. */
+export function decodeText(bytes: Buffer, source: string): string {
+  const text = decodeLossily(bytes);
+  if (isUtf8(bytes) ? text.includes('\0') : isMisencoded(text)) {
+    throw new InputError(`${source}:${text.split('\n').findIndex(isMisencoded) + 1}: this is not UTF-8`, saveAsUtf8);
+  }
+  return text;
 }
 
 const mebibyte = 1 << 20;
@@ -36,10 +50,6 @@ const causes: Record<string, string> = {
   ENXIO: 'it is a socket or a device',
 };
 
-/** How long a pipe may have no writer, and how long in all its writer may keep us waiting, as for a passphrase. */
-const [writerWaitMs, dataWaitMs] = [2000, 30_000];
-const pauseMs = 5;
-
 export function tooLarge(limitBytes: number): string {
   return `it is larger than the limit of ${limitBytes / mebibyte} MiB`;
 }
@@ -48,8 +58,7 @@ export function tooLarge(limitBytes: number): string {
 export function readUserFile(path: string, what: string, limitBytes: number = limits.other): Buffer {
   let descriptor: number | undefined;
   try {
-    // Opening a pipe would otherwise wait for ever for a writer.
-    descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
+    descriptor = openSync(path, 'r');
     return readAll(descriptor, limitBytes);
   } catch (error) {
     throw new InputError(`cannot read ${what} ${path}: ${causes[codeOf(error) ?? ''] ?? messageOf(error)}`);
@@ -59,39 +68,19 @@ export function readUserFile(path: string, what: string, limitBytes: number = li
 }
 
 export function readUserText(path: string, what: string, limitBytes?: number): string {
-  return decodeText(readUserFile(path, what, limitBytes));
+  return decodeText(readUserFile(path, what, limitBytes), path);
 }
 
-/** A device, a pipe and a file in /proc all give their size as 0, so the bytes are counted too. */
+/** `readFileSync` with a limit. A device and a pipe give their size as 0, so the bytes are counted too. */
 function readAll(descriptor: number, limitBytes: number): Buffer {
-  const stats = fstatSync(descriptor);
-  if (stats.size > limitBytes) throw new Error(tooLarge(limitBytes));
+  const { size } = fstatSync(descriptor);
+  if (size > limitBytes) throw new Error(tooLarge(limitBytes));
   // Memory that is never written to costs nothing.
-  const buffer = Buffer.allocUnsafeSlow(stats.isFile() && stats.size > 0 ? stats.size : limitBytes + 1);
-  let [length, waitedMs, hadWriter] = [0, 0, !stats.isFIFO()];
-  for (;;) {
-    const count = readAvailable(descriptor, buffer.subarray(length));
-    hadWriter ||= count !== 0;
-    length += count ?? 0;
-    if (length > limitBytes) throw new Error(tooLarge(limitBytes));
-    if (count === 0 && hadWriter) return buffer.subarray(0, length);
-    if (count) continue;
-    if (!hadWriter && waitedMs >= writerWaitMs) throw new Error('it is a pipe that nothing writes to');
-    if (waitedMs >= dataWaitMs)
-      throw new Error(`it is a pipe or a device that did not end within ${dataWaitMs / 1000} s`);
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, pauseMs);
-    waitedMs += pauseMs;
-  }
-}
-
-/** Undefined if a writer has yet to send more. */
-function readAvailable(descriptor: number, into: Buffer): number | undefined {
-  try {
-    return readSync(descriptor, into);
-  } catch (error) {
-    if (codeOf(error) === 'EAGAIN') return undefined;
-    throw error;
-  }
+  const buffer = Buffer.allocUnsafeSlow(size || limitBytes + 1);
+  let length = 0;
+  for (let count; (count = readSync(descriptor, buffer.subarray(length))) > 0;) length += count;
+  if (length > limitBytes) throw new Error(tooLarge(limitBytes));
+  return buffer.subarray(0, length);
 }
 
 /** Text from a client, safe for a terminal: control and direction characters are spelled out. */

@@ -2,7 +2,7 @@
 import { type Document, isAlias, isMap, isScalar, LineCounter, type Node, parseDocument, visit } from 'yaml';
 import { quotable } from './credentials.ts';
 import { InputError } from './errors.ts';
-import { limits, printable, tooLarge } from './text.ts';
+import { decodeLossily, isMisencoded, limits, printable, readUserFile, saveAsUtf8, tooLarge } from './text.ts';
 
 export interface YamlSource {
   readonly document: Document;
@@ -16,6 +16,10 @@ export interface YamlSource {
 const mostAnchorsAndAliases = 5000;
 /** In the library's tree, where each level of keys counts twice. */
 const mostLevels = 200;
+
+/** The text for `readYamlDocument`, which refuses another encoding than UTF-8 anywhere but in comments. */
+export const readYamlText = (path: string, what: string): string =>
+  decodeLossily(readUserFile(path, what, limits.settings));
 
 /**
  * Throws an InputError for the first mistake, which quotes its line unless the file may hold passwords. `limitBytes`
@@ -38,11 +42,18 @@ export function readYamlDocument(
     const quoted = mayQuote ? `: ${quotable(line.trim()).slice(0, 80)}` : '';
     throw new InputError(printable(`${at(offset)}: ${cause.slice(0, 200)}${quoted}`));
   };
+  const refuseEncoding = (offset: number): never => {
+    throw new InputError(`${at(offset)}: this is not UTF-8`, saveAsUtf8);
+  };
+  if (text.includes('\0')) refuseEncoding(text.indexOf('\0'));
   const [syntax] = document.errors;
   const tooDeep = document.errors.find(({ code }) => code === 'RESOURCE_EXHAUSTION');
   if (tooDeep) refuse(tooDeep.pos[0], 'it is nested too deeply');
   if (syntax) refuse(syntax.pos[0], syntax.message);
   checkNodes(document, text.length, limitBytes, (node, cause) => refuse(node.range![0], cause));
+  visit(document, {
+    Scalar: (_, { range }) => (isMisencoded(text.slice(range![0], range![1])) ? refuseEncoding(range![0]) : undefined),
+  });
   return { document, text, at };
 }
 

@@ -15,7 +15,7 @@ import { ownEdgeOf } from '../../model/config/edge.ts';
 import type { Config } from '../../model/config/index.ts';
 import { InputError } from '../../model/errors.ts';
 import { sharedDirOf } from '../../model/layout.ts';
-import { readUserText } from '../../model/text.ts';
+import { readYamlText } from '../../model/yaml-document.ts';
 import type { Cli } from '../context.ts';
 import { clickhouseFiles } from './clickhouse.ts';
 import { attachedGuide, environmentTemplate, guide, variablesOf } from './guide.ts';
@@ -84,7 +84,7 @@ export async function render(
     return { dir, files: paths, variables: [], notes: [why, ...notes] };
   }
 
-  const written = parse(readUserText(config.file, 'the config'), { merge: true }) as Tree;
+  const written = parse(readYamlText(config.file, 'the config'), { merge: true }) as Tree;
   const request: Request = {
     config,
     written,

@@ -70,7 +70,7 @@ async function readBody(request: IncomingMessage): Promise<string> {
     if (bytes > largestBodyBytes) throw new HttpError(413, 'the body is over 256 KiB', { connection: 'close' });
     chunks.push(chunk);
   }
-  return decodeText(Buffer.concat(chunks));
+  return decodeText(Buffer.concat(chunks), 'the body');
 }
 
 function failure(error: unknown): Reply {

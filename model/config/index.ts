@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
-import { limits, readUserText } from '../text.ts';
+import { readYamlText } from '../yaml-document.ts';
 import { parseYaml } from '../yaml.ts';
 import { beaconSchema } from './beacon.ts';
 import { certificatesSchema } from './certificates.ts';
@@ -74,5 +74,5 @@ export function parsePartialConfig(text: string, file: string): PartialConfig {
 }
 
 export function loadConfig(file: string): Config {
-  return parseConfig(readUserText(file, 'the config', limits.settings), file);
+  return parseConfig(readYamlText(file, 'the config'), file);
 }

@@ -4,8 +4,8 @@ import { z } from 'zod';
 import { name } from '../../model/config/fields.ts';
 import { requestHeaders, retries } from '../../model/config/probes.ts';
 import { InputError } from '../../model/errors.ts';
-import { limits, printable, readUserText } from '../../model/text.ts';
-import { readYamlDocument } from '../../model/yaml-document.ts';
+import { limits, printable } from '../../model/text.ts';
+import { readYamlDocument, readYamlText } from '../../model/yaml-document.ts';
 import { parseYaml } from '../../model/yaml.ts';
 import { chordChoices, keysOf } from './keys.ts';
 import type { Typed } from './secrets.ts';
@@ -110,7 +110,7 @@ function refuseLostValues(file: string, source: string): void {
 }
 
 export function readYamlJourney(file: string): z.output<typeof journeySchema> {
-  const source = readUserText(file, 'the journey', limits.settings);
+  const source = readYamlText(file, 'the journey');
   refuseLostValues(file, source);
   return parseYaml(file, source, journeySchema);
 }

@@ -1,24 +1,31 @@
 // Tables as spreadsheets save them.
 import { Readable } from 'node:stream';
 import { CsvError, parse } from 'csv-parse';
+import Papa from 'papaparse';
 import { InputError } from '../../model/errors.ts';
-import { readUserText } from '../../model/text.ts';
+import { decodeLossily, readUserFile } from '../../model/text.ts';
 
 export interface CsvRow {
   readonly cells: string[];
   readonly line: number;
 }
 
-const delimiters = [',', ';', '\t', '|'];
 const chunkLength = 1 << 16;
 
-/** The rows that hold something. `isKey` recognises a cell of the header or the first column, to find the delimiter. */
-export async function* csvRows(file: string, what: string, isKey: (cell: string) => boolean): AsyncGenerator<CsvRow> {
-  const text = readUserText(file, what);
-  if (text.startsWith('PK\x03\x04') || text.slice(0, 1000).includes('\0')) {
-    throw new InputError(`${file} is not a text file`, 'Unpack it, or save it as CSV.');
+/** The rows that hold something. A cell may be in another encoding: see `isMisencoded`. */
+export async function* csvRows(file: string, what: string): AsyncGenerator<CsvRow> {
+  const saved = decodeLossily(readUserFile(file, what));
+  if (saved.startsWith('PK\x03\x04') || saved.slice(0, 1000).includes('\0')) {
+    throw new InputError(`${file} is not a text file in UTF-8`, 'Unpack it, or save it as CSV in UTF-8.');
   }
-  const delimiter = delimiterOf(text, isKey);
+  // Comments are blanked before parsing, since one may hold an odd quote.
+  const text = saved.replace(/^[ \t]*#.*$/gm, '').replaceAll('\x1a', '');
+  const sample = text
+    .slice(0, chunkLength)
+    .split('\n')
+    .filter((line) => /[\t;|,]/.test(line));
+  // csv-parse's own `delimiter_auto` throws on any text beyond ASCII, and Papa's streams drop their errors.
+  const { delimiter } = Papa.parse(sample.join('\n'), { delimitersToGuess: ['\t', ';', '|', ','] }).meta;
   const parser = parse({ delimiter, relax_column_count: true, relax_quotes: true, trim: true, record_delimiter: '\n' });
   let line = 1;
   try {
@@ -34,20 +41,8 @@ export async function* csvRows(file: string, what: string, isKey: (cell: string)
 
 /** In chunks, so that the parser does not hold a million lines at once. */
 function* chunksOf(text: string): Generator<Buffer> {
-  // Comments are blanked before parsing, since one may hold an odd quote.
-  const bytes = Buffer.from(text.replace(/^[ \t]*#.*$/gm, '').replaceAll('\x1a', ''));
+  const bytes = Buffer.from(text);
   for (let start = 0; start < bytes.length; start += chunkLength) {
     yield bytes.subarray(start, start + chunkLength);
   }
-}
-
-/** The character beside the first key cell. Counting would be misled by labels such as "Berlin, 3rd floor". */
-function delimiterOf(text: string, isKey: (cell: string) => boolean): string {
-  for (const line of text.slice(0, chunkLength).split('\n')) {
-    const parts = line.split(/([,;\t|])/);
-    const index = parts.findIndex((part) => isKey(part.replaceAll('"', '').trim()));
-    const beside = index < 0 || line.trimStart().startsWith('#') ? undefined : (parts[index + 1] ?? parts[index - 1]);
-    if (beside && delimiters.includes(beside)) return beside;
-  }
-  return ',';
 }

@@ -1,6 +1,7 @@
 // A table with a network or a range of addresses on each line, and its value.
 import type { NetworkKind } from '../../model/config/networks.ts';
 import { InputError } from '../../model/errors.ts';
+import { isMisencoded, saveAsUtf8 } from '../../model/text.ts';
 import { csvRows } from './csv.ts';
 import { valueFormats, wholeNumber } from './network-values.ts';
 import { parsePrefix } from './prefix.ts';
@@ -36,7 +37,7 @@ const headerOf = (cell: string): string => cell.toLowerCase().replace(/[\s-]+/g,
 /** Adds GeoLite2's countries by their geoname_id. False if the file is not a table of locations. */
 export async function readLocations(file: string, countries: Map<string, string>): Promise<boolean> {
   let columns: [number, number] | undefined;
-  for await (const { cells, line } of csvRows(file, 'networks.country', (cell) => headerOf(cell) === 'geoname_id')) {
+  for await (const { cells, line } of csvRows(file, 'networks.country')) {
     if (columns) {
       countries.set(wholeNumber(cells[columns[0]] ?? '') ?? '', cells[columns[1]] ?? '');
       continue;
@@ -59,11 +60,6 @@ function addressesIn(
   return ends ? parseAddressRange(ends[1]!, ends[2]!) : parsePrefix(cell);
 }
 
-function isKey(cell: string): boolean {
-  const isHeader = [networkHeader, rangeHeader, firstHeader].some((header) => header.test(headerOf(cell)));
-  return isHeader || /^\d{8,39}$/.test(cell) || addressesIn([cell], { network: 0 }) !== undefined;
-}
-
 export async function* tableLines(
   kind: NetworkKind,
   file: string,
@@ -71,7 +67,7 @@ export async function* tableLines(
 ): AsyncGenerator<TableLine> {
   const format = valueFormats[kind];
   let columns: Columns | undefined;
-  for await (const { cells, line } of csvRows(file, `networks.${kind}`, isKey)) {
+  for await (const { cells, line } of csvRows(file, `networks.${kind}`)) {
     const origin = `${file}:${line}`;
     const refuse = (message: string, hint?: string): InputError => new InputError(`${origin}: ${message}`, hint);
     let addresses = columns && addressesIn(cells, columns);
@@ -96,10 +92,12 @@ export async function* tableLines(
       const expected = isRange
         ? 'a range such as 192.0.2.0 to 192.0.2.99'
         : 'a network such as 192.0.2.0/24 or 2001:db8::/32';
-      throw refuse(`"${written}" is not ${expected}`);
+      const hint = 'Use one delimiter throughout, and quote each value that holds a comma or a semicolon.';
+      throw refuse(`"${written}" is not ${expected}`, /[\t;|,]/.test(written) ? hint : undefined);
     }
     const cell = cells[columns.value];
     if (cell === undefined) throw refuse(`${written} has no value beside it`);
+    if (isMisencoded(cell)) throw refuse('this is not UTF-8', saveAsUtf8);
     const spilled = cells.slice(Math.max(columns.width, columns.value + 1));
     const isSplitNumber = columns.value === columns.width - 1 && /^\d{3}$/.test(spilled[0] ?? '');
     if (kind === 'labels' ? spilled.some(Boolean) : isSplitNumber)

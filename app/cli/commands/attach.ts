@@ -63,7 +63,6 @@ function describe(cli: Cli, summary: ReturnType<typeof summarise>, workdir: stri
 export default ((program, cli) => {
   program
     .command('attach')
-    .summary("add the experiment to your own Envoy's config")
     .description(
       'Writes the config that edge.envoy_config names, with the experiment added, and tries it with real handshakes. The input is never changed.',
     )

@@ -5,7 +5,6 @@ import type { RegisterCommand } from '../../context.ts';
 export default ((program, cli) => {
   program
     .command('demo')
-    .summary('do the whole job on this machine, with no config')
     .description(
       'Installs what is missing, issues lab certificates, starts Envoy, the collector and ClickHouse, sends real ' +
         'browsers and simulated visitors through both arms, and compares them. All traffic stays on this machine.',

@@ -28,7 +28,6 @@ function describe(cli: Cli, result: DetachResult): string {
 export default ((program, cli) => {
   program
     .command('detach')
-    .summary('write an Envoy config that serves one arm, without firstflight')
     .description(
       "Writes your own Envoy config, changed to serve what one arm serves, and tries it with real handshakes. The input is never changed. For firstflight's own edge, it writes the plain config.",
     )

@@ -14,10 +14,11 @@ import { readStatus } from '../../../infra/host/status.ts';
 import { linkTool } from '../../../infra/tools/links.ts';
 import type { Tool } from '../../../infra/tools/toolbox.ts';
 import { messageOf, UserError } from '../../../model/errors.ts';
+import { defaultConfigFile } from '../../../model/layout.ts';
 import { linkObstacle } from '../../../probes/link/open.ts';
 import { deliveryWarnings, describeDelivery } from '../../../store/delivery.ts';
 import { examineStore } from '../../../store/examine.ts';
-import { type Cli, defaultConfigFile, type RegisterCommand } from '../../context.ts';
+import type { Cli, RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 interface Finding {
@@ -92,7 +93,6 @@ async function examineRecords(cli: Cli): Promise<Finding[]> {
 export default ((program, cli) => {
   program
     .command('doctor')
-    .summary('show what is missing on this machine, and the fix')
     .description(
       'Lists each tool that firstflight uses and checks the config and the store. Exits 1 if something needs your help.',
     )

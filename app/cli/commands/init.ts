@@ -67,7 +67,6 @@ async function initForEnvoy(
 export default ((program, cli) => {
   program
     .command('init')
-    .summary('write a config and lab certificates')
     .description(
       'Writes a commented config, and lab RSA and ECDSA chains beside it, that work as they are. With --envoy, writes one for the sites that your own Envoy serves. Overwrites nothing.',
     )

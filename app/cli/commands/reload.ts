@@ -30,7 +30,6 @@ async function whenUpgraded(config: Config, pid: number, release: string): Promi
 export default ((program, cli) => {
   program
     .command('reload')
-    .summary('apply a changed config, or a new release, to the running up')
     .description(
       'Applies the config to the running `up`, and refuses or cuts no connection. If `up` runs another release, it ' +
         'becomes this one. A bad config changes nothing, and exits 2.',

@@ -28,7 +28,6 @@ const folders = [
 export default ((program, cli) => {
   program
     .command('render')
-    .summary('write config files for the collector, ClickHouse and deployment')
     .description(
       'Writes config for your own collector and ClickHouse, with Dockerfiles, a Compose file, Kubernetes manifests and systemd units. No secret is written.',
     )

@@ -35,7 +35,7 @@ async function statementFrom(argument: string | undefined, file: string | undefi
   const source = file ?? argument ?? '-';
   if (source === '-') {
     if (process.stdin.isTTY && (file ?? argument) === undefined) return '';
-    return decodeText(await standardInput());
+    return decodeText(await standardInput(), 'stdin');
   }
   const isFile = file !== undefined || /^\S+\.sql$/i.test(source) || existsSync(source);
   return isFile ? readUserText(source, 'the SQL file', limits.sql) : source;

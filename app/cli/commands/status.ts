@@ -1,7 +1,7 @@
 import { printable } from '../../../model/text.ts';
 import { readStatus } from '../../../infra/host/status.ts';
 import type { Config } from '../../../model/config/index.ts';
-import { layoutOf, recordsDirOf } from '../../../model/layout.ts';
+import { layoutOf, recordsDirOf, sharedDirOf } from '../../../model/layout.ts';
 import type { StackStatus } from '../../../model/status.ts';
 import type { RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
@@ -23,7 +23,11 @@ function describe(status: StackStatus): string {
 }
 
 async function describeUnattended(config: Config): Promise<string[]> {
-  const envoys = await (await import('../../../proxy/run/findings.ts')).describeUnattended(config);
+  const { askEnvoys } = await import('../../../proxy/run/envoys.ts');
+  // findings.ts takes long to load, and has nothing to say unless an Envoy runs.
+  const { answers } = await askEnvoys(sharedDirOf(config));
+  const envoys =
+    answers.length > 0 ? await (await import('../../../proxy/run/findings.ts')).describeUnattended(config) : [];
   const { describeDrops, droppedRecords } = await import('../../../collector/spool/losses.ts');
   const layout = layoutOf(config.data_dir);
   return [...envoys, ...describeDrops(layout, droppedRecords(layout, recordsDirOf(config)))];
@@ -32,7 +36,6 @@ async function describeUnattended(config: Config): Promise<string[]> {
 export default ((program, cli) => {
   program
     .command('status')
-    .summary('show what runs, and what needs attention')
     .description(
       'Shows the processes of a running `up`, the split, the pipeline and any warnings. Exits 1 unless all work.',
     )

@@ -20,7 +20,6 @@ function greet(cli: Cli, hostname: string, { endpoints, problems, warnings, web,
 export default ((program, cli) => {
   program
     .command('up')
-    .summary('run the edge, collector, store and web app')
     .description(
       'Runs the edge, the collector, the store and the web app in the foreground. Ctrl-C flushes and stops them. ' +
         'The edge starts first. While it serves, a part that fails is shown by `status`, and tried again.',

@@ -6,7 +6,7 @@ import { makePrivateDir, writeAtomically } from '../../../infra/files.ts';
 import type { PartContext } from '../../../infra/host/part.ts';
 import { describeFailure, InputError } from '../../../model/errors.ts';
 import type { TicketKeySource } from '../../../model/status.ts';
-import { limits, readUserText } from '../../../model/text.ts';
+import { decodeLossily, limits, readUserFile } from '../../../model/text.ts';
 import { ticketKeyBytes } from '../../config/tls.ts';
 
 type Context = Pick<PartContext, 'config' | 'layout'>;
@@ -27,7 +27,7 @@ const masterKey =
 export function readSuppliedKeys(file: string): string[] {
   const refusal = (cause: string): InputError => new InputError(`${file} (edge.ticket_keys) ${cause}`, keyAdvice);
   if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > mostSuppliedBytes) throw refusal('is over 64 kB');
-  const lines = readUserText(file, 'edge.ticket_keys', limits.certificates).split(/\r\n?|\n/);
+  const lines = decodeLossily(readUserFile(file, 'edge.ticket_keys', limits.certificates)).split('\n');
   const keys = lines.flatMap((line, index) => {
     const key = line.replace(/#.*/, '').trim();
     if (key === '' || /^[\w+/-]{43,}=*$/.test(key)) return key || [];

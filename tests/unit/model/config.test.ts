@@ -4,7 +4,7 @@ import { secretsOf } from '../../../infra/host/secrets.ts';
 import { parseDuration, parsePercent, parseSize } from '../../../model/config/fields.ts';
 import { parseConfig } from '../../../model/config/index.ts';
 import { InputError } from '../../../model/errors.ts';
-import { decodeText } from '../../../model/text.ts';
+import { decodeLossily } from '../../../model/text.ts';
 
 const clean = `hostname: shop.example.com
 edge:
@@ -21,7 +21,7 @@ experiment:
 web:
   listen: 127.0.0.1:8080
 `;
-const parse = (text: string | Buffer) => parseConfig(decodeText(Buffer.from(text)), '/site/firstflight.yaml');
+const parse = (text: string | Buffer) => parseConfig(decodeLossily(Buffer.from(text)), '/site/firstflight.yaml');
 
 test('paths are relative to the file', () => {
   const config = parse(clean);

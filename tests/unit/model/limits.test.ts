@@ -32,10 +32,9 @@ test('a file or a device past the limit is refused, and one at the limit is read
   assert.equal(readUserText('/dev/null', 'it'), '');
 });
 
-test('a pipe is read to its end, and refused if nothing writes to it', () => {
+test('a pipe is read to its end', () => {
   const pipe = join(scratchDir(), 'pipe');
   execFileSync('mkfifo', [pipe]);
-  assert.throws(() => readUserText(pipe, 'it'), /a pipe that nothing writes to/);
   spawn('sh', ['-c', '(echo one; sleep 0.1; echo two) > "$0"', pipe]);
   assert.equal(readUserText(pipe, 'it'), 'one\ntwo\n');
 });

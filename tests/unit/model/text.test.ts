@@ -1,25 +1,36 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { dialable, isLoopback, parseAddress } from '../../../model/address.ts';
-import { decodeText, nearest } from '../../../model/text.ts';
+import { decodeLossily, decodeText, nearest } from '../../../model/text.ts';
+import { readYamlDocument } from '../../../model/yaml-document.ts';
 
 const utf16 = (text: string) => Buffer.from(text, 'utf16le');
 const encodings: Record<string, (text: string) => Buffer> = {
   'UTF-8': (text) => Buffer.from(text),
   'UTF-8 with a BOM': (text) => Buffer.from(`\uFEFF${text}`),
-  'UTF-16LE': utf16,
-  'UTF-16BE': (text) => utf16(text).swap16(),
   'UTF-16LE with a BOM': (text) => utf16(`\uFEFF${text}`),
   'UTF-16BE with a BOM': (text) => utf16(`\uFEFF${text}`).swap16(),
-  'Windows-1252': (text) => Buffer.from(text.replaceAll('€', '\x80'), 'latin1'),
 };
 const texts = ['', 'SELECT 1', 'pässwörd€', 'name: café\n', `${'10.0.0.0/8,office\n'.repeat(20_000)}10.1.0.0/16,Köln`];
 
 for (const [name, encode] of Object.entries(encodings)) {
   test(`text in ${name} is read exactly`, () => {
-    for (const text of texts) assert.ok(decodeText(encode(text)) === text, text.slice(-30));
+    for (const text of texts) assert.ok(decodeText(encode(text), 'f') === text, text.slice(-30));
   });
 }
+
+test('text in another encoding is refused with its line and the cure, and never misread', () => {
+  const refused = (line: number) => ({ message: `f:${line}: this is not UTF-8`, hint: /Save it as UTF-8/ });
+  assert.throws(() => decodeText(Buffer.from("SELECT\r\n'Köln'", 'latin1'), 'f'), refused(2));
+  assert.throws(() => decodeText(utf16('SELECT 1'), 'f'), refused(1));
+  assert.throws(() => decodeText(utf16('SELECT 1').swap16(), 'f'), refused(1));
+  assert.equal(decodeText(Buffer.from("SELECT '\uFFFD'"), 'f'), "SELECT '\uFFFD'");
+
+  const yaml = (bytes: Buffer) => readYamlDocument('f', decodeLossily(bytes)).document.toJS();
+  assert.deepEqual(yaml(Buffer.from('# Köln\na: b # Köln', 'latin1')), { a: 'b' });
+  assert.throws(() => yaml(Buffer.from('# Köln\na: Köln', 'latin1')), refused(2));
+  assert.throws(() => yaml(utf16('a: b')), refused(1));
+});
 
 test('a near word is suggested, and a far one is not', () => {
   const suggest = (word: string) => nearest(word, ['listen', 'upstream', 'name']);

@@ -28,10 +28,10 @@ const asSaved: Record<string, string | Buffer> = {
     '\uFEFFnetwork\tlabel\r\n192.0.2.0/24\tKöln, 3rd floor\r\n2001:db8::/32\tvpn',
     'utf16le',
   ),
-  'Windows-1252 with semicolons': Buffer.from(
-    'sep=;\nNetwork;Label\n192.0.2.0/24;Köln, 3rd floor\n2001:db8::/32;vpn',
-    'latin1',
-  ),
+  semicolons: 'sep=;\nNetwork;Label\n192.0.2.0/24;Köln, 3rd floor\n2001:db8::/32;vpn',
+  'semicolons under a title': 'Networks, all sites;\n;\nNetwork;Label\n192.0.2.0/24;Köln, 3rd floor\n2001:db8::/32;vpn',
+  'tabs under a title': 'Networks\nnetwork\tlabel\n192.0.2.0/24\tKöln, 3rd floor\n2001:db8::/32\tvpn',
+  'a title in Windows-1252': Buffer.concat([Buffer.from('Büros,\n', 'latin1'), Buffer.from(clean)]),
   'no header': '192.0.2.0/24;Köln, 3rd floor\n2001:DB8:0::/32;vpn\n',
   'a title, comments and empty rows': `Our networks,\n,\n# the "office\n${clean},\n\n`,
   'other columns, in another order':
@@ -62,7 +62,9 @@ test("GeoLite2's files are picked out of one folder, and an owner's country is n
   assert.deepEqual(await read('country', geoLite), { [office]: 'NA', [vpn]: '' });
 });
 
-const mistakes: [NetworkKind, string, RegExp][] = [
+const mistakes: [NetworkKind, string | Buffer, RegExp][] = [
+  ['labels', Buffer.from(clean, 'latin1'), /a\.csv:2: this is not UTF-8/],
+  ['labels', Buffer.from(clean, 'utf16le'), /a\.csv is not a text file in UTF-8/],
   ['labels', 'network,label\n\n192.0.2.0/33,a\n', /a\.csv:3: "192\.0\.2\.0\/33" is not a network/],
   ['labels', '192.0.2.300/24,a\n198.51.100.0/24,b\n', /a\.csv:1: "192\.0\.2\.300\/24" is not a network/],
   ['labels', '192.0.2.0/24,a\n192.0.2.9/24,b\n', /a\.csv:2: .* is "b" here, and "a" on an earlier line/],
