@@ -3,15 +3,18 @@ import { atMost, filePath, name, variableName } from './fields.ts';
 
 const certificateSchema = z
   .strictObject({
-    /** A file, or a folder as certbot, acme.sh or cert-manager lay it out. */
-    chain: filePath,
-    /** Left out, the key is in the chain's file or folder. */
-    key: filePath.optional(),
-    intermediates: filePath.optional(),
-    /** The root of a private authority. It completes the check of the chain, and is never sent. */
-    root: filePath.optional(),
-    password_file: filePath.optional(),
-    password_env: variableName.optional(),
+    chain: filePath.describe(
+      'The certificate and its intermediates: a file, or a folder as certbot, acme.sh or cert-manager lay it out.',
+    ),
+    key: filePath.optional().describe("The private key. (default: in the chain's file or folder)"),
+    intermediates: filePath.optional().describe('A file with intermediates that `chain` lacks.'),
+    root: filePath
+      .optional()
+      .describe(
+        "A private authority's root. It completes the check and is never sent. (default: `root.pem`, `ca.crt`, `ca.pem` or `rootCA.pem` beside the chain)",
+      ),
+    password_file: filePath.optional().describe('A file whose first line opens an encrypted key or a PKCS#12 file.'),
+    password_env: variableName.optional().describe('The variable that holds that password instead.'),
   })
   .refine((source) => source.password_file === undefined || source.password_env === undefined, {
     path: ['password_env'],

@@ -20,45 +20,77 @@ const timeout = duration.refine((ms) => ms > 0, 'must be above 0');
 
 export const edgeSchema = z
   .strictObject({
-    name: name.optional(),
-    /** The config of an Envoy that the team runs itself, in place of `listen` and `upstream`. */
-    envoy_config: filePath.optional(),
-    /** That Envoy's working directory. Left out: the folder of this config. */
-    envoy_workdir: filePath.optional(),
-    /** For the files that it shares with firstflight. Left out: firstflight-envoy, beside this config. */
-    shared_dir: filePath.optional(),
-    listen: address.optional(),
-    upstream: upstream.optional(),
-    /** The roots that an HTTPS upstream is verified against. Left out: the system's. */
-    upstream_ca: filePath.optional(),
-    /** The name that an HTTPS upstream must prove. Left out: the URL's host. */
-    upstream_server_name: hostname.optional(),
-    /** Replaces the visitor's Host header. */
-    upstream_host: hostname.optional(),
-    /** How the site is spoken to. gRPC calls keep their HTTP/2, and upgrades use HTTP/1.1, either way. */
-    upstream_protocol: z.enum(['http1', 'http2']).default('http1'),
-    /** The protocols that a connection may switch to. An offer of any other is ignored. */
-    upgrades: z.array(upgrade).max(8).default(['websocket']),
-    proxy_protocol: z.boolean().default(false),
-    /** Left out: one for each core. */
-    workers: z.int().min(1).max(1024).optional(),
-    tls: tlsSchema.optional(),
-    /** A file of keys that a fleet shares and rotates. */
-    ticket_keys: filePath.optional(),
-    ticket_rotation: duration.refine((ms) => ms >= 1000, 'must be at least 1s').prefault('12h'),
-    handshake_timeout: timeout.prefault('15s'),
-    request_headers_timeout: timeout.prefault('30s'),
-    stream_idle_timeout: timeout.prefault('5m'),
-    idle_timeout: timeout.prefault('1h'),
-    connect_timeout: timeout.prefault('5s'),
-    /** A plain HTTP port for a balancer's health checks. */
-    health_listen: address.optional(),
-    /** How long a stop fails that check before it stops accepting. */
-    drain_notice: duration.refine((ms) => ms <= 3_600_000, 'must be at most 1h').prefault('0'),
-    drain_timeout: duration.prefault('10s'),
-    /** Left out: `usualConnections`, or fewer if the limit on open files is too low for that. */
-    max_connections: z.int().min(1).max(10_000_000).optional(),
-    max_memory: size.refine((bytes) => bytes >= 64e6, 'must be at least 64MB').prefault('2GiB'),
+    name: name.optional().describe("The value of the `edge` column. (default: the machine's host name)"),
+    envoy_config: filePath
+      .optional()
+      .describe('The bootstrap file of your own Envoy, as YAML or JSON, in place of `listen` and `upstream`.'),
+    envoy_workdir: filePath
+      .optional()
+      .describe("Where your Envoy runs, and its relative paths start. (default: this file's folder)"),
+    shared_dir: filePath
+      .optional()
+      .describe(
+        'The folder that your Envoy shares with firstflight, and does not start without. (default: `firstflight-envoy`)',
+      ),
+    listen: address
+      .optional()
+      .describe('The public address. `[::]:443` takes IPv4 and IPv6. (default: required without `envoy_config`)'),
+    upstream: upstream
+      .optional()
+      .describe(
+        "The site's `http://` or `https://` origin, or `demo` for the test site. (default: required without `envoy_config`)",
+      ),
+    upstream_ca: filePath.optional().describe("PEM roots that verify an HTTPS upstream. (default: the system's roots)"),
+    upstream_server_name: hostname
+      .optional()
+      .describe("The name that an HTTPS upstream must prove. (default: the URL's host)"),
+    upstream_host: hostname.optional().describe("The `Host` header that the site gets. (default: the visitor's)"),
+    upstream_protocol: z
+      .enum(['http1', 'http2'])
+      .default('http1')
+      .describe(
+        '`http1` or `http2`, which is cleartext for an `http://` site. Either way, gRPC uses HTTP/2 and upgrades use HTTP/1.1.',
+      ),
+    upgrades: z
+      .array(upgrade)
+      .max(8)
+      .default(['websocket'])
+      .describe('Up to 8 protocols that a connection may switch to. An offer of any other is ignored.'),
+    proxy_protocol: z.boolean().default(false).describe('Require a PROXY v1 or v2 header on `listen`.'),
+    workers: z.int().min(1).max(1024).optional().describe("Envoy's worker threads. (default: one for each core)"),
+    tls: tlsSchema.optional().describe('TLS settings for all arms.'),
+    ticket_keys: filePath.optional().describe('A file of session ticket keys that a fleet shares.'),
+    ticket_rotation: duration
+      .refine((ms) => ms >= 1000, 'must be at least 1s')
+      .prefault('12h')
+      .describe('How often ticket keys change. A ticket is accepted for two to three periods.'),
+    handshake_timeout: timeout
+      .prefault('15s')
+      .describe('The time for the ClientHello to arrive, and again for the handshake to end.'),
+    request_headers_timeout: timeout.prefault('30s').describe("The time for a request's headers to arrive."),
+    stream_idle_timeout: timeout
+      .prefault('5m')
+      .describe('How long a request, response or WebSocket may be idle. Its total time is not limited.'),
+    idle_timeout: timeout.prefault('1h').describe('How long a connection may have no request.'),
+    connect_timeout: timeout.prefault('5s').describe('The time for connecting to the site.'),
+    health_listen: address.optional().describe("A plain HTTP address for a load balancer's health checks."),
+    drain_notice: duration
+      .refine((ms) => ms <= 3_600_000, 'must be at most 1h')
+      .prefault('0')
+      .describe('How long a stopping edge fails that check before it stops accepting. At most `1h`.'),
+    drain_timeout: duration.prefault('10s').describe('How long a stopping edge waits for requests under way.'),
+    max_connections: z
+      .int()
+      .min(1)
+      .max(10_000_000)
+      .optional()
+      .describe(
+        'Further connections are closed at once and have no row; `status` counts them. Each connection takes two file descriptors. (default: 50,000, or what fits `ulimit -n`, down to 2,000)',
+      ),
+    max_memory: size
+      .refine((bytes) => bytes >= 64e6, 'must be at least 64MB')
+      .prefault('2GiB')
+      .describe("Envoy's heap. At 95% it ends keep-alive, and at 98% it answers 503."),
   })
   .superRefine((edge, context) => {
     const refuse = (keys: readonly (keyof typeof edge)[], message: string): void =>

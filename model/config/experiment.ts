@@ -15,15 +15,40 @@ const network = scalar('an address or a network, such as 192.0.2.7, 192.0.2.0/24
 });
 
 const armSchema = z.strictObject({
-  certificates: z.array(name).min(1, 'must name at least one certificate').check(atMost(500)),
-  percent: percent.optional(),
-  tls: tlsSchema.optional(),
-  /** Left out: a free loopback port. */
-  probe_listen: address.optional(),
+  certificates: z
+    .array(name)
+    .min(1, 'must name at least one certificate')
+    .check(atMost(500))
+    .describe('Names from `certificates`. Two arms with the same ones make an A/A test.'),
+  percent: percent
+    .optional()
+    .describe(
+      "The arm's share of clients, from 0 to 100 in steps of 0.01. A rollout overrides it. (default: required, except in `control`)",
+    ),
+  tls: tlsSchema
+    .optional()
+    .describe('Overrides `edge.tls` for this arm, key by key. Your own Envoy cannot take `certificate_compression`.'),
+  probe_listen: address
+    .optional()
+    .describe('The address at which probes reach this arm. (default: a free loopback port)'),
 });
 
 export const experimentSchema = z
-  .strictObject({ name, arms: z.record(name, armSchema).check(atMost(50)), exclude: z.array(network).default([]) })
+  .strictObject({
+    name: name.describe(
+      'The value of the `experiment` column. It also seeds the split, so a new name draws new clients.',
+    ),
+    arms: z
+      .record(name, armSchema)
+      .check(atMost(50))
+      .describe('Up to 50 arms. One must be `control`, which takes the clients that the others leave.'),
+    exclude: z
+      .array(network)
+      .default([])
+      .describe(
+        'Addresses and networks that are served like control, recorded as the arm `excluded`, and never compared.',
+      ),
+  })
   .superRefine(({ arms }, context) => {
     const problem = (message: string, ...path: string[]): void =>
       context.addIssue({ code: 'custom', path: ['arms', ...path], message });

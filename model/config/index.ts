@@ -17,25 +17,34 @@ import { verdictSchema } from './verdict.ts';
 import { webSchema } from './web.ts';
 
 const sections = z.strictObject({
-  hostname,
-  /** Further names that the edge serves. */
-  aliases: z.array(hostname).check(atMost(2000)).default([]),
-  data_dir: filePath.prefault('.firstflight'),
-  edge: edgeSchema,
-  certificates: certificatesSchema,
-  experiment: experimentSchema,
-  web: webSchema.prefault({}),
-  store: storeSchema.prefault({}),
-  collector: collectorSchema.prefault({}),
-  networks: networksSchema.prefault({}),
-  verdict: verdictSchema.prefault({}),
-  rollout: rolloutSchema.prefault({}),
-  probes: probesSchema.prefault({}),
-  monitor: monitorSchema.prefault({}),
-  beacon: beaconSchema.prefault({}),
+  hostname: hostname.describe('The name that visitors use.'),
+  aliases: z
+    .array(hostname)
+    .check(atMost(2000))
+    .default([])
+    .describe('Further names that the edge serves, up to 2,000.'),
+  data_dir: filePath.prefault('.firstflight').describe('The folder for the store, the logs and generated secrets.'),
+  edge: edgeSchema.describe(
+    "The Envoy that ends visitors' TLS. With `envoy_config` it is yours, and only `name`, `envoy_workdir` and `shared_dir` apply. The other keys are for the Envoy that `up` runs.",
+  ),
+  certificates: certificatesSchema.describe('Up to 500 certificates, each under a name that arms refer to.'),
+  experiment: experimentSchema.describe('The arms, and how clients are split between them.'),
+  web: webSchema.prefault({}).describe('The dashboard and the HTTP API.'),
+  store: storeSchema.prefault({}).describe('ClickHouse. It is embedded unless `url` is set.'),
+  collector: collectorSchema.prefault({}).describe('The OpenTelemetry Collector, which takes records to the store.'),
+  networks: networksSchema
+    .prefault({})
+    .describe('Files that give an address its label, ASN and country. Each key takes a file, a folder or a list.'),
+  verdict: verdictSchema
+    .prefault({})
+    .describe('What counts as harm, and which edges a verdict waits for. At least one edge must always be reporting.'),
+  rollout: rolloutSchema.prefault({}).describe('How `rollout auto` raises the split, and how `up` guards it.'),
+  probes: probesSchema.prefault({}).describe('Browser probes. A flag of `probe` overrides the key of the same name.'),
+  monitor: monitorSchema.prefault({}).describe('Certificate checks, and the regions that are monitored.'),
+  beacon: beaconSchema.prefault({}).describe("Page timings from visitors' browsers."),
 });
 
-const configSchema = sections.superRefine(({ certificates, experiment }, context) => {
+export const configSchema = sections.superRefine(({ certificates, experiment }, context) => {
   const known = Object.keys(certificates).join(', ');
   for (const [armName, arm] of Object.entries(experiment.arms)) {
     arm.certificates.forEach((certificate, index) => {

@@ -33,15 +33,28 @@ const tcp = scalar("the name of one of Linux's congestion controls, such as cubi
 
 export const linkSchema = z
   .strictObject({
-    rtt: delay,
-    /** Both directions, unless `down` or `up` says otherwise. */
-    rate: rate.optional(),
-    down: rate.optional(),
-    up: rate.optional(),
-    jitter: delay.optional(),
-    loss: loss.optional(),
-    queue: queue.optional(),
-    tcp: tcp.optional(),
+    rtt: delay.describe('The round trip, up to `2s`. The time to send each packet comes on top.'),
+    rate: rate
+      .optional()
+      .describe(
+        "The rate in each direction, in `kbit`, `Mbit` or `Gbit` a second. It counts IP packets, so TCP's payload gets 96.5% of it. (default: unlimited)",
+      ),
+    down: rate.optional().describe('The rate toward the browser. (default: `rate`)'),
+    up: rate.optional().describe('The rate toward the server. (default: `rate`)'),
+    jitter: delay
+      .optional()
+      .describe(
+        'How far the round trip varies either way. Packets stay in order, so jitter delays a burst a little. (default: `0`)',
+      ),
+    loss: loss.optional().describe('The share of packets dropped at random, in each direction. (default: `0%`)'),
+    queue: queue
+      .optional()
+      .describe(
+        'What may wait to be sent in each direction. Further packets are dropped. (default: one round trip at the faster rate, at least `64kB`)',
+      ),
+    tcp: tcp
+      .optional()
+      .describe("The server's congestion control, whatever this host's default is. (default: `cubic`)"),
   })
   .refine(({ rtt, jitter = 0 }) => jitter <= rtt, { path: ['jitter'], message: 'must not exceed rtt' });
 

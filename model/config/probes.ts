@@ -52,31 +52,92 @@ export const requestHeaders = z.record(
 export type RequestHeaders = z.output<typeof requestHeaders>;
 
 export const probesSchema = z.strictObject({
-  region: name.default('local'),
-  target: scalar(targetChoices, parseTarget).optional(),
-  /** The probe ports of an edge on another machine. */
-  arms: z.record(name, scalar('a host and a port, such as edge.example.com:9001', parseHostAndPort)).optional(),
-  allow_hosts: listOf(hostname.refine((host) => !host.startsWith('*'), 'must name one host')).default([]),
-  trust: listOf(filePath).default([]),
-  journeys: listOf(journey).refine(isFilled, 'must name a journey').optional(),
-  browsers: listOf(z.enum(browserNames)).refine(isFilled, 'must name a browser').default(['chromium']),
-  network: z.string().default('real'),
-  networks: customNetworksSchema,
-  device: z.string().default('real'),
-  verification: z.enum(verifications).default('cold'),
-  visits: z.int().min(1, 'must be 1 or more').default(1),
-  retries: retries.default(0),
-  headers: requestHeaders.default({}),
-  interval: wait.prefault('1m'),
-  timeout: wait.prefault('2m'),
-  step_timeout: wait.prefault('15s'),
-  budgets: z.strictObject({ tls: budget, first_response: budget, load: budget }).default({}),
+  region: name.default('local').describe('The name of this place in rows and metrics.'),
+  target: scalar(targetChoices, parseTarget)
+    .optional()
+    .describe('The HTTPS URL where journeys start. (default: the site at `hostname`)'),
+  arms: z
+    .record(name, scalar('a host and a port, such as edge.example.com:9001', parseHostAndPort))
+    .optional()
+    .describe(
+      "The `probe_listen` address of each arm on a remote edge, as `NAME: HOST:PORT`. (default: the local edge's)",
+    ),
+  allow_hosts: listOf(hostname.refine((host) => !host.startsWith('*'), 'must name one host'))
+    .default([])
+    .describe('Other hosts that pages may load from, on port 443.'),
+  trust: listOf(filePath)
+    .default([])
+    .describe('Files of further roots, as PEM or DER. A `root.pem` beside a configured chain is trusted too.'),
+  journeys: listOf(journey)
+    .refine(isFilled, 'must name a journey')
+    .optional()
+    .describe(
+      'Built-in journeys or files. (default: `page`, or on the test site `shopping-cart` and `financial-institution`)',
+    ),
+  browsers: listOf(z.enum(browserNames))
+    .refine(isFilled, 'must name a browser')
+    .default(['chromium'])
+    .describe('`chromium`, `firefox` or both.'),
+  network: z
+    .string()
+    .default('real')
+    .describe('The network to emulate: `fibre`, `cable`, `lte`, `3g`, `2g`, or a name from `probes.networks`.'),
+  networks: customNetworksSchema.describe('Emulated networks of your own.'),
+  device: z.string().default('real').describe("`slow-phone` limits the browser's CPU."),
+  verification: z
+    .enum(verifications)
+    .default('cold')
+    .describe(
+      'With `warm`, the browser verifies the chain before the visit, by one `HEAD` request without credentials. That adds a full handshake to `handshakes`, and no row to `page_loads`.',
+    ),
+  visits: z
+    .int()
+    .min(1, 'must be 1 or more')
+    .default(1)
+    .describe('Visits of each journey, browser and arm in a round.'),
+  retries: retries
+    .default(0)
+    .describe(
+      'How often a failed visit is repeated at once, up to 5. Every try is stored, and the last decides the exit code and the alerts.',
+    ),
+  headers: requestHeaders
+    .default({})
+    .describe(
+      "Request headers for the target's origin only, each as text or `{ env: VARIABLE }`. In Chromium they lengthen `first_response_us` and `load_us`, but not `tls_us`.",
+    ),
+  interval: wait
+    .prefault('1m')
+    .describe("The mean time between the starts of an agent's rounds. Each varies by up to 20%."),
+  timeout: wait.prefault('2m').describe('The deadline of a visit.'),
+  step_timeout: wait
+    .prefault('15s')
+    .describe('How long a step waits for an element, a text, or a resource that does not answer.'),
+  budgets: z
+    .strictObject({
+      tls: budget.describe('The limit on the TLS handshake, such as `150ms`.'),
+      first_response: budget.describe('The limit on the time to the first byte.'),
+      load: budget.describe('The limit on the time to the load event.'),
+    })
+    .default({})
+    .describe('Limits for `probe --once` on the median of each page, in each browser and arm.'),
   collector: z
-    .strictObject({ url: httpUrl.optional(), token_env: variableName.optional(), ca: filePath.optional() })
+    .strictObject({
+      url: httpUrl
+        .optional()
+        .describe(
+          'Where results go, as OTLP/HTTP. It must be `https` unless it is on this machine. (default: the local collector)',
+        ),
+      token_env: variableName
+        .optional()
+        .describe('The variable that holds its token. (default: `FIRSTFLIGHT_COLLECTOR_TOKEN`)'),
+      ca: filePath.optional().describe('The root of its certificate. (default: the public roots)'),
+    })
     .default({}),
-  spool_limit: size.prefault('100MB'),
-  screenshot_limit: size.prefault('50MB'),
-  sandbox: z.boolean().default(true),
+  spool_limit: size
+    .prefault('100MB')
+    .describe('The disk space for results that wait for the collector. Beyond it the oldest are deleted.'),
+  screenshot_limit: size.prefault('50MB').describe('The same for screenshots.'),
+  sandbox: z.boolean().default(true).describe("Use Chromium's sandbox. It is always off for root."),
 });
 
 export type ProbesConfig = z.output<typeof probesSchema>;

@@ -13,21 +13,56 @@ const clients = scalar('a whole number of clients', (text) => (/^\d{1,12}$/.test
 /** A bare percent, or a percent with minimums of its own. */
 const stepSchema = z.preprocess(
   (step) => (typeof step === 'object' && step !== null ? step : { percent: step }),
-  z.strictObject({ percent, min_time: duration.optional(), min_clients: clients.optional() }),
+  z.strictObject({
+    percent: percent.describe("The arm's share in this stage."),
+    min_time: duration.optional().describe('The least time in this stage. (default: `rollout.min_time`)'),
+    min_clients: clients
+      .optional()
+      .describe('The least number of clients in this stage. (default: `rollout.min_clients`)'),
+  }),
 );
 
 export const rolloutSchema = z
   .strictObject({
-    arm: name.optional(),
-    pace: z.enum(paces).default('risk'),
-    guard: z.boolean().default(true),
-    guard_interval: duration.refine((ms) => ms >= 1000 && ms <= 60_000, 'must be between 1s and 1m').optional(),
-    /** The last keeps 5% in control, so that later renewals still have something to be compared with. */
-    stages: z.array(stepSchema).min(1, 'must list at least one percent').prefault([1, 5, 25, 50, 95]),
-    min_time: duration.prefault('1h'),
-    min_clients: clients.optional(),
-    interval: duration.refine((ms) => ms >= 1000 && ms <= 3_600_000, 'must be between 1s and 1h').prefault('1m'),
-    webhook: z.strictObject({ url: httpUrl.optional(), url_env: variableName.optional() }).optional(),
+    arm: name.optional().describe('The arm to move. (default: the only arm besides control, else `treatment`)'),
+    pace: z
+      .enum(paces)
+      .default('risk')
+      .describe(
+        '`strict` asks every stage to meet the full margins. `risk` asks a small stage only about harm that matters at its size.',
+      ),
+    guard: z.boolean().default(true).describe('Have `up` roll back on harm, also without `rollout auto`.'),
+    guard_interval: duration
+      .refine((ms) => ms >= 1000 && ms <= 60_000, 'must be between 1s and 1m')
+      .optional()
+      .describe(
+        'How often the guard checks, from `1s` to `1m`. Longer costs the store less, and delays a rollback. (default: `10s`, or `interval` if shorter)',
+      ),
+    stages: z
+      .array(stepSchema)
+      .min(1, 'must list at least one percent')
+      .prefault([1, 5, 25, 50, 95])
+      .describe(
+        'Rising percents, each bare or with the keys below. Ending at 95 leaves a control group to compare later renewals with.',
+      ),
+    min_time: duration
+      .prefault('1h')
+      .describe('The least time in each stage. Make one stage last a day if some clients come only at night.'),
+    min_clients: clients
+      .optional()
+      .describe(
+        'The least number of clients in the moving arm, in each stage below 100%. (default: 20, or 100 with `pace: strict`)',
+      ),
+    interval: duration
+      .refine((ms) => ms >= 1000 && ms <= 3_600_000, 'must be between 1s and 1h')
+      .prefault('1m')
+      .describe('How often `rollout auto` checks, from `1s` to `1h`.'),
+    webhook: z
+      .strictObject({
+        url: httpUrl.optional().describe('Where changes of the split are posted.'),
+        url_env: variableName.optional().describe('The variable that holds that URL instead.'),
+      })
+      .optional(),
   })
   .superRefine(({ stages, pace, webhook }, context) => {
     if (pace === 'risk' && (stages[0]?.percent ?? 0) > measuringPercent) {

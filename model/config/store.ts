@@ -8,25 +8,41 @@ const keptFor = duration.refine((ms) => ms >= day && ms % day === 0, 'must be a 
 const identifier = scalar('a name of letters, digits and underscores', (text) =>
   /^[A-Za-z_]\w*$/.test(text) ? text : undefined,
 );
-const login = z.strictObject({ user: z.string(), password_env: variableName.optional() });
+const login = z.strictObject({
+  user: z.string().describe("The user's name."),
+  password_env: variableName.optional().describe('The variable that holds the password.'),
+});
 
 export const storeSchema = z
   .strictObject({
-    url: httpUrl.optional(),
-    user: z.string().optional(),
-    password_env: variableName.optional(),
-    ca: filePath.optional(),
-    database: identifier.default('firstflight'),
-    cluster: name.optional(),
-    /** Every node's HTTP address, for a cluster without Keeper. */
-    nodes: z.array(httpUrl).min(1).optional(),
-    ingest: login.optional(),
-    reader: login.optional(),
-    listen: address.optional(),
+    url: httpUrl
+      .optional()
+      .describe(
+        'The HTTP or HTTPS address of an existing ClickHouse. `user`, `password_env`, `ca`, `cluster`, `nodes`, `ingest` and `reader` need it.',
+      ),
+    user: z.string().optional().describe('The user that owns the schema. (default: `default`)'),
+    password_env: variableName.optional().describe("The variable that holds that user's password."),
+    ca: filePath.optional().describe("A PEM file of roots that verify the server. (default: the system's roots)"),
+    database: identifier.default('firstflight').describe("The database's name."),
+    cluster: name
+      .optional()
+      .describe('The name of a cluster. Tables are then replicated, and connections are sharded by client.'),
+    nodes: z.array(httpUrl).min(1).optional().describe("Every node's URL, for a cluster without ClickHouse Keeper."),
+    ingest: login.optional().describe("The login that delivers records. (default: the owner's)"),
+    reader: login
+      .optional()
+      .describe("The login that runs users' SQL, with the keys of `ingest`. (default: the owner's)"),
+    listen: address.optional().describe("The embedded store's HTTP address. (default: a free loopback port)"),
     memory: size
       .refine((bytes) => bytes >= leastMemory, 'must be at least 256MB, or the engine may not start')
-      .prefault('4GB'),
-    retention: z.strictObject({ raw: keptFor.prefault('30d'), rollups: keptFor.prefault('396d') }).prefault({}),
+      .prefault('4GB')
+      .describe("The embedded store's memory limit, at least `256MB`."),
+    retention: z
+      .strictObject({
+        raw: keptFor.prefault('30d').describe('How long rows are kept, in whole days.'),
+        rollups: keptFor.prefault('396d').describe('How long rollups and edge events are kept.'),
+      })
+      .prefault({}),
   })
   .superRefine((store, context) => {
     const refuse = (key: string, message: string): void => context.addIssue({ code: 'custom', path: [key], message });

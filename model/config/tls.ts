@@ -18,11 +18,19 @@ function listOf(codes: readonly TlsCode[]): z.ZodType<TlsCode[], unknown> {
 
 export const tlsSchema = z
   .strictObject({
-    min_version: version.optional(),
-    max_version: version.optional(),
-    ciphers: listOf(ciphers).optional(),
-    groups: listOf(groups).optional(),
-    certificate_compression: z.boolean().optional(),
+    min_version: version.optional().describe('The oldest TLS version, from `1.0` to `1.3`. (default: `1.2`)'),
+    max_version: version.optional().describe('The newest TLS version. (default: `1.3`)'),
+    ciphers: listOf(ciphers)
+      .optional()
+      .describe(
+        'Suites for TLS 1.2 and older, by OpenSSL or IANA name. ECDHE with AES-CBC-SHA and RSA key transport are allowed too. (default: ECDHE with AES-GCM or ChaCha20)',
+      ),
+    groups: listOf(groups)
+      .optional()
+      .describe(
+        'Key exchange groups, in order of preference. `P-384` and `P-521` are allowed too. (default: `[X25519MLKEM768, X25519, P-256]`)',
+      ),
+    certificate_compression: z.boolean().optional().describe('Offer Brotli and zlib. (default: `false`)'),
   })
   .refine(({ min_version = '1.0', max_version = '1.3' }) => min_version <= max_version, {
     path: ['max_version'],

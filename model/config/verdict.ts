@@ -6,18 +6,36 @@ const margin = percent.refine((value) => value > 0, 'must be above 0');
 
 export const verdictSchema = z
   .strictObject({
-    confidence: percent.refine((value) => value >= 80 && value < 100, 'must be from 80 to 99.99').prefault(95),
+    confidence: percent
+      .refine((value) => value >= 80 && value < 100, 'must be from 80 to 99.99')
+      .prefault(95)
+      .describe(
+        'From 80 to 99.99 percent. It holds for all latency intervals together, and for all findings of harm together.',
+      ),
     margins: z
       .strictObject({
-        failed_handshakes: margin.prefault(0.5),
-        no_request: margin.prefault(2),
-        tail_latency: margin.prefault(10),
-        tail_latency_floor: duration.prefault('2ms'),
+        failed_handshakes: margin
+          .prefault(0.5)
+          .describe('The tolerated rise in failed handshakes, in percentage points.'),
+        no_request: margin
+          .prefault(2)
+          .describe('The tolerated rise in handshakes that no request follows, in percentage points.'),
+        tail_latency: margin
+          .prefault(10)
+          .describe("The tolerated rise in the p95 of handshake time, in percent of control's."),
+        tail_latency_floor: duration.prefault('2ms').describe('A rise in the p95 below this is always tolerated.'),
       })
       .prefault({}),
-    stale_after: duration.refine((ms) => ms >= 10_000, 'must be at least 10s: edges report every 5s').prefault('2m'),
-    forget_edges_after: duration.prefault('6h'),
-    retired_edges: z.array(name).default([]),
+    stale_after: duration
+      .refine((ms) => ms >= 10_000, 'must be at least 10s: edges report every 5s')
+      .prefault('2m')
+      .describe(
+        'The verdict is `wait` while an edge has been silent for this long, or its records or the rollups are this far behind.',
+      ),
+    forget_edges_after: duration
+      .prefault('6h')
+      .describe('How long the verdict waits for a silent edge. It never waits for one that stopped cleanly.'),
+    retired_edges: z.array(name).default([]).describe('Names of edges not to wait for. Their rows still count.'),
   })
   .refine((verdict) => verdict.forget_edges_after > verdict.stale_after, {
     path: ['forget_edges_after'],

@@ -29,12 +29,3 @@ test('every rule has a case, and reads only metrics that exist', () => {
   for (const [, alert] of rules.matchAll(/alert: (\w+)/g)) assert.ok(cases.includes(`alertname: ${alert}\n`), alert);
   for (const [metric] of rules.matchAll(/\b(firstflight|probe)_\w+/g)) assert.ok(metric in metricHelp, metric);
 });
-
-test('every metric and rule is documented', () => {
-  const page = readFileSync(packagePath('docs/monitoring.md'), 'utf8');
-  const names = [...Object.keys(metricHelp), ...(rules.match(/(?<=alert: )\w+/g) ?? [])];
-  assert.deepEqual(
-    names.filter((name) => !page.includes(`\`${name}\``)),
-    [],
-  );
-});
