@@ -24,7 +24,7 @@ web:
 
 /** The config that `init` writes. */
 export function configTemplate({ hostname, upstream, edge, web }: TemplateValues): string {
-  return `# firstflight's config. Paths are relative to this file; docs/configuration.md lists every key.
+  return `# firstflight's config. Paths are relative to this file; docs/reference/config.md lists every key.
 
 # The name that visitors use. Every certificate must cover it.
 hostname: ${scalar(hostname)}
@@ -72,7 +72,7 @@ export function attachedTemplate({ file, workdir, sites, certificates }: EnvoyPl
     return `${isLab ? comment : ''}  ${name}: { ${fields.join(', ')} }`;
   });
   const present = sites.flatMap((site) => site.present);
-  return `# firstflight's config. Paths are relative to this file; docs/configuration.md lists every key.
+  return `# firstflight's config. Paths are relative to this file; docs/reference/config.md lists every key.
 
 # The names that are split into arms and recorded. Envoy serves all others as it does today.
 hostname: ${text(hostname)}

@@ -16,7 +16,8 @@ export const collectorSchema = z
         chain: filePath.describe("The listener's certificate chain."),
         key: filePath.describe('Its private key.'),
       })
-      .optional().describe('TLS for that address.'),
+      .optional()
+      .describe('TLS for that address.'),
     token_env: variableName
       .optional()
       .describe('The variable that holds the bearer token that probes send. (default: a generated token)'),
@@ -40,7 +41,8 @@ export const collectorSchema = z
         token_env: variableName.optional().describe('The variable that holds its bearer token.'),
         ca: filePath.optional().describe("A PEM file of roots that verify it. (default: the system's roots)"),
       })
-      .optional().describe('A second backend, which also gets the records.'),
+      .optional()
+      .describe('A second backend, which also gets the records.'),
   })
   .refine(
     (collector) => !collector.listen || isLoopback(collector.listen.host) || (collector.tls && collector.token_env),

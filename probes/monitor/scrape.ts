@@ -54,7 +54,8 @@ const web = {
   firstflight_store_damaged_parts: 'Parts of the embedded store whose rows are lost or cannot be read.',
   firstflight_rollout_percent: 'The intended share of clients, by `experiment` and `arm`, on a machine with an edge.',
   firstflight_verdict: '1 for the present `decision` on an `experiment`, and 0 for the others.',
-  firstflight_rollout_state: '1 for the present `state` of the rollout. Other states have no series.',
+  firstflight_rollout_state:
+    '1 for the present `state`: not_started, waiting, advancing, complete, unguarded (complete, but nothing would roll back), invalid, harmed, aborted or rolled_back.',
   firstflight_beacon_reports_total: 'Reports that the beacon received, by `result`.',
   firstflight_healthy: 'Whether every role on this machine works.',
   firstflight_process_up: 'Whether a supervised `process` runs.',

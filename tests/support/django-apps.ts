@@ -101,7 +101,11 @@ export async function startDjangoApp(app: 'shop' | 'bank') {
   };
   const stack = await startUp({ edge: { upstream }, probes: { step_timeout: '10s' } }, { env: secrets });
 
-  const docs = readFileSync(packagePath('docs/journeys.md'), 'utf8');
+  // The bank's journey is the manual's example.
+  const docs = readFileSync(
+    packagePath(app === 'bank' ? 'docs/journeys.md' : 'tests/fixtures/shop-journey.yaml'),
+    'utf8',
+  );
   const files = { yaml: join(stack.dir, `${app}.yaml`), recording: join(stack.dir, 'recording.json') };
   writeFileSync(files.yaml, new RegExp(`^name: ${app}\n[^\`]*`, 'm').exec(docs)[0]);
   writeFileSync(files.recording, JSON.stringify({ title: app, ...recordings[app] }));

@@ -93,12 +93,16 @@ export function commandReference(program: Command) {
       describe(option, help.optionDescription(option)),
     ]);
     for (const flag of flags) if (!firstUse.has(flag.join())) firstUse.set(flag.join(), path);
-    const [own, shared] = [true, false].map((isOwn) => flags.filter((flag) => (firstUse.get(flag.join()) === path) === isOwn));
+    const [own, shared] = [true, false].map((isOwn) =>
+      flags.filter((flag) => (firstUse.get(flag.join()) === path) === isOwn),
+    );
     const operands = command.registeredArguments.map((operand) => [
       code(operand.required ? `<${operand.name()}>` : `[${operand.name()}]`),
       help.argumentDescription(operand),
     ]);
-    const links = shared.map((flag) => `[${flag[0].replace(/ [<[].*`/, '`')}](#${firstUse.get(flag.join()).replace(' ', '-')})`);
+    const links = shared.map(
+      (flag) => `[${flag[0].replace(/ [<[].*`/, '`')}](#${firstUse.get(flag.join()).replace(' ', '-')})`,
+    );
     const required = command.options.filter(({ mandatory }) => mandatory).map(({ long }) => long);
     return [
       command.parent

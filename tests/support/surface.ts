@@ -176,14 +176,3 @@ export async function runningSurfaceOf(root: string) {
     await stopChild(up, 120_000);
   }
 }
-
-/** The command line with every command registered. */
-export async function wholeProgram() {
-  const program = new Command('firstflight')
-    .description('firstflight')
-    .version('0')
-    .option('--config <file>', 'the config file (default: firstflight.yaml)');
-  for (const file of globSync(join(import.meta.dirname, '../../app/cli/commands/*.ts')).sort())
-    (await import(file)).default(program, {});
-  return program;
-}

@@ -3,11 +3,11 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { Command } from 'commander';
+import { wholeProgram } from '../../../app/cli/program.ts';
 import { packagePath } from '../../../infra/files.ts';
 import { assertGolden } from '../../support/basics.ts';
 import { columnReference, commandReference, configReference, metricReference } from '../../support/reference.ts';
 import { startStore } from '../../support/store.ts';
-import { wholeProgram } from '../../support/surface.ts';
 
 const markers = /(<!-- Generated[^>]*-->)[^]*(<!-- End of the generated part -->)/;
 
@@ -15,7 +15,10 @@ function assertPage(name: string, generated: string) {
   const file = packagePath(`docs/reference/${name}.md`);
   const page = readFileSync(file, 'utf8');
   assert.match(page, markers);
-  assertGolden(file, page.replace(markers, (_, start, end) => `${start}\n\n${generated}\n\n${end}`));
+  assertGolden(
+    file,
+    page.replace(markers, (_, start, end) => `${start}\n\n${generated}\n\n${end}`),
+  );
 }
 
 test('the reference has every key of the config and of a journey', () => assertPage('config', configReference()));

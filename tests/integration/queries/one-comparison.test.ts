@@ -155,7 +155,7 @@ for (const [seed, gainMs] of [
     const faults = judged.flatMap(({ name, wrong: [first] }) => (first ? `${name}: ${JSON.stringify(first)}` : []));
     assert.deepEqual(faults, []);
     // These have both arms and only counts. Anything else with an arm must have been compared.
-    const onlyCounts = ['Connections an hour', 'Clients that complete the handshake and never send a request'];
+    const onlyCounts = ['Connections an hour'];
     const unseen = judged.filter(({ rows, count }) => count === 0 && rows.some((row) => row.arm === 'treatment'));
     assert.deepEqual(
       unseen.map(({ name }) => name).filter((name) => !/^the (view failures|view probes|README.*count\(\))/.test(name)),

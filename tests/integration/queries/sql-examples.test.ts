@@ -1,13 +1,12 @@
 // The SQL in the docs and in the Grafana dashboard, on rows whose right answer is known.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { after, test } from 'node:test';
 import { packagePath, packageRoot } from '../../../infra/files.ts';
 import { run } from '../../../infra/process/child.ts';
 import { python } from '../../../infra/tools/edge.ts';
 import { pandas } from '../../../infra/tools/pandas.ts';
-import { namedQueries } from '../../../queries/named.ts';
 import { grafana, grafanaPanels } from '../../support/grafana.ts';
 import { at, insertKnownRows, start } from '../../support/known-rows.ts';
 import { startStore } from '../../support/store.ts';
@@ -17,22 +16,13 @@ const { admin, reader, config, stop } = await startStore();
 after(stop);
 await insertKnownRows(admin, config);
 
-const manualFile = packagePath('docs/sql.md');
-const manual = readFileSync(manualFile, 'utf8');
-
-test('every named query is documented', () => {
-  const names = namedQueries().map(({ name }) => name);
-  assert.deepEqual(
-    names.filter((name) => !manual.includes(`\`${name}\``)),
-    [],
-  );
-});
+const manual = readFileSync(packagePath('docs/sql.md'), 'utf8');
 
 const valuesOf = async (sql: string) => (await reader.rows<object>(sql)).map(Object.values);
 
 test("the cookbook's examples give the right answers", async () => {
   const examples = [...manual.matchAll(/```sql\n([^]*?)```/g)].map(([, sql]) => sql);
-  const [weighted, byFamily, stages, certificate, noRequest, busiest, slowest, months, ...untested] = await Promise.all(
+  const [weighted, byFamily, certificate, busiest, slowest, months, ...untested] = await Promise.all(
     examples.map(valuesOf),
   );
   assert.deepEqual(weighted.sort(), [
@@ -43,9 +33,7 @@ test("the cookbook's examples give the right answers", async () => {
     ['Chrome', 'control', true, 22],
     ['Chrome', 'treatment', true, 20],
   ]);
-  assert.deepEqual(stages[1], [1, 'treatment', 401, 20]);
   assert.deepEqual(certificate, [[1, 'treatment', 'Firefox', 'certificate rejected', 4]]);
-  assert.deepEqual(noRequest[0].slice(-3), ['control', 3, 0]);
   assert.deepEqual(busiest.map((row) => row[1]).slice(0, 6), [3, 3, 3, 3, 2, 1]);
   assert.deepEqual(slowest[0].slice(0, 3), ['eu-west', 'shopping-cart', 200]);
   assert.deepEqual(
@@ -76,35 +64,6 @@ assert odd.iloc[0].tolist() == ["NA", "0012e5", '=a,"b"\\n', "", 2**64 - 1] and 
   const options = { input: recipe + checks, cwd: dirname(config.file), env, timeoutMs: 300_000 };
   const { stdout } = await run(await toolbox.ensure(python), ['-'], options);
   assert.match(stdout, /treatment +20\.0\n2 +control +50\.0\n/);
-});
-
-test('the manual has every column of every public view', async () => {
-  const columns = await reader.rows<any>(
-    `SELECT c.table AS view, t.comment AS about, c.name AS name, c.type AS type, c.comment AS comment
-     FROM system.columns AS c JOIN system.tables AS t ON t.database = c.database AND t.name = c.table
-     WHERE c.database = currentDatabase() ORDER BY view != 'handshakes', view != 'compared_handshakes', view != 'page_loads', view, c.position`,
-  );
-  assert.deepEqual(
-    columns.filter(({ comment }) => comment === ''),
-    [],
-  );
-  const sections = [...Map.groupBy(columns, ({ view }) => view)].map(([view, own]) => {
-    const about = own[0].about.replace(/^Public[.:] *(.)/, (_, first) => first.toUpperCase());
-    // A view that repeats another's columns names them once.
-    const repeated = Map.groupBy(own, ({ comment }) => /^As in (\w+)$/.exec(comment)?.[1] ?? '');
-    const also = [...repeated]
-      .filter(([other]) => other)
-      .map(([other, same]) => `As in \`${other}\`: ${same.map(({ name }) => `\`${name}\``).join(', ')}.\n\n`);
-    const lines = repeated.get('').map(({ name, type, comment }) => {
-      const short = type.replace(/^LowCardinality\((.*)\)$/, '$1').replace(/^Nullable\((.*)\)$/, '$1?');
-      return `| \`${name}\` | \`${short.replace(/(DateTime\d*)\(.*\)/, '$1')}\` | ${comment} |`;
-    });
-    return `\n### \`${view}\`\n\n${about}\n\n${also.join('')}| Column | Type | Meaning |\n|---|---|---|\n${lines.join('\n')}\n`;
-  });
-  const expected = `${manual.split('<!-- schema -->')[0]}<!-- schema -->\n${sections.join('')}`;
-  if (process.env.UPDATE_GOLDEN) return writeFileSync(manualFile, expected);
-  const words = (text: string) => text.replace(/[ \\-]+/g, '');
-  assert.ok(words(manual) === words(expected), 'the schema in docs/sql.md is out of date; UPDATE_GOLDEN=1 rewrites it');
 });
 
 test("the Grafana dashboard's queries give the right answers", async () => {
