@@ -109,14 +109,14 @@ function namesOfOtherArms(arm: Arm, arms: readonly Arm[]): Problem[] {
   return arms.flatMap((other): Problem[] => {
     const missing = lacking(namesIn(arm.bundles), namesIn(other.bundles));
     if (missing.length === 0) return [];
-    const holder = other.bundles.find(({ names }) => names.includes(missing[0]!))!;
+    const covering = other.bundles.find(({ names }) => names.includes(missing[0]!))!;
     return [
       {
         code: 'arms_differ',
         // A name that only a treatment covers breaks nothing that works today, but it does skew the comparison.
         severity: arm.name === controlArm ? 'error' : 'fatal',
         file: arm.bundles[0]!.chainFile,
-        message: `the arms cover different names: ${arm.name} lacks ${listNames(missing)}, which ${other.name} has from ${holder.chainFile}`,
+        message: `the arms cover different names: ${arm.name} lacks ${listNames(missing)}, which ${other.name} has from ${covering.chainFile}`,
         hint: `Visitors to those names would fail in ${arm.name} only.`,
       },
     ];

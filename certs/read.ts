@@ -30,7 +30,7 @@ export interface Bundle {
 }
 
 /** Each is tried against each, so the time grows with the square. Real chains have two or three. */
-const mostNamesakes = 20;
+const mostWithOneName = 20;
 const mostKeys = 20;
 
 const bytesOf = (file: string): Buffer => readUserFile(file, 'file', limits.certificates);
@@ -62,8 +62,8 @@ export function readBundle(source: CertificateSource, env: Environment): Bundle 
   return about(located.chain, () => {
     const issuers = new Set(all.map(({ issuer }) => issuer));
     const bySubject = Map.groupBy(all, ({ subject }) => subject);
-    if ([...bySubject].some(([subject, { length }]) => issuers.has(subject) && length > mostNamesakes)) {
-      throw new InputError(`it holds more than the limit of ${mostNamesakes} authorities with one name`);
+    if ([...bySubject].some(([subject, { length }]) => issuers.has(subject) && length > mostWithOneName)) {
+      throw new InputError(`it holds more than the limit of ${mostWithOneName} authorities with one name`);
     }
     const leaf = chooseLeaf(all, keys);
     const path = withIssuers(leaf, all);

@@ -28,7 +28,7 @@ export function mozillaRoots(): X509Certificate[] {
 
 /** Mozilla's roots and, where Node can list them (from 22.15), the system's and any extra ones. */
 export function publicRoots(): X509Certificate[] {
-  const listed = (): string[] => (['system', 'extra'] as const).flatMap((kind) => tls.getCACertificates?.(kind) ?? []);
+  const listed = (): string[] => (['system', 'extra'] as const).flatMap((kind) => tls.getCACertificates(kind));
   const others = (): string[] => [...new Set(listed())].filter((pem) => !tls.rootCertificates.includes(pem));
   return (all ??= [...mozillaRoots(), ...others().map((pem) => new X509Certificate(pem))]);
 }

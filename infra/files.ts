@@ -4,11 +4,13 @@ import {
   closeSync,
   constants,
   fsyncSync,
+  lstatSync,
   mkdirSync,
   openSync,
   readFileSync,
   renameSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -59,19 +61,25 @@ function refuseToWrite(what: string, path: string, error: unknown): never {
   throw new InputError(`cannot write ${what} ${path}: ${writeCauses[codeOf(error) ?? ''] ?? messageOf(error)}`);
 }
 
-/** For a check before long work whose result goes to `path`. */
+/** Whether the path is a link, a device or a pipe, such as /dev/stdout. A rename would replace it. */
+const isSpecial = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false })?.isFile() === false;
+
+/** Throws if `writeUserFile` would. For a check before long work whose result goes to `path`. */
 export function requireWritable(path: string, what = 'the file'): void {
   try {
-    accessSync(dirname(path), constants.W_OK);
+    const target = statSync(path, { throwIfNoEntry: false });
+    if (target?.isDirectory()) throw new Error(writeCauses.EISDIR);
+    accessSync(target && isSpecial(path) ? path : dirname(path), constants.W_OK);
   } catch (error) {
     refuseToWrite(what, path, error);
   }
 }
 
-/** Writes a file that the user named. A failure leaves an earlier one as it was. */
+/** Writes a file that the user named. A failure leaves an earlier regular file as it was. */
 export function writeUserFile(path: string, content: string, what = 'the file'): void {
   const temporary = `${path}.${process.pid}.tmp`;
   try {
+    if (isSpecial(path)) return writeFileSync(path, content);
     writeFileSync(temporary, content);
     renameSync(temporary, path);
   } catch (error) {

@@ -53,12 +53,3 @@ export interface EdgeRecord {
   readonly rtt_us?: number;
   readonly retransmits?: number;
 }
-
-/** The values of `failure_reason` that point at the certificate. */
-export const certificateFailures = [
-  'certificate rejected',
-  'certificate rejected: unknown authority',
-  'certificate rejected: expired',
-  'certificate rejected: unsupported',
-  'hung up after the certificate',
-] as const;

@@ -91,6 +91,9 @@ export function printable(text: string): string {
   });
 }
 
+/** Like `printable`, but keeps the line breaks. */
+export const printableLines = (text: string): string => text.split('\n').map(printable).join('\n');
+
 /** JSON that is safe on a terminal: `JSON.stringify` escapes only the first 32 control characters. */
 export function printableJson(value: unknown, indent?: number): string {
   return JSON.stringify(value, null, indent).replace(

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { readSql } from '../model/sql.ts';
+import { readSql, stringLiteral } from '../model/sql.ts';
 import { InputError } from '../model/errors.ts';
 import { nearest } from '../model/text.ts';
 
@@ -38,10 +38,6 @@ export function namedQuery(name: string): NamedQuery {
     `there is no query named ${name}`,
     similar ? `Did you mean ${similar}?` : `The queries are: ${names.join(', ')}`,
   );
-}
-
-export function stringLiteral(text: string): string {
-  return `'${text.replace(/['\\]/g, '\\$&')}'`;
 }
 
 export type Values = Readonly<Record<string, string | number | readonly number[]>>;

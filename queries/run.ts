@@ -1,6 +1,7 @@
 import type { Config } from '../model/config/index.ts';
+import { stringLiteral } from '../model/sql.ts';
 import type { Store } from '../model/store.ts';
-import { type NamedQuery, stringLiteral } from './named.ts';
+import { type NamedQuery } from './named.ts';
 import { parametersOf, type Scope } from './scope.ts';
 import { type Cell, formatTable } from '../infra/table.ts';
 import { formatBrowserCells } from './browsers/format.ts';

@@ -25,8 +25,9 @@ export const storePart: Part = {
     const claim = () => context.listenOn('store', config.store.listen);
     const server = embedded ? await startEmbedded(config, context, claim) : undefined;
     // Loaded only here, since it needs a native library that other machines can do without.
-    const standing = embedded && !(await import('./embedded/landlock.ts')).hasLandlock() ? [unconfinedWarning] : [];
-    for (const warning of standing) context.progress(warning);
+    const lastingWarnings =
+      embedded && !(await import('./embedded/landlock.ts')).hasLandlock() ? [unconfinedWarning] : [];
+    for (const warning of lastingWarnings) context.progress(warning);
     let prepared = embedded;
 
     async function prepare(): Promise<void> {
@@ -49,7 +50,7 @@ export const storePart: Part = {
       async report() {
         if (!prepared) throw new Error(preparing.failure() ?? 'it is being migrated');
         const report = await reportOn(store, damage);
-        return { ...report, warnings: [...standing, ...report.warnings] };
+        return { ...report, warnings: [...lastingWarnings, ...report.warnings] };
       },
       async stop() {
         await Promise.race([Promise.all([preparing.stop(), damage?.stop()]), whenAborted(context.lastRoundDeadline())]);

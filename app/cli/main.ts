@@ -1,12 +1,12 @@
 import { CommanderError } from 'commander';
 import { codeOf, messageOf, UserError } from '../../model/errors.ts';
-import { printable } from '../../model/text.ts';
+import { printableLines } from '../../model/text.ts';
 import { programFor } from './program.ts';
 
 /** Prints the failure and gives the exit code. */
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-  const say = (text: string): boolean => process.stderr.write(`${text.split('\n').map(printable).join('\n')}\n`);
+  const say = (text: string): boolean => process.stderr.write(`${printableLines(text)}\n`);
   if (error instanceof UserError) {
     say(`firstflight: ${error.message}${error.hint ? `\n${error.hint}` : ''}`);
     return error.exitCode;

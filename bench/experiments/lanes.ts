@@ -3,7 +3,7 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { nodeCommand, spawnKept, stopChild } from '../../infra/process/child.ts';
+import { nodeCommand, spawnChild, stopChild } from '../../infra/process/child.ts';
 import type { Address } from '../../model/address.ts';
 import { CheckError } from '../../model/errors.ts';
 import type { Link } from '../../probes/link/link.ts';
@@ -41,7 +41,7 @@ const roundTrips = 4;
 function nodeClient(lab: Lab, through: readonly string[]): (request: NodeClientRequest) => Promise<LaneRun> {
   const node = nodeCommand(fileURLToPath(new URL('node-client-main.ts', import.meta.url)));
   const [command = '', ...args] = [...lab.onClientCores, ...through, node.command, ...node.args];
-  const child = spawnKept(command, args, { stdio: ['pipe', 'pipe', 'inherit'] });
+  const child = spawnChild(command, args, { stdio: ['pipe', 'pipe', 'inherit'] });
   const stop = (): Promise<void> => stopChild(child, 1000);
   const onAbort = (): void => void stop();
   lab.signal.addEventListener('abort', onAbort);

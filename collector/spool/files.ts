@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { eventLine } from '../../infra/host/events.ts';
 import { codeOf } from '../../model/errors.ts';
 import type { Store } from '../../model/store.ts';
-import type { Receipts } from './receipts.ts';
+import type { Acks } from './acks.ts';
 
 export interface SpoolFile {
   readonly path: string;
@@ -70,7 +70,7 @@ async function withFile<T>(
   return handle && work(handle).finally(() => handle.close());
 }
 
-interface End {
+interface EndEvent {
   readonly id: string;
   readonly timeMs: number;
   readonly collector: string;
@@ -79,7 +79,7 @@ interface End {
 const endPattern = /\n\{"event":"log_end","id":"([\da-f-]{36})","time_ms":(\d+),.*"collector":"([\w-]+)"\}\}\n$/;
 
 /** The event that ends the file, unless more was written behind it. */
-function endOf(file: SpoolFile): Promise<End | undefined> {
+function endOf(file: SpoolFile): Promise<EndEvent | undefined> {
   return withFile(file, constants.O_RDONLY, async (handle) => {
     const { size } = await handle.stat();
     const length = Math.min(size, 4096);
@@ -97,11 +97,11 @@ export async function findShipped(
   files: readonly SpoolFile[],
   edge: string,
   store: Store,
-  receipts: Receipts,
+  acks: Acks,
 ): Promise<{ file: SpoolFile; remove(): Promise<void> }[]> {
-  const collector = files.length > 0 ? await receipts.collector() : undefined;
+  const collector = files.length > 0 ? await acks.collector() : undefined;
   if (!collector) return [];
-  const ended: { file: SpoolFile; end: End }[] = [];
+  const ended: { file: SpoolFile; end: EndEvent }[] = [];
   const markEnd = (handle: FileHandle): Promise<void> => handle.appendFile(eventLine(edge, 'log_end', { collector }));
   for (const file of files) {
     // A file that cannot be read stays, and must not keep the others.
@@ -119,7 +119,7 @@ export async function findShipped(
     { signal: AbortSignal.timeout(5000) },
   );
   const seen = arrived.map(({ id }) => id);
-  const through = seen.length > 0 ? await receipts.confirm(collector, seen) : [];
+  const through = seen.length > 0 ? await acks.confirm(collector, seen) : [];
   return ended
     .filter(({ end }) => through.includes(end.id))
     .map(({ file, end }) => ({

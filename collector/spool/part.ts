@@ -12,7 +12,7 @@ import { type Progress, readProgress } from '../progress.ts';
 import { backlogSince, findShipped, listSpool, readyToClose, rotate, type SpoolFile } from './files.ts';
 import { bytesOf, trimHeartbeats, unlessGone } from './files.ts';
 import { describeDrops, droppedRecords, reportLosses } from './losses.ts';
-import { receiptsFrom } from './receipts.ts';
+import { acksFrom } from './acks.ts';
 import { isInUseByFileLog } from './upgrade.ts';
 
 const rotateEveryMs = 60_000;
@@ -51,7 +51,7 @@ export const spoolPart: Part = {
       const metrics = roles.includes('collector') ? recordedEndpoints(config.data_dir)['collector.metrics'] : undefined;
       return metrics === undefined ? undefined : readProgress(metrics);
     }
-    const receipts = receiptsFrom(progress);
+    const acks = acksFrom(progress);
     const limitBytes = config.collector.log_limit;
     const recordsDir = recordsDirOf(config);
     const list = (): Promise<SpoolFile[]> => listSpool(logFoldersOf(config));
@@ -76,7 +76,7 @@ export const spoolPart: Part = {
     async function deleteShipped(): Promise<boolean> {
       const files = await listClosed();
       closedSince = new Map(files.map(({ path }) => [path, closedSince.get(path) ?? performance.now()]));
-      const shipped = await findShipped(files, edgeName, store, receipts);
+      const shipped = await findShipped(files, edgeName, store, acks);
       // The second backend's reader is the slower one. It is waited for, but never at the cost of the store's records.
       const mayWait = config.collector.forward && shipped.length > 0 && bytesOf(files) < limitBytes / 2;
       for (const { file, remove } of mayWait && (await progress())?.isReading ? [] : shipped) {

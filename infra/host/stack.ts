@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Config, loadConfig } from '../../model/config/index.ts';
 import { CheckError, InputError, messageOf } from '../../model/errors.ts';
 import type { RoleName, StackStatus } from '../../model/status.ts';
-import { holdInKeepers } from '../process/child.ts';
+import { holdInReapers } from '../process/child.ts';
 import { type Lock, tryLock } from '../process/lock.ts';
 import { PartContexts } from './context.ts';
 import { type ReloadOutcome, type ReloadRequest, serveReloads } from './control.ts';
@@ -94,7 +94,7 @@ export class Stack {
   private constructor(config: Config, around: Surroundings, plan: StackPlan, options: StackOptions, lock: Lock) {
     this.#plan = plan;
     this.#options = options;
-    this.#cleanUps = [() => lock.release(), holdInKeepers(lock.descriptor)];
+    this.#cleanUps = [() => lock.release(), holdInReapers(lock.descriptor)];
     this.#contexts = new PartContexts(around, plan.roles);
     this.#context = this.#contexts.of(config);
     this.#runners = plan.parts.map((part) => new PartRunner(part, this.#context, (at) => this.#prepare(part, at)));

@@ -8,7 +8,7 @@ import type { Environment } from '../../model/secret.ts';
 import type { ProcessStatus } from '../../model/status.ts';
 import { makePrivateDir } from '../files.ts';
 import { until, whenAborted } from './until.ts';
-import { lastLines, spawnKept, stopChild } from '../process/child.ts';
+import { lastLines, spawnChild, stopChild } from '../process/child.ts';
 
 export interface ProcessSpec {
   readonly name: string;
@@ -139,7 +139,7 @@ interface Launched {
 
 function launch(spec: ProcessSpec): Launched {
   makePrivateDir(dirname(spec.logFile));
-  const child = spawnKept(spec.command, spec.args, { cwd: spec.cwd, env: spec.env, locks: spec.locks });
+  const child = spawnChild(spec.command, spec.args, { cwd: spec.cwd, env: spec.env, locks: spec.locks });
   child.stdin?.on('error', () => {});
   let output = '';
   let exit: string | undefined;

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-export interface Patience {
+export interface WaitOptions {
   readonly withinMs: number;
   /** The rest between two tries. */
   readonly everyMs?: number;
@@ -15,7 +15,7 @@ export interface Patience {
  */
 export async function until<T>(
   attempt: () => T | false | null | undefined | Promise<T | false | null | undefined>,
-  { withinMs, everyMs = 100, signal }: Patience,
+  { withinMs, everyMs = 100, signal }: WaitOptions,
 ): Promise<T | undefined> {
   const end = performance.now() + withinMs;
   for (;;) {

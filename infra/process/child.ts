@@ -5,31 +5,31 @@ import { packagePath } from '../files.ts';
 
 const heldDescriptors = new Set<number>();
 
-/** Keeps a lock's descriptor open in every keeper, so that it is held until the last child is gone. */
-export function holdInKeepers(descriptor: number): () => void {
+/** Keeps a lock's descriptor open in every reaper, so that it is held until the last child is gone. */
+export function holdInReapers(descriptor: number): () => void {
   heldDescriptors.add(descriptor);
   return () => heldDescriptors.delete(descriptor);
 }
 
 /**
- * A keeper is a shell that ends one child's process group if this process dies first, even by SIGKILL: its stdin then
+ * A reaper is a shell that ends one child's process group if this process dies first, even by SIGKILL: its stdin then
  * closes. It starts before the child, and is sent the child's pid. If we die before sending that, it finds the child by
  * a mark in its environment, after a moment for a child that is still in exec(2).
  */
-const keeperScript = `trap '' INT TERM HUP; read -r pids; read -r _
+const reaperScript = `trap '' INT TERM HUP; read -r pids; read -r _
 [ -n "$pids" ] || pids=$(sleep 0.2; grep -lsxzF "$1" /proc/[0-9]*/environ | cut -d/ -f3)
 send() { left=1; for pid in $pids; do kill "-$1" "-$pid" && left=0; done; return $left; }
 send TERM; for _ in $(seq 50); do send 0 || exit; sleep 0.1; done; send KILL`;
-const markVariable = 'FIRSTFLIGHT_KEEPER';
+const markVariable = 'FIRSTFLIGHT_REAPER';
 
-function startKeeper(mark: string, locks: readonly number[]): ChildProcess {
-  const keeper = spawn('/bin/sh', ['-c', keeperScript, 'firstflight-keeper', `${markVariable}=${mark}`], {
+function startReaper(mark: string, locks: readonly number[]): ChildProcess {
+  const reaper = spawn('/bin/sh', ['-c', reaperScript, 'firstflight-reaper', `${markVariable}=${mark}`], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore', ...heldDescriptors, ...locks],
   });
-  keeper.on('error', () => {}).unref();
-  keeper.stdin?.on('error', () => {});
-  return keeper;
+  reaper.on('error', () => {}).unref();
+  reaper.stdin?.on('error', () => {});
+  return reaper;
 }
 
 export function signalGroup(pid: number, signal: NodeJS.Signals): void {
@@ -40,33 +40,33 @@ export function signalGroup(pid: number, signal: NodeJS.Signals): void {
   }
 }
 
-export interface KeptOptions extends SpawnOptions {
+export interface ChildOptions extends SpawnOptions {
   /** The descriptors of locks that stay held until this child is gone, and that no other child holds. */
   readonly locks?: readonly number[] | undefined;
 }
 
 /** Starts a child in its own process group, out of reach of Ctrl-C. Nothing in the group outlives the child or us. */
-export function spawnKept(
+export function spawnChild(
   command: string,
   args: readonly string[],
-  { locks = [], ...options }: KeptOptions = {},
+  { locks = [], ...options }: ChildOptions = {},
 ): ChildProcess {
   const mark = randomUUID();
-  const keeper = startKeeper(mark, locks);
+  const reaper = startReaper(mark, locks);
   let child: ChildProcess | undefined;
   try {
     // eslint-disable-next-line no-restricted-properties -- passed on unread, as spawn does by default
     const env = { ...(options.env ?? process.env), [markVariable]: mark };
     child = spawn(command, args, { ...options, env, detached: true });
   } finally {
-    if (child?.pid === undefined) keeper.kill('SIGKILL');
+    if (child?.pid === undefined) reaper.kill('SIGKILL');
   }
   const { pid } = child;
   if (pid === undefined) return child;
-  keeper.stdin?.write(`${pid}\n`);
+  reaper.stdin?.write(`${pid}\n`);
   return child.once('exit', () => {
     signalGroup(pid, 'SIGKILL');
-    keeper.kill('SIGKILL');
+    reaper.kill('SIGKILL');
   });
 }
 
@@ -103,7 +103,7 @@ export function run(command: string, args: readonly string[], options: RunOption
   const { input, timeoutMs = 60_000, mayFail = false, cwd, env } = options;
   return new Promise((resolve, reject) => {
     options.signal?.throwIfAborted();
-    const child = spawnKept(command, args, { cwd, env });
+    const child = spawnChild(command, args, { cwd, env });
     const cancel = (): void => void stopChild(child, 2000);
     options.signal?.addEventListener('abort', cancel);
     const output = { stdout: '', stderr: '' };

@@ -26,3 +26,5 @@ export function debianTool(name: string, packages: readonly string[], commands: 
       }),
   };
 }
+
+export const pip = debianTool('pip', ['python3-pip'], ['pip3', 'pip']);

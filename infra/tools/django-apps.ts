@@ -1,7 +1,7 @@
 // django-oscar and django-allauth: a shop and a login that others wrote, for the long test of journeys.
 import { run } from '../process/child.ts';
 import { cachedTool } from './cached.ts';
-import { pip } from './engines.ts';
+import { pip } from './debian.ts';
 import { installTimeoutMs } from './toolbox.ts';
 import { firstObstacle } from './toolchains.ts';
 

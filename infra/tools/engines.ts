@@ -3,11 +3,9 @@ import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../process/child.ts';
 import { cachedTool, verifyDownload } from './cached.ts';
-import { debianTool } from './debian.ts';
+import { pip } from './debian.ts';
 import { installTimeoutMs, type Tool } from './toolbox.ts';
 import { firstObstacle } from './toolchains.ts';
-
-export const pip = debianTool('pip', ['python3-pip'], ['pip3', 'pip']);
 
 function engine(name: string, version: string, sha256: string): Tool {
   return cachedTool({

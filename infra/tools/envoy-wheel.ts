@@ -3,11 +3,10 @@ import { chmod, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../process/child.ts';
 import { type CachedToolSpec, verifyDownload } from './cached.ts';
-import { debianTool } from './debian.ts';
+import { pip } from './debian.ts';
 import { installTimeoutMs } from './toolbox.ts';
 import { firstObstacle } from './toolchains.ts';
 
-const pip = debianTool('pip', ['python3-pip'], ['pip3', 'pip']);
 const platform = `${process.platform}-${process.arch}`;
 const tag = { 'linux-x64': 'x86_64', 'linux-arm64': 'aarch64' }[platform] ?? '';
 

@@ -1,7 +1,7 @@
 // pandas, for the test of the recipe in docs/sql.md.
 import { run } from '../process/child.ts';
 import { cachedTool } from './cached.ts';
-import { pip } from './engines.ts';
+import { pip } from './debian.ts';
 import { installTimeoutMs } from './toolbox.ts';
 import { firstObstacle } from './toolchains.ts';
 

@@ -1,13 +1,12 @@
 // What the tests check `render`'s files with. None needs a container engine or a cluster.
 import { run } from '../process/child.ts';
 import { cachedTool } from './cached.ts';
-import { debianTool } from './debian.ts';
+import { debianTool, pip } from './debian.ts';
 import { installTimeoutMs } from './toolbox.ts';
 
 export const dockerCompose = debianTool('docker-compose', ['docker-compose']);
 export const systemdAnalyze = debianTool('systemd-analyze', ['systemd']);
 
-const pip = debianTool('pip', ['python3-pip'], ['pip3', 'pip']);
 const validatorVersion = '1.37.0';
 
 /** Carries Kubernetes' own schemas. Run it with its grandparent folder as PYTHONPATH. */

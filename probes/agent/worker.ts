@@ -4,7 +4,7 @@ import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { packagePath } from '../../infra/files.ts';
-import { nodeCommand, signalGroup, spawnKept, stopChild } from '../../infra/process/child.ts';
+import { nodeCommand, signalGroup, spawnChild, stopChild } from '../../infra/process/child.ts';
 import { CheckError, codeOf, InputError } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
 import type { BrowserSpec } from '../browser/engine.ts';
@@ -86,7 +86,7 @@ export async function startWorker({ spec, journeys, env, signal, wrap }: WorkerO
   const plain = nodeCommand(packagePath('probes/agent/worker-main.ts'));
   const { command, args } = wrap?.(plain.command, plain.args) ?? plain;
   // Its output is dropped, since a journey module may print a secret.
-  const child = spawnKept(command, args, {
+  const child = spawnChild(command, args, {
     env,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     serialization: 'advanced',

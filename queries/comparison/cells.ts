@@ -3,7 +3,7 @@ import type { QueryOptions, Store } from '../../model/store.ts';
 import { groupCount } from '../stats/clusters.ts';
 import { binCount } from '../stats/histogram.ts';
 import type { ArmCell, OutcomesCell, TimingsCell } from './evidence.ts';
-import { fewestOfFingerprint, withLiveCells } from './live.ts';
+import { fewestClientsPerFingerprint, withLiveCells } from './live.ts';
 import type { Span } from '../rollups/spans.ts';
 import {
   mostValues,
@@ -46,7 +46,7 @@ function isCommon(table: string, dimensions: Dimensions): string {
   return `(dimension, c.value) IN (
     SELECT dimension, common FROM ${rowsOf(table, 'cells.value AS named, cells.clients AS counted')}
     ARRAY JOIN named AS common, counted AS seen
-    GROUP BY dimension, common HAVING dimension != 'fingerprint' OR sum(seen) >= ${fewestOfFingerprint}
+    GROUP BY dimension, common HAVING dimension != 'fingerprint' OR sum(seen) >= ${fewestClientsPerFingerprint}
     QUALIFY row_number() OVER (PARTITION BY dimension ORDER BY sum(seen) DESC, common)
       <= transform(toString(dimension), ['${names.join("', '")}'], [${limits.join()}], 0))`;
 }

@@ -3,7 +3,7 @@ import { isDecided, type Percents, stageSchema } from '../../model/split.ts';
 import { readSql } from '../../model/sql.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';
 import { clockSkewMs } from '../rollups/pacing.ts';
-import type { EdgeSighting, StageEvidence } from './evidence.ts';
+import type { EdgeReport, StageEvidence } from './evidence.ts';
 
 export interface EvidenceRange {
   readonly experiment: string;
@@ -13,8 +13,8 @@ export interface EvidenceRange {
   readonly counts?: (stage: number) => boolean;
 }
 
-export type StageSighting = Pick<StageEvidence, 'stage' | 'fromMs' | 'toMs' | 'percents'>;
-type StageRow = Omit<StageSighting, 'percents'> & { readonly percents: string };
+export type ReportedStage = Pick<StageEvidence, 'stage' | 'fromMs' | 'toMs' | 'percents'>;
+type StageRow = Omit<ReportedStage, 'percents'> & { readonly percents: string };
 
 /** A stage counts as running if an edge reported it this lately, which allows for several lost heartbeats. */
 export const runningWithinMs = 30_000;
@@ -32,7 +32,7 @@ export async function readStages(
   store: Store,
   { experiment, sinceMs = 0, counts = () => true }: EvidenceRange,
   nowMs: number,
-): Promise<StageSighting[]> {
+): Promise<ReportedStage[]> {
   const stages = await store.rows<StageRow>(
     `SELECT stage, toUnixTimestamp64Milli(min(first_seen)) AS fromMs, toUnixTimestamp64Milli(max(last_seen)) AS toMs,
        max(percents) AS percents
@@ -70,13 +70,13 @@ export const readDeliveries = (store: Store, options?: QueryOptions): Promise<De
   store.rows<Delivery>(deliveriesSql, {}, options);
 
 /** An edge that has dated something in the future, and so would pass for fresh until that time. */
-async function withWrongClock(store: Store, seen: EdgeSighting, nowMs: number): Promise<EdgeSighting> {
+async function withWrongClock(store: Store, seen: EdgeReport, nowMs: number): Promise<EdgeReport> {
   const { edge, lastSeenMs } = seen;
   const delivery = (await readDeliveries(store)).find((own) => own.edge === edge);
   if (delivery && delivery.leadMs > clockSkewMs) {
     return { ...seen, lastSeenMs: Math.min(nowMs, lastSeenMs - delivery.leadMs), clockAheadMs: delivery.leadMs };
   }
-  const [heard] = await store.rows<EdgeSighting>(
+  const [heard] = await store.rows<EdgeReport>(
     `SELECT toUnixTimestamp64Milli(max(time)) AS lastSeenMs, toBool(argMax(type, time) = 'edge_stopped') AS stopped
      FROM events WHERE type IN ('heartbeat', 'edge_stopped') AND edge = {edge:String}
        AND time <= fromUnixTimestamp64Milli({latestMs:Int64})`,
@@ -88,8 +88,8 @@ async function withWrongClock(store: Store, seen: EdgeSighting, nowMs: number): 
 
 const edgesSql = readSql(import.meta, 'edges');
 
-export async function readEdges(store: Store, experiment: string, nowMs: number): Promise<EdgeSighting[]> {
-  const edges = await store.rows<EdgeSighting>(edgesSql, { experiment });
-  const isAhead = ({ lastSeenMs }: EdgeSighting): boolean => lastSeenMs > nowMs + clockSkewMs;
+export async function readEdges(store: Store, experiment: string, nowMs: number): Promise<EdgeReport[]> {
+  const edges = await store.rows<EdgeReport>(edgesSql, { experiment });
+  const isAhead = ({ lastSeenMs }: EdgeReport): boolean => lastSeenMs > nowMs + clockSkewMs;
   return Promise.all(edges.map(async (seen) => (isAhead(seen) ? withWrongClock(store, seen, nowMs) : seen)));
 }

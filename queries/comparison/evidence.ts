@@ -60,7 +60,7 @@ export interface StageEvidence {
   readonly spans: number;
 }
 
-export interface EdgeSighting {
+export interface EdgeReport {
   readonly edge: string;
   readonly lastSeenMs: number;
   /** It announced a clean stop, and has not been heard from since. */
@@ -81,7 +81,7 @@ export interface Evidence {
   readonly outcomes: readonly OutcomesCell[];
   /** Distinct over all the stages, by arm. */
   readonly clients: Readonly<Record<string, number>>;
-  readonly edges: readonly EdgeSighting[];
+  readonly edges: readonly EdgeReport[];
   readonly rollupLagMs: number;
   /** Why the segments' cells are missing or incomplete, if they are. */
   readonly segmentsFailure?: string;

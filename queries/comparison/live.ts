@@ -52,7 +52,7 @@ function commonest<Cell extends ArmCell>(cells: readonly Cell[], dimensions: Dim
 }
 
 /** A fingerprint with fewer clients can show nothing. */
-export const fewestOfFingerprint = 3;
+export const fewestClientsPerFingerprint = 3;
 
 /** One span at a time, which bounds the memory. */
 export async function withLiveCells<Cell extends ArmCell>(
@@ -71,7 +71,7 @@ export async function withLiveCells<Cell extends ArmCell>(
       { ...options, settings: summarySettings },
     );
     const own = rows.map((row) => ({ ...row, stage: span.stage }));
-    cells = commonest(addCells(cells, own), dimensions, index === live.length - 1 ? fewestOfFingerprint : 0);
+    cells = commonest(addCells(cells, own), dimensions, index === live.length - 1 ? fewestClientsPerFingerprint : 0);
   }
   return cells;
 }

@@ -4,7 +4,7 @@ import { StatementError } from '../../store/client.ts';
 import { type SpanView, withinStages } from '../rollups/view.ts';
 import { readOutcomes, readTimings } from './cells.ts';
 import { countClients, type Sketched } from './distinct.ts';
-import { type EvidenceRange, readEdges, readStages, type StageSighting } from './edges.ts';
+import { type EvidenceRange, readEdges, readStages, type ReportedStage } from './edges.ts';
 import { type Evidence, ofArm, type StageEvidence } from './evidence.ts';
 
 type Cells = Pick<Evidence, 'timings' | 'outcomes' | 'segmentsFailure'>;
@@ -46,7 +46,7 @@ export async function readEvidence(
   /** A split's check needs distinct clients only in an arm that should have none. */
   async function readSplit(): Promise<[Cells, Sketched]> {
     const outcomes = await readOutcomes(store, experiment, view, true, options);
-    const hasStrays = ({ stage, percents }: StageSighting): boolean =>
+    const hasStrays = ({ stage, percents }: ReportedStage): boolean =>
       outcomes.some((cell) => cell.stage === stage && percents && ofArm(percents, cell.arm) === 0);
     return [{ outcomes, timings: [] }, await sketch(stageRows.filter(hasStrays).map(({ stage }) => stage))];
   }

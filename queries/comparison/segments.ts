@@ -13,7 +13,7 @@ import { inAnyOf, type Span, summarySettings } from '../rollups/spans.ts';
 import type { SpanView } from '../rollups/view.ts';
 import { separator, timingDimensions, timingsSql } from '../rollups/summaries.ts';
 
-export const groupingColumns = ['client_family', 'os', 'device', 'network', 'edge', 'country'] as const;
+const groupingColumns = ['client_family', 'os', 'device', 'network', 'edge', 'country'] as const;
 export type GroupingColumn = (typeof groupingColumns)[number];
 
 export interface SegmentQuery {

@@ -10,13 +10,13 @@ import {
   settlingMs,
   storeTimeMs,
 } from './pacing.ts';
-import { type Limits, planJoin, type PlannedSpan, planSpans, recordsPerSpan, withoutYoungEnd } from './plan.ts';
+import { type Limits, planJoin, type PlannedSpan, planSpans, recordsPerSpan, withoutNewestSpan } from './plan.ts';
 import {
   type BuiltSpan,
   inSpan,
   mostEachIn,
   readSpans,
-  receipt,
+  buildMarker,
   type Span,
   stageKey,
   summarySettings,
@@ -45,7 +45,7 @@ const building = (hasSegments: boolean): string[] => [
       SELECT ${keyValues}, * FROM (
         SELECT dimension, groupArray((${fields}))
         FROM (${sql(hasSegments ? dimensions : overallDimension, inSpan, '{mostEach:UInt64}')}) GROUP BY dimension
-        UNION ALL SELECT '${receipt}', []
+        UNION ALL SELECT '${buildMarker}', []
       )`,
   ),
 ];
@@ -153,7 +153,7 @@ export async function refreshSpans(store: Store, options: SpanOptions): Promise<
     isDue(delivered, built, nowMs, paced, span.kind === 'open');
   const plans = await planSpans(store, limits, experiment);
   const needed = plans.flatMap(({ planned = [] }) =>
-    (paced && options.mayLeaveEnd ? withoutYoungEnd(planned, nowMs) : planned).filter(isNeeded),
+    (paced && options.mayLeaveEnd ? withoutNewestSpan(planned, nowMs) : planned).filter(isNeeded),
   );
   for (const planned of needed) await build(planned);
 

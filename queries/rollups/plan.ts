@@ -110,7 +110,7 @@ export function planStage(
  * Leaves out the open span if it holds only this minute, and follows a piece that is being closed. At that rate it is
  * soon closed itself, and its rows would be summarised twice. A reader takes them from the raw rows meanwhile.
  */
-export function withoutYoungEnd(planned: readonly PlannedSpan[], nowMs: number): readonly PlannedSpan[] {
+export function withoutNewestSpan(planned: readonly PlannedSpan[], nowMs: number): readonly PlannedSpan[] {
   const [piece, open] = [planned.at(-2), planned.at(-1)];
   const isClosing = piece?.span.kind === 'piece' && piece.built?.ends !== piece.span.ends;
   return isClosing && open!.span.kind === 'open' && nowMs < (open!.span.first_minute + 60) * 1000

@@ -1,4 +1,4 @@
--- The newest build of each span, and whether every table has its cells. Builds of format 0 left no receipts.
+-- The newest build of each span, and whether every table has its cells. Builds of format 0 left no markers.
 SELECT
   experiment, stage, kind, starts, ends, toUInt32(first_minute) AS first_minute, toUInt32(last_minute) AS last_minute,
   records, build, took_ms, format, has_segments, found, checked,
@@ -9,6 +9,6 @@ FROM (
 ) AS span
 LEFT JOIN (
   SELECT experiment, stage, starts, ends, count() AS tables, min(build) AS oldest
-  FROM (/* receipts */)
+  FROM (/* markers */)
   GROUP BY experiment, stage, starts, ends
-) AS receipt USING (experiment, stage, starts, ends)
+) AS marker USING (experiment, stage, starts, ends)

@@ -50,17 +50,17 @@ function chain(spans: readonly BuiltSpan[]): BuiltSpan[] {
 }
 
 /** Each build writes a row of this dimension beside its cells, even if it has none, to show that they are there. */
-export const receipt = 'built';
+export const buildMarker = 'built';
 
-const receipts = spanSummaries.map(
+const markers = spanSummaries.map(
   ({ table }) => `SELECT experiment, stage, starts, ends, max(build) AS build FROM ${table}
-    WHERE dimension = '${receipt}' GROUP BY ALL`,
+    WHERE dimension = '${buildMarker}' GROUP BY ALL`,
 );
-const spansSql = readSql(import.meta, 'spans').replace('/* receipts */', receipts.join(' UNION ALL '));
+const spansSql = readSql(import.meta, 'spans').replace('/* markers */', markers.join(' UNION ALL '));
 
 /** Of one experiment, or of all. Each stage's are in order. */
 export async function readSpans(store: Store, experiment?: string): Promise<BuiltSpan[]> {
-  const spans = await store.rows<BuiltSpan>(spansSql, { experiment: experiment ?? '', tables: receipts.length });
+  const spans = await store.rows<BuiltSpan>(spansSql, { experiment: experiment ?? '', tables: markers.length });
   return [...Map.groupBy(spans, stageKey).values()].flatMap(chain);
 }
 

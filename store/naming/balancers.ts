@@ -20,7 +20,7 @@ const [pendingSql, sampleSql] = ['unjudged-paths', 'path-sample'].map((name) => 
  * A handshake goes all the way to the visitor, and TCP only to whatever ends it. So a balancer shows as short round
  * trips beside handshakes that all take longer, and typically far longer, than a device's own work does.
  */
-export function isBehindBalancer({ hop_us: hop, rest_us: [low, median] }: PathSample): boolean {
+function isBehindBalancer({ hop_us: hop, rest_us: [low, median] }: PathSample): boolean {
   return hop < 15_000 && low >= 5000 && median >= Math.max(20_000, 3 * hop);
 }
 

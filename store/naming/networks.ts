@@ -4,6 +4,7 @@ import type { PartialConfig } from '../../model/config/index.ts';
 import type { NetworkKind } from '../../model/config/networks.ts';
 import { CheckError, messageOf } from '../../model/errors.ts';
 import type { Environment } from '../../model/secret.ts';
+import { stringLiteral } from '../../model/sql.ts';
 import type { Store } from '../../model/store.ts';
 import { readUserFile } from '../../model/text.ts';
 import { loginOf } from '../login.ts';
@@ -15,7 +16,6 @@ import { ipv4Space } from './prefix.ts';
 /** Raise this when the same files come to give other values, so that they are loaded again. */
 const readingEdition = 2;
 const batchSize = 50_000;
-const quote = (text: string): string => `'${text.replace(/['\\]/g, '\\$&')}'`;
 
 const nothing: Loaded = { version: '' };
 
@@ -80,18 +80,18 @@ async function pointDictionary(
   { version, count }: Loaded,
 ): Promise<void> {
   const { user, password } = loginOf(config, env, 'admin');
-  const rows = `${config.store.database}.network_prefixes FINAL WHERE version = ${quote(version)} AND kind = '${kind}'`;
+  const rows = `${config.store.database}.network_prefixes FINAL WHERE version = ${stringLiteral(version)} AND kind = '${kind}'`;
   // Each node loads once, from its own replica. One that is behind must fail, and so have its deliveries tried again.
   const whole = `(SELECT throwIf(count() < ${count ?? 0}, 'some of the networks have not arrived') FROM ${rows}) = 0`;
   const query = `SELECT prefix, value FROM ${rows} AND ${whole}`;
   const source = version
-    ? `CLICKHOUSE(USER ${quote(user)} PASSWORD ${quote(password.reveal())} QUERY ${quote(query)})`
+    ? `CLICKHOUSE(USER ${stringLiteral(user)} PASSWORD ${stringLiteral(password.reveal())} QUERY ${stringLiteral(query)})`
     : 'NULL()';
-  const comment = quote(count === undefined ? version : `${version} ${count}`);
+  const comment = stringLiteral(count === undefined ? version : `${version} ${count}`);
   await store.run(`CREATE OR REPLACE DICTIONARY network_${kind} (prefix String, value String)
     PRIMARY KEY prefix SOURCE(${source}) LAYOUT(IP_TRIE()) LIFETIME(0) COMMENT ${comment}`);
 }
 
 async function deleteVersion(store: Store, kind: NetworkKind, version: string): Promise<void> {
-  await store.run(`ALTER TABLE network_prefixes DELETE WHERE version = ${quote(version)} AND kind = '${kind}'`);
+  await store.run(`ALTER TABLE network_prefixes DELETE WHERE version = ${stringLiteral(version)} AND kind = '${kind}'`);
 }

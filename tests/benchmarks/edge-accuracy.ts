@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { spawnKept, stopChild } from '../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../infra/process/child.ts';
 import { loadGenerator } from '../../infra/tools/bench.ts';
 import { tcpdump } from '../../infra/tools/edge.ts';
 import { runLoad } from '../../bench/load/runner.ts';
@@ -53,7 +53,7 @@ async function measure(keyType: 'rsa' | 'ecdsa') {
   const { port } = edge.at();
   const file = `${edge.dir}/capture.pcap`;
   const options = ['-i', 'lo', '-p', '-Z', 'root', '-s', '128', '--time-stamp-precision=nano', '-w', file];
-  const capture = spawnKept(await toolbox.ensure(tcpdump), [...options, `ip and tcp port ${port}`]);
+  const capture = spawnChild(await toolbox.ensure(tcpdump), [...options, `ip and tcp port ${port}`]);
   let said = '';
   capture.stderr.on('data', (chunk) => (said += chunk));
   await eventually(() => assert.match(said, /listening on/), 10_000);

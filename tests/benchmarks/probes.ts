@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { median } from '../../probes/agent/summary.ts';
-import { spawnKept } from '../../infra/process/child.ts';
+import { spawnChild } from '../../infra/process/child.ts';
 import { eventually } from '../support/basics.ts';
 import { launcher } from '../support/cli.ts';
 import { browsersOf } from '../support/probes.ts';
@@ -39,7 +39,7 @@ const namespacesOf = (pids: (number | string)[]): string[] =>
 
 const stack = await startUp();
 const flags = ['--journey', 'shopping-cart', '--visits', '50', '--interval', '100ms', '--network', network];
-const agent = spawnKept(launcher, ['probe', '--json', '--config', stack.configFile, ...flags], {
+const agent = spawnChild(launcher, ['probe', '--json', '--config', stack.configFile, ...flags], {
   stdio: ['ignore', 'pipe', 'inherit'],
 });
 const closed = once(agent, 'close');

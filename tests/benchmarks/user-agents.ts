@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { parse } from 'yaml';
 import { run } from '../../infra/process/child.ts';
 import { formatTable } from '../../infra/table.ts';
-import { pip } from '../../infra/tools/engines.ts';
+import { pip } from '../../infra/tools/debian.ts';
 import { clientTypeOf } from '../../store/naming/user-agent.ts';
 import { scratchDir } from '../support/basics.ts';
 import { toolbox } from '../support/tools.ts';

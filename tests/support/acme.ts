@@ -1,7 +1,7 @@
 // Pebble on loopback, and a certbot that talks only to it. Pebble is told to take every challenge on trust.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { run, spawnKept, stopChild } from '../../infra/process/child.ts';
+import { run, spawnChild, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { certbot, pebble } from '../../infra/tools/acme.ts';
 import { eventually } from './basics.ts';
@@ -23,7 +23,7 @@ export async function startAcme(dir: string) {
   };
   writeFileSync(join(dir, 'pebble.json'), JSON.stringify({ pebble: settings }));
   const env = { PEBBLE_VA_ALWAYS_VALID: '1', PEBBLE_VA_NOSLEEP: '1', PEBBLE_WFE_NONCEREJECT: '0' };
-  const child = spawnKept(await toolbox.ensure(pebble), ['-config', join(dir, 'pebble.json')], {
+  const child = spawnChild(await toolbox.ensure(pebble), ['-config', join(dir, 'pebble.json')], {
     env,
     stdio: 'ignore',
   });

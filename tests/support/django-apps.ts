@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { packagePath } from '../../infra/files.ts';
-import { spawnKept, stopChild } from '../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../infra/process/child.ts';
 import { djangoApps } from '../../infra/tools/django-apps.ts';
 import { python } from '../../infra/tools/edge.ts';
 import { scratchDir } from './basics.ts';
@@ -89,7 +89,7 @@ const recordings = {
 export async function startDjangoApp(app: 'shop' | 'bank') {
   const env = { ...process.env, PYTHONPATH: dirname(await toolbox.ensure(djangoApps)) };
   const script = packagePath('tests/support/django-site.py');
-  const child = spawnKept(await toolbox.ensure(python), [script, app, scratchDir()], { env });
+  const child = spawnChild(await toolbox.ensure(python), [script, app, scratchDir()], { env });
   let log = '';
   child.stderr.on('data', (chunk) => (log = (log + chunk).slice(-3000)));
   const [port] = await Promise.race([once(child.stdout, 'data'), once(child, 'close').then(() => [])]);

@@ -5,7 +5,7 @@ import { writeFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { spawnKept, stopChild } from '../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { kubeApiServer } from '../../infra/tools/validators.ts';
 import { eventually, scratchDir } from './basics.ts';
@@ -23,7 +23,7 @@ export async function startApiServer() {
 
   let output = '';
   const start = (command: string, flags: object) => {
-    const child = spawnKept(
+    const child = spawnChild(
       command,
       Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
       {},

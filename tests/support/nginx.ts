@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
-import { spawnKept, stopChild } from '../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { nginx } from '../../infra/tools/edge.ts';
 import { eventually, scratchDir } from './basics.ts';
@@ -27,7 +27,7 @@ export async function startNginx(upstream: string) {
         proxy_buffer_size 128k; proxy_buffers 4 128k; proxy_set_header Upgrade $http_upgrade; } } }`,
   );
   const args = ['-p', dir, '-e', 'stderr', '-c', join(dir, 'nginx.conf')];
-  const server = spawnKept(await toolbox.ensure(nginx), args, { stdio: ['ignore', 'ignore', 'inherit'] });
+  const server = spawnChild(await toolbox.ensure(nginx), args, { stdio: ['ignore', 'ignore', 'inherit'] });
   await eventually(async () => (await dial(address, { ca })).destroy());
   return { address, ca, stop: () => stopChild(server) };
 }

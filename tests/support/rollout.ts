@@ -10,7 +10,7 @@ import { connect } from 'node:tls';
 import { runInNewContext } from 'node:vm';
 import { parse, stringify } from 'yaml';
 import { packagePath } from '../../infra/files.ts';
-import { spawnKept } from '../../infra/process/child.ts';
+import { spawnChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { parseAddress } from '../../model/address.ts';
 import { type CrowdOptions, runCrowd, visitorAddress } from '../../probes/crowd/crowd.ts';
@@ -131,7 +131,7 @@ export async function askControllers(web: string, token: string) {
 
 /** Starts a command of the CLI and leaves it running. */
 export function startCommand(site: { configFile: string }, args: string[], env: object = {}) {
-  const child = spawnKept(launcher, [...args, '--config', site.configFile], { env: { ...process.env, ...env } });
+  const child = spawnChild(launcher, [...args, '--config', site.configFile], { env: { ...process.env, ...env } });
   const run = { child, stdout: '', stderr: '', exit: once(child, 'close').then(([code]) => code as number | null) };
   for (const name of ['stdout', 'stderr']) child[name].on('data', (chunk) => (run[name] += chunk));
   return run;

@@ -5,7 +5,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { packagePath } from '../../infra/files.ts';
-import { run, spawnKept, stopChild } from '../../infra/process/child.ts';
+import { run, spawnChild, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { envoy } from '../../infra/tools/catalog.ts';
 import { startAcme } from './acme.ts';
@@ -70,7 +70,7 @@ export async function startOperator(settings: object) {
     const [old, epoch] = [envoys.at(-1), envoys.length];
     const id = old ? ['--base-id', readFileSync(baseId, 'utf8')] : ['--use-dynamic-base-id', '--base-id-path', baseId];
     const args = `-c ${file} --concurrency 1 -l warn --restart-epoch ${epoch} --drain-time-s 1 --parent-shutdown-time-s 5`;
-    const child = spawnKept(await toolbox.ensure(envoy), [...args.split(' '), ...id], {
+    const child = spawnChild(await toolbox.ensure(envoy), [...args.split(' '), ...id], {
       cwd: dir,
       env: {},
       stdio: ['ignore', 'ignore', 'inherit'],

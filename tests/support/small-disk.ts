@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { appendFileSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { spawnKept } from '../../infra/process/child.ts';
+import { spawnChild } from '../../infra/process/child.ts';
 import { scratchDir } from './basics.ts';
 
 /** Only a command that begins with `wrap` sees the disk at `dir`. */
@@ -12,7 +12,7 @@ export async function mountSmallDisk(megabytes: number) {
   const dir = join(scratchDir(), 'd'.repeat(80));
   mkdirSync(dir);
   const script = `mount -t tmpfs -o size=${megabytes}m,mode=700 none "$0" && echo mounted && exec sleep 86400`;
-  const holder = spawnKept('unshare', ['-Urm', 'sh', '-c', script, dir]);
+  const holder = spawnChild('unshare', ['-Urm', 'sh', '-c', script, dir]);
   assert.equal(String(await Promise.race([once(holder.stdout, 'data'), once(holder, 'exit')])), 'mounted\n');
   const filler = `/proc/${holder.pid}/root${dir}/filler`;
   return {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readStatus } from '../../infra/host/status.ts';
-import { spawnKept, stopChild } from '../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { loadConfig } from '../../model/config/index.ts';
 import { scratchDir } from './basics.ts';
@@ -23,7 +23,7 @@ export async function runUp(lab, { only = undefined as string | undefined, env =
   const config = loadConfig(lab.configFile);
   const args = ['up', '--config', lab.configFile, ...(only ? ['--only', only] : [])];
   const [command, ...words] = [...wrap, launcher, ...args];
-  const child = spawnKept(command, words, { env: { ...process.env, ...env } });
+  const child = spawnChild(command, words, { env: { ...process.env, ...env } });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
   while (!output.includes('Ctrl-C stops')) {

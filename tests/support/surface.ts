@@ -5,7 +5,7 @@ import { globSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import { readStatus } from '../../infra/host/status.ts';
-import { run, spawnKept, stopChild } from '../../infra/process/child.ts';
+import { run, spawnChild, stopChild } from '../../infra/process/child.ts';
 import { loadConfig } from '../../model/config/index.ts';
 import { connectStore } from '../../store/connect.ts';
 import { eventually } from './basics.ts';
@@ -104,7 +104,7 @@ function visitors(stage: number) {
 export async function runningSurfaceOf(root: string) {
   const lab = await labFolder({ beacon: { enabled: true }, edge: { workers: 1 } });
   const config = loadConfig(lab.configFile);
-  const up = spawnKept(join(root, 'firstflight'), ['up'], { cwd: lab.dir, env: process.env });
+  const up = spawnChild(join(root, 'firstflight'), ['up'], { cwd: lab.dir, env: process.env });
   up.stdout.resume();
   up.stderr.resume();
   const admin = connectStore(config, process.env, 'admin');

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
 import { startStack } from '../../app/up.ts';
 import { readIfPresent } from '../../infra/files.ts';
-import { spawnKept, stopChild } from '../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../infra/process/child.ts';
 import { envoy } from '../../infra/tools/catalog.ts';
 import { Toolbox } from '../../infra/tools/toolbox.ts';
 import { loadConfig } from '../../model/config/index.ts';
@@ -26,7 +26,7 @@ export async function runEnvoy(
   { binary = undefined as string | undefined, flags = [] as string[], ...options }: any = {},
 ) {
   const args = ['-c', file, '--disable-hot-restart', '--concurrency', '1', '--file-flush-interval-msec', '100'];
-  const child = spawnKept(binary ?? (await toolbox.ensure(envoy)), [...args, ...flags], { cwd, env: {}, ...options });
+  const child = spawnChild(binary ?? (await toolbox.ensure(envoy)), [...args, ...flags], { cwd, env: {}, ...options });
   let output = '';
   child.stderr.on('data', (chunk) => (output += chunk));
   child.stdout.resume();

@@ -1,8 +1,9 @@
-// The options of `bench`. Light, since every `--help` loads it.
+// The options of `bench`.
 import { type Command, Option } from 'commander';
 import { parseDuration, parsePercent, parseSize } from '../../../model/config/fields.ts';
 import { oldGroups } from '../../../bench/choices.ts';
 import { parsedAs, positiveInteger } from '../../context.ts';
+import { oneOf, several } from '../options.ts';
 
 export interface CommonOptions {
   readonly quick?: boolean;
@@ -26,22 +27,6 @@ export const primitiveKeys = [
 ];
 /** The largest page that the test site serves. */
 const largestPage = 16 * 1024 * 1024;
-
-/** For an option that may be repeated, or hold several values with commas between. */
-export const several =
-  <T>(parse: (text: string) => T) =>
-  (text: string, earlier: T[] = []): T[] => [
-    ...new Set([...earlier, ...text.split(',').map((part) => parse(part.trim()))]),
-  ];
-
-/** Like `several`, but commas also part the settings of one network, as in `rtt=300ms,rate=50kbit`. */
-export const severalNetworks = (text: string, earlier: string[] = []): string[] =>
-  text.includes('=') ? [...earlier, text] : several(String)(text, earlier);
-
-export function oneOf<const T extends string>(names: readonly T[]): (text: string) => T {
-  const plain = (text: string): string => text.toLowerCase().replace(/^ecdsa|[\s_:-]/g, '');
-  return parsedAs(`one of ${names.join(', ')}`, (text) => names.find((name) => plain(name) === plain(text)));
-}
 
 export const upTo = (most: number, least = 1): ((text: string) => number) =>
   parsedAs(`a whole number from ${least} to ${most}`, (text) =>

@@ -1,7 +1,6 @@
 // What each `bench` command does with its options.
-import { accessSync, constants, statSync, writeFileSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
-import { InputError, messageOf, NoAnswerError } from '../../../model/errors.ts';
+import { requireWritable, writeUserFile } from '../../../infra/files.ts';
+import { InputError, NoAnswerError } from '../../../model/errors.ts';
 import { resolveNetwork } from '../../../probes/link/profiles.ts';
 import type { Cli } from '../../context.ts';
 import { withStore } from '../../../store/open.ts';
@@ -27,24 +26,13 @@ import { factsOf } from '../../../bench/subject.ts';
 
 const roundsOf = ({ rounds, quick }: CommonOptions): number => rounds ?? (quick ? 4 : 5);
 
-/** Checks that the report can be written, before a run that may take an hour. */
-function requireWritable(file: string): void {
-  try {
-    const found = statSync(file, { throwIfNoEntry: false });
-    if (found?.isDirectory()) throw new Error('it is a folder');
-    accessSync(found ? file : dirname(resolve(file)), constants.W_OK);
-  } catch (error) {
-    throw new InputError(`cannot write ${file} (--out): ${messageOf(error)}`);
-  }
-}
-
-async function conduct(
+async function runAndPrint(
   cli: Cli,
   options: CommonOptions,
   experiment: (lab: Lab) => Promise<BenchResult>,
 ): Promise<void> {
   const { quick = false, duration: runMs = quick ? 250 : 2000, out } = options;
-  if (out !== undefined) requireWritable(out);
+  if (out !== undefined) requireWritable(out, 'the report');
   const settings = { toolbox: cli.toolbox, signal: cli.interrupted(), quick, runMs, rounds: roundsOf(options) };
   const [outcome, circumstances] = await withLab(
     { ...settings, progress: (message) => cli.progress(message) },
@@ -56,7 +44,7 @@ async function conduct(
   cli.result(options, toJson(outcome, circumstances), () => toText(outcome, circumstances));
   if (out === undefined) return;
   const { toHtml } = await import('../../../bench/present/html.ts');
-  writeFileSync(out, toHtml(outcome, circumstances));
+  writeUserFile(out, toHtml(outcome, circumstances), 'the report');
   cli.progress(`Wrote ${out}`);
 }
 
@@ -80,7 +68,7 @@ function handshakesOf(options: CommonOptions & { handshakes?: number }, usual: n
 }
 
 export function primitives(cli: Cli, options: CommonOptions & { key?: string[]; boringssl: boolean }): Promise<void> {
-  return conduct(cli, options, async (lab) => {
+  return runAndPrint(cli, options, async (lab) => {
     const rows = await measurePrimitives(lab, options.key ?? primitiveKeys, options.boringssl);
     return { title: 'Public-key operations', data: { primitives: rows }, sections: [present.primitivesSection(rows)] };
   });
@@ -95,7 +83,7 @@ export function throughput(cli: Cli, options: CommonOptions & Choices & Workload
     [0, 30_000],
     reuses.sort((a, b) => a - b),
   );
-  return conduct(cli, options, async (lab) => {
+  return runAndPrint(cli, options, async (lab) => {
     const subjects = await startSubjects(lab, cli.partialConfig(), options);
     const rows = await measureThroughput(lab, subjects, workloads, options.concurrency);
     const [facts, costs] = [subjects.map(factsOf), await splitCosts(lab, subjects, rows)];
@@ -110,7 +98,7 @@ export function latency(
   options: CommonOptions & Choices & WorkloadOptions & { rate?: number[] },
 ): Promise<void> {
   const workloads = workloadsOf(options, [30_000], options.reuse ?? [0.66]);
-  return conduct(cli, options, async (lab) => {
+  return runAndPrint(cli, options, async (lab) => {
     const subjects = await startSubjects(lab, cli.partialConfig(), options);
     const { rows, peaks } = await measureLatency(lab, subjects, workloads, {
       rates: options.rate,
@@ -133,12 +121,12 @@ export interface NetworkOptions extends CommonOptions, Choices {
   readonly slowdown: number;
 }
 
-export function overNetworks(cli: Cli, options: NetworkOptions): Promise<void> {
+export function networks(cli: Cli, options: NetworkOptions): Promise<void> {
   const config = cli.partialConfig();
   const names = options.network ?? ['fibre', 'lte', '3g', '2g'];
   const profiles = [...new Set(names)].map((name) => resolveNetwork(name.trim(), config.probes.networks));
   const handshakes = handshakesOf(options, 200);
-  return conduct(cli, options, async (lab) => {
+  return runAndPrint(cli, options, async (lab) => {
     // Verification is part of a visitor's wait, and for a slow client most of the difference.
     const subjects = await startSubjects(lab, config, { ...options, verifyWherePossible: true });
     const rows = await measureNetworks(lab, subjects, profiles, handshakes);
@@ -182,7 +170,7 @@ export async function capacity(cli: Cli, options: CapacityOptions): Promise<void
   const rate = options.rate ?? mix.observed_rate;
   if (rate === null)
     throw new NoAnswerError('the handshakes span too little time to tell their rate', 'Give one with --rate.');
-  await conduct(cli, options, async (lab) => {
+  await runAndPrint(cli, options, async (lab) => {
     const result = await measureCapacity(lab, config, mix, { rate, keys });
     return { title: 'Capacity', data: result, sections: present.capacitySections(result) };
   });
@@ -206,7 +194,7 @@ export function study(cli: Cli, name: string, options: StudyOptions): Promise<vo
   refuse(name !== 'symantec-2013' && options.slowdown !== undefined, '--slowdown is for symantec-2013');
   const effort = options.quick ? options : { rounds: 30, duration: 100, ...options };
   const handshakes = handshakesOf(options, 10_000);
-  return conduct(cli, effort, async (lab) => {
+  return runAndPrint(cli, effort, async (lab) => {
     if (name === 'gupta-2004') return outcomeOf(await gupta(lab));
     if (name === 'pantucek-2016') return outcomeOf(await pantucek(lab, handshakes));
     return outcomeOf(await symantec(lab, server === 'apache' ? startApache : startEdge, slowdown));

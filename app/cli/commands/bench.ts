@@ -1,18 +1,16 @@
 import { Argument } from 'commander';
 import { parseTime, timeForms } from '../../../model/time.ts';
 import {
-  oneOf,
   primitiveKeys,
   rate,
   serverOption,
-  several,
-  severalNetworks,
   shareOption,
   upTo,
   withChoices,
   withCommonOptions,
   withWorkload,
 } from '../bench/options.ts';
+import { oneOf, several, severalNetworks } from '../options.ts';
 import { parsedAs, type RegisterCommand } from '../../context.ts';
 
 const load = () => import('../bench/subcommands.ts');
@@ -80,7 +78,7 @@ export default ((program, cli) => {
     .option('--handshakes <n>', 'for each key on each network (default: 200, or 40 with --quick)', handshakes)
     .option('--slowdown <n>', 'how many times slower than this machine the slow client is', slowdown, 10)
     .option('--no-slow-client', 'leave out the slow client');
-  withCommonOptions(networks).action(async (options) => (await load()).overNetworks(cli, options));
+  withCommonOptions(networks).action(async (options) => (await load()).networks(cli, options));
 
   const study = bench
     .command('study')

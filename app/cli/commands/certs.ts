@@ -10,6 +10,7 @@ import { hostname } from '../../../model/config/fields.ts';
 import { InputError } from '../../../model/errors.ts';
 import { printable } from '../../../model/text.ts';
 import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../../context.ts';
+import { several } from '../options.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 interface IssueOptions {
@@ -36,12 +37,6 @@ const keyType = parsedAs(`one of ${keyTypes.join(', ')}`, parseKeyType);
 const hostOrAddress = parsedAs('a host name or an IP address', (text) =>
   isIP(text) ? text : hostname.safeParse(text).data,
 );
-/** An option that may be repeated, or hold several values with commas between. */
-const several =
-  <T>(parse: (text: string) => T) =>
-  (text: string, earlier: T[] = []): T[] => [
-    ...new Set([...earlier, ...text.split(',').map((part) => parse(part.trim()))]),
-  ];
 
 export default ((program, cli) => {
   const certs = program.command('certs').description('issue lab certificates, or check real ones');

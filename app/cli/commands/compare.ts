@@ -2,9 +2,9 @@ import { resolve } from 'node:path';
 import { Option } from 'commander';
 import { name } from '../../../model/config/fields.ts';
 import * as probes from '../../../model/config/probes.ts';
-import { printable } from '../../../model/text.ts';
+import { printable, printableLines } from '../../../model/text.ts';
 import { type Cli, parsedAs, type RegisterCommand } from '../../context.ts';
-import { oneOf, several, severalNetworks } from '../bench/options.ts';
+import { oneOf, several, severalNetworks } from '../options.ts';
 
 interface Flags {
   browser?: probes.BrowserName[];
@@ -50,7 +50,7 @@ async function compare(cli: Cli, flags: Flags): Promise<void> {
   const { exitCodeOf, formatCompared } = await import('../../../probes/compare/report.ts');
   const goal = { precisionMs: flags.precision ?? 1, maxTimeMs: flags.maxTime ?? 300_000 };
   const choices = { networks: flags.network, devices: flags.device, arms: flags.arm, serial: flags.serial };
-  const progress = (message: string): void => cli.progress(message.split('\n').map(printable).join('\n'));
+  const progress = (message: string): void => cli.progress(printableLines(message));
   const result = await compareInBrowsers(
     { config: { ...file, probes: settings }, ...goal, ...choices, signal: cli.interrupted() },
     { env: cli.env, toolbox: cli.toolbox, progress },

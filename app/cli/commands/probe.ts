@@ -6,7 +6,7 @@ import type { PartialConfig } from '../../../model/config/index.ts';
 import * as probes from '../../../model/config/probes.ts';
 import { requireWritable, writeUserFile } from '../../../infra/files.ts';
 import { InputError } from '../../../model/errors.ts';
-import { printable, printableJson } from '../../../model/text.ts';
+import { printable, printableJson, printableLines } from '../../../model/text.ts';
 import type { VisitResult } from '../../../probes/agent/prober.ts';
 import { type Cli, parsedAs, positiveInteger, type RegisterCommand } from '../../context.ts';
 
@@ -106,7 +106,7 @@ async function probe(cli: Cli, flags: Flags, version: string): Promise<void> {
   const isOnArms = prepared.plan.entrances[0]?.arm !== undefined;
   const isCountedRun = flags.once === true && isOnArms && !flags.target;
   const run = { ...prepared, checksCertificates: flags.checkCertificates ?? !isCountedRun };
-  const progress = (message: string): void => cli.progress(message.split('\n').map(printable).join('\n'));
+  const progress = (message: string): void => cli.progress(printableLines(message));
   if (isOnArms && flags.target && !flags.arm) progress(`Entering by the arms' probe ports, not by the address in DNS.`);
   const context = { env: cli.env, toolbox: cli.toolbox, signal: cli.interrupted(), progress };
   if (!flags.once) {

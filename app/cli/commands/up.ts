@@ -60,7 +60,7 @@ export default ((program, cli) => {
       } finally {
         await stack.stop();
       }
-      // A tool may still be building. Its keeper ends it.
+      // A tool may still be building. Its reaper ends it.
       process.exit();
     });
 }) satisfies RegisterCommand;

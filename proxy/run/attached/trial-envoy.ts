@@ -1,7 +1,7 @@
 // The Envoy of a trial: which binary it is, and its short life on a loopback port.
 import type { Surroundings } from '../../../infra/host/part.ts';
 import { until } from '../../../infra/host/until.ts';
-import { spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../../infra/process/child.ts';
 import { listeningSockets } from '../../../infra/process/proc.ts';
 import { envoy as pinnedEnvoy } from '../../../infra/tools/catalog.ts';
 import { CheckError, messageOf } from '../../../model/errors.ts';
@@ -31,7 +31,7 @@ export async function withTrialEnvoy<T>(
   work: (stop: () => Promise<void>) => Promise<T>,
 ): Promise<T> {
   const args = ['--config-path', file, '--disable-hot-restart', '--concurrency', '1', '--log-level', 'warn'];
-  const child = spawnKept(binary, [...args, ...nodeArguments], { cwd, env, stdio: ['ignore', 'ignore', 'pipe'] });
+  const child = spawnChild(binary, [...args, ...nodeArguments], { cwd, env, stdio: ['ignore', 'ignore', 'pipe'] });
   let output = '';
   child.on('error', (error) => (output += messageOf(error))).stderr!.on('data', (chunk: Buffer) => (output += chunk));
   try {

@@ -4,7 +4,7 @@ import { closeSync, copyFileSync, openSync, readFileSync, statSync, truncateSync
 import { dirname } from 'node:path';
 import { makePrivateDir } from '../../../infra/files.ts';
 import { until } from '../../../infra/host/until.ts';
-import { lastLines, signalGroup, spawnKept } from '../../../infra/process/child.ts';
+import { lastLines, signalGroup, spawnChild } from '../../../infra/process/child.ts';
 import { CheckError, messageOf } from '../../../model/errors.ts';
 import type { Environment } from '../../../model/secret.ts';
 
@@ -38,7 +38,7 @@ function startParent({ command, env, logFile, outlivesUs }: LaunchSpec): ChildPr
   try {
     const args = ['-c', parentScript, 'firstflight-edge', ...command];
     const options = { env, cwd: '/', stdio: ['ignore' as const, log, log] };
-    return outlivesUs ? spawn('/bin/sh', args, { ...options, detached: true }) : spawnKept('/bin/sh', args, options);
+    return outlivesUs ? spawn('/bin/sh', args, { ...options, detached: true }) : spawnChild('/bin/sh', args, options);
   } finally {
     closeSync(log);
   }

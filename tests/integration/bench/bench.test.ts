@@ -197,7 +197,7 @@ describe('bench', { concurrency: 2 }, () => {
     const cases = [
       ['throughput --key RSA-999', /RSA-999 is none of/],
       ['throughput --key RSA-1024 --server edge', /Envoy refuses RSA-1024/],
-      ['throughput --out missing/report.html', /cannot write missing\/report.html/],
+      ['throughput --out missing/report.html', /cannot write the report missing\/report.html/],
       ['latency --target http://localhost', /https:\/\/ URL/],
       ['networks --handshakes 10001', /from 1 to 10000/],
       ['capacity', /no store to read the mix from/],

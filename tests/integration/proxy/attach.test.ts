@@ -8,7 +8,7 @@ import { test } from 'node:test';
 import { promisify } from 'node:util';
 import * as grpc from '@grpc/grpc-js';
 import { packagePath } from '../../../infra/files.ts';
-import { spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../../infra/process/child.ts';
 import { freePort } from '../../../infra/process/ports.ts';
 import { haproxy } from '../../../infra/tools/edge.ts';
 import { eventually, scratchDir } from '../../support/basics.ts';
@@ -56,7 +56,7 @@ async function startBalancer(t, dir: string, to: number) {
     ...['connect', 'client', 'server'].map((what) => `timeout ${what} 2m`),
   ];
   writeFileSync(join(dir, 'haproxy.cfg'), `global\n  maxconn 200\nlisten edge\n  ${settings.join('\n  ')}\n`);
-  const child = spawnKept(await toolbox.ensure(haproxy), ['-db', '-f', 'haproxy.cfg'], { cwd: dir, stdio: 'ignore' });
+  const child = spawnChild(await toolbox.ensure(haproxy), ['-db', '-f', 'haproxy.cfg'], { cwd: dir, stdio: 'ignore' });
   t.after(() => stopChild(child));
   return { host: '127.0.0.1', port };
 }

@@ -10,7 +10,7 @@ import { connectStore } from '../../../store/connect.ts';
 import { prepareStore } from '../../../store/schema/prepare.ts';
 import { clickhouseXml } from '../../../store/embedded/xml.ts';
 import { packagePath } from '../../../infra/files.ts';
-import { nodeCommand, run, spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { nodeCommand, run, spawnChild, stopChild } from '../../../infra/process/child.ts';
 import { freePort } from '../../../infra/process/ports.ts';
 import { answers, supervise } from '../../../infra/host/supervisor.ts';
 import { clickhouse, collector, edgeModule, envoy } from '../../../infra/tools/catalog.ts';
@@ -56,7 +56,7 @@ async function cli(...args: string[]) {
 
 /** Runs a program until the test ends, and shows its output if it ends sooner. */
 function start(t: any, command: string, args: string[], env: object) {
-  const child = spawnKept(command, args, { env: { ...process.env, ...env } });
+  const child = spawnChild(command, args, { env: { ...process.env, ...env } });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
   child.on('exit', (code) => code && t.diagnostic(`${command} ended with ${code}: ${output}`));

@@ -9,7 +9,7 @@ import { text } from 'node:stream/consumers';
 import { after, test } from 'node:test';
 import { packagePath } from '../../../infra/files.ts';
 import { answers } from '../../../infra/host/supervisor.ts';
-import { run, spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { run, spawnChild, stopChild } from '../../../infra/process/child.ts';
 import { clickhouse } from '../../../infra/tools/catalog.ts';
 import { python } from '../../../infra/tools/edge.ts';
 import { embeddedPassword } from '../../../store/login.ts';
@@ -82,7 +82,7 @@ async function startOwnEngine(t) {
   const own = await startStore();
   await own.stop();
   const folder = join(own.config.data_dir, 'store');
-  const child = spawnKept(
+  const child = spawnChild(
     process.execPath,
     [packagePath('store/embedded/main.ts'), await toolbox.ensure(clickhouse), folder],
     { env: { TZ: 'UTC' } },
@@ -164,7 +164,7 @@ test('without Landlock, status warns, and SQL still reads no file, also after a 
   const cwd = scratchDir();
   writeConfig(cwd);
   const wrapper = [packagePath('tests/support/without-landlock.py'), packagePath('firstflight')];
-  const up = spawnKept(await toolbox.ensure(python), [...wrapper, 'up', '--only', 'store'], { cwd, stdio: 'ignore' });
+  const up = spawnChild(await toolbox.ensure(python), [...wrapper, 'up', '--only', 'store'], { cwd, stdio: 'ignore' });
   t.after(() => stopChild(up));
   const healthy = (restarts: number) =>
     eventually(async () => {

@@ -1,14 +1,14 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../../infra/process/child.ts';
 import { tryLock } from '../../../infra/process/lock.ts';
 import { startStore } from '../../support/store.ts';
 
 test("a process that was started beside the store does not keep the store's lock after it", async (t) => {
   const store = await startStore();
   const file = join(store.config.data_dir, 'store-server.lock');
-  const other = spawnKept('sleep', ['600']);
+  const other = spawnChild('sleep', ['600']);
   t.after(() => stopChild(other));
   const whileRunning = await tryLock(file);
   await store.stop();

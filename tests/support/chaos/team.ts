@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { spawnKept, stopChild } from '../../../infra/process/child.ts';
+import { spawnChild, stopChild } from '../../../infra/process/child.ts';
 import { freePort } from '../../../infra/process/ports.ts';
 import { envoy } from '../../../infra/tools/catalog.ts';
 import { eventually } from '../basics.ts';
@@ -52,7 +52,7 @@ export async function startTeam(overrides: object, wrap: string[]) {
       ...[...wrap, binary, '-c', 'attached.yaml', '--concurrency', '1', '--log-level', 'error'],
       ...['--base-id', address.port, '--restart-epoch', epoch++, '--drain-time-s', 3, '--parent-shutdown-time-s', 5],
     ].map(String);
-    const child = spawnKept(command, args, { cwd: team.dir });
+    const child = spawnChild(command, args, { cwd: team.dir });
     child.stderr.pipe(process.stderr, { end: false });
     return child;
   }

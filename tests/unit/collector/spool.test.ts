@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { backlogSince, findShipped, listSpool, readyToClose, trimHeartbeats } from '../../../collector/spool/files.ts';
 import { droppedRecords, reportLosses } from '../../../collector/spool/losses.ts';
-import { receiptsFrom } from '../../../collector/spool/receipts.ts';
+import { acksFrom } from '../../../collector/spool/acks.ts';
 import { describeWait, spoolPart } from '../../../collector/spool/part.ts';
 import { isInUseByFileLog } from '../../../collector/spool/upgrade.ts';
 import { Stack } from '../../../infra/host/stack.ts';
@@ -25,10 +25,10 @@ async function spool() {
 
 /** A store that has every end that was ever written. */
 const seeingAll: any = { rows: async (_, { ids }) => ids.map((id) => ({ id })) };
-const allSent = receiptsFrom(async () => ({ instance: 'a', readLines: 9, sentLines: 9, failedLines: 0 }));
+const allSent = acksFrom(async () => ({ instance: 'a', readLines: 9, sentLines: 9, failedLines: 0 }));
 
-async function deleteShipped(files, receipts = allSent, store = seeingAll) {
-  for (const { remove } of await findShipped(files, 'edge-1', store, receipts)) await remove();
+async function deleteShipped(files, acks = allSent, store = seeingAll) {
+  for (const { remove } of await findShipped(files, 'edge-1', store, acks)) await remove();
 }
 
 test('a log that is gone is not brought back, and a damaged one does not keep the others', async () => {
@@ -159,10 +159,10 @@ test('the log that Envoy has open is left alone at a reload and an upgrade, and 
 test('a log stays until its collector has sent all that it had read when the end was seen', async () => {
   const { files, left } = await spool();
   let progress;
-  const receipts = receiptsFrom(async () => progress ?? Promise.reject(new Error('down')));
+  const acks = acksFrom(async () => progress ?? Promise.reject(new Error('down')));
   async function leftAfter(instance: string, readLines: number, sentLines: number) {
     progress = instance ? { instance, readLines, sentLines } : undefined;
-    await deleteShipped(files, receipts);
+    await deleteShipped(files, acks);
     return left().length;
   }
   assert.deepEqual([await leftAfter('', 0, 0), await leftAfter('a', 9, 9), await leftAfter('a', 50, 30)], [4, 4, 4]);
@@ -176,9 +176,9 @@ test('a log stays until its collector has sent all that it had read when the end
 
 test('a collector that has given up on any line confirms no log', async () => {
   const { files, left } = await spool();
-  const receipts = receiptsFrom(async () => ({ instance: 'a', readLines: 9, sentLines: 9, failedLines: 1 }));
-  await deleteShipped(files, receipts);
-  await deleteShipped(files, receipts);
+  const acks = acksFrom(async () => ({ instance: 'a', readLines: 9, sentLines: 9, failedLines: 1 }));
+  await deleteShipped(files, acks);
+  await deleteShipped(files, acks);
   assert.equal(left().length, 4);
 });
 

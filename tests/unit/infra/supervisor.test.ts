@@ -50,8 +50,8 @@ test('no child outlives a parent that is killed outright', async () => {
   const dir = scratchDir();
   writeFileSync(
     join(dir, 'parent.mjs'),
-    `import { spawnKept } from ${JSON.stringify(packagePath('infra/process/child.ts'))};
-     spawnKept('sh', ['-c', "trap '' TERM; sleep 600 & echo $$ $! >pids; wait"]);`,
+    `import { spawnChild } from ${JSON.stringify(packagePath('infra/process/child.ts'))};
+     spawnChild('sh', ['-c', "trap '' TERM; sleep 600 & echo $$ $! >pids; wait"]);`,
   );
   const parent = spawn(process.execPath, ['parent.mjs'], { cwd: dir });
   const pids = await eventually(() =>
@@ -72,7 +72,7 @@ test('nor does a child whose parent is killed in the instant of starting it', as
     `import processes from 'node:child_process';
      import { writeFileSync } from 'node:fs';
      import { syncBuiltinESMExports } from 'node:module';
-     import { spawnKept } from ${JSON.stringify(packagePath('infra/process/child.ts'))};
+     import { spawnChild } from ${JSON.stringify(packagePath('infra/process/child.ts'))};
      const { spawn } = processes;
      processes.spawn = (command, ...rest) => {
        const child = spawn(command, ...rest);
@@ -81,7 +81,7 @@ test('nor does a child whose parent is killed in the instant of starting it', as
        process.kill(process.pid, 'SIGKILL');
      };
      syncBuiltinESMExports();
-     spawnKept('sleep', ['90']);`,
+     spawnChild('sleep', ['90']);`,
   );
   assert.deepEqual(await once(spawn(process.execPath, ['parent.mjs'], { cwd: dir }), 'exit'), [null, 'SIGKILL']);
   const pid = Number(readFileSync(join(dir, 'pid'), 'utf8'));

@@ -6,7 +6,7 @@ import {
   planJoin,
   planStage,
   untilClosingMs,
-  withoutYoungEnd,
+  withoutNewestSpan,
 } from '../../../queries/rollups/plan.ts';
 import { type BuiltSpan, forever } from '../../../queries/rollups/spans.ts';
 
@@ -147,7 +147,7 @@ test('at a piece a minute, each round builds only that piece, and the end is bui
   let chain: BuiltSpan[] = [];
   const minutes = [];
   const round = (nowMs: number) => {
-    const plan = withoutYoungEnd(planStage(stage, minutes, chain, { ...limits, nowMs }), nowMs);
+    const plan = withoutNewestSpan(planStage(stage, minutes, chain, { ...limits, nowMs }), nowMs);
     const fresh = plan.filter(({ span, built }) => span.ends !== built?.ends);
     chain = built([...plan]);
     return fresh.map(({ span, delivered }) => `${span.kind} ${delivered.records}`);
@@ -166,7 +166,7 @@ test('a round that comes too early to close the last minute builds the end too',
   const minutes = [minute(120, 20), minute(60, 20), minute(0, 5)];
   const first = built(planStage(stage, minutes.slice(0, 1), [], limits));
   const nowMs = now * 1000 + 15_000;
-  assert.deepEqual(cuts([...withoutYoungEnd(planStage(stage, minutes, first, { ...limits, nowMs }), nowMs)]), [
+  assert.deepEqual(cuts([...withoutNewestSpan(planStage(stage, minutes, first, { ...limits, nowMs }), nowMs)]), [
     [0, now - 60, 20],
     [now - 60, forever, 25],
   ]);

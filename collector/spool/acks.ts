@@ -2,7 +2,7 @@
 // before it. The log must therefore stay until the collector has had the whole batch taken.
 import type { Progress } from '../progress.ts';
 
-export interface Receipts {
+export interface Acks {
   /** The process that runs now, if one answers. Its counters say nothing about an end that another has read. */
   collector(): Promise<string | undefined>;
   /** Of the ends that were written for `collector` and have been seen in the store, those that are through. */
@@ -10,7 +10,7 @@ export interface Receipts {
 }
 
 /** Batches go in order, one at a time. So an end is through once as many lines are sent as were read when it was seen. */
-export function receiptsFrom(read: () => Promise<Omit<Progress, 'counts' | 'isReading'> | undefined>): Receipts {
+export function acksFrom(read: () => Promise<Omit<Progress, 'counts' | 'isReading'> | undefined>): Acks {
   let linesUpTo = new Map<string, number>();
   const ask = (): ReturnType<typeof read> => read().catch(() => undefined);
   return {
