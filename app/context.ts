@@ -9,10 +9,10 @@ import { printableJson } from '../model/text.ts';
 import { readYamlText } from '../model/yaml-document.ts';
 import { shellWord } from '../infra/shell.ts';
 
-/** What a file in `commands/` exports by default. It loads heavy modules inside its action, to keep start-up quick. */
+/** What a file in `commands/` exports by default. It loads heavy modules inside its action, to keep its help quick. */
 export type RegisterCommand = (program: Command, cli: Cli) => void;
 
-/** A command's way to the outside: the config, the environment, the tools and the terminal. */
+/** What a command needs from outside: the config, the environment, the tools and the terminal. */
 export class Cli {
   readonly env: Environment = process.env;
   readonly toolbox = new Toolbox(this.env, (message) => this.progress(message));

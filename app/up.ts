@@ -9,7 +9,7 @@ import { printable } from '../model/text.ts';
 import type { Role } from './roles/role.ts';
 
 /**
- * A role's code is loaded only where it runs, which keeps an edge's process small. The edge starts first, after its
+ * Loads each role's code, only where it runs, which keeps an edge's process small. The edge starts first, after its
  * helpers, and stops first. The other parts start in this order and stop in the reverse, so that each can flush into
  * those before it.
  */

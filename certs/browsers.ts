@@ -1,5 +1,5 @@
-// What Chromium and Firefox ask of a chain. It is both more and less than OpenSSL asks, so a test holds each rule to
-// the two browsers themselves.
+// What Chromium and Firefox ask of a chain. It is both more and less than OpenSSL asks, so a test checks each rule
+// against the two browsers themselves.
 import type { X509Certificate } from 'node:crypto';
 import * as x509 from '@peculiar/asn1-x509';
 import { detailsOf, isSameEncoding } from './extensions.ts';
@@ -47,7 +47,10 @@ const pssParameters = ['20', '30', '40'].map(
 
 const isRsa = (keyType: string): boolean => Number(/^RSA-(\d+)$/.exec(keyType)?.[1]) >= 1024;
 
-/** A browser that cannot use a server's key is never sent it, and gets another certificate if there is one. */
+/**
+ * Which browsers cannot use a server key of this type. They are never sent it, and get another certificate if there is
+ * one.
+ */
 export function keyObjections(keyType: string): Objection[] {
   if (isRsa(keyType) || /^ECDSA-P(256|384)$/.test(keyType)) return [];
   return when(true, keyType === 'ECDSA-P521' ? 'Chromium' : refusersOf(keyType), `its key is ${keyType}`);
@@ -70,7 +73,9 @@ function purpose(certificate: X509Certificate, name: string): Objection[] {
   );
 }
 
-/** For every certificate but the root, whose own signature means nothing. */
+/**
+ * Objections to a certificate's signature and extensions. They do not apply to the root, whose signature means nothing.
+ */
 function asIssued(certificate: X509Certificate, name: string): Objection[] {
   const { tbs, present, critical } = detailsOf(certificate);
   const { algorithm, parameters } = tbs.signature;
@@ -111,7 +116,7 @@ function asLeaf(leaf: X509Certificate, hostnames: readonly string[]): Objection[
   ];
 }
 
-/** `below` is what it certifies, directly or not, the leaf first. */
+/** Objections to an intermediate or a root. `below` is what it certifies, directly or not, the leaf first. */
 function asAuthority(authority: X509Certificate, below: readonly X509Certificate[], isRoot: boolean): Objection[] {
   const name = `the ${isRoot ? 'root' : 'intermediate'} "${shortName(authority.subject)}"`;
   const { tbs, basicConstraints, keyUsage, nameConstraints } = detailsOf(authority);
@@ -153,7 +158,7 @@ function asAuthority(authority: X509Certificate, below: readonly X509Certificate
   ];
 }
 
-/** Where an authority maps policies to others, no objection is raised. */
+/** Objects if a required certificate policy is missing. A chain that maps policies to others is not checked. */
 function policy(certificates: readonly X509Certificate[]): Objection[] {
   const all = certificates.map(detailsOf);
   const isChecked =
@@ -169,7 +174,10 @@ function policy(certificates: readonly X509Certificate[]): Objection[] {
   );
 }
 
-/** Leaves out what callers report in their own words: the server's key, the host names and the dates of what is sent. */
+/**
+ * Why browsers would refuse this path. Callers report the rest themselves: the server's key, the host names and the
+ * dates of what is sent.
+ */
 export function objectionsTo({ certificates, root }: Path, hostnames: readonly string[], now: Date): Objection[] {
   const [leaf, ...intermediates] = certificates as [X509Certificate, ...X509Certificate[]];
   try {
@@ -191,7 +199,7 @@ export function objectionsTo({ certificates, root }: Path, hostnames: readonly s
   }
 }
 
-/** Of the ways to a root, the one that browsers would find least fault with. They try each until one works. */
+/** The path to a root with the fewest objections. Browsers try each path until one works. */
 export function bestPath(paths: readonly Path[], now: Date): Path {
   const faults = (path: Path): number =>
     objectionsTo(path, [], now).length + path.certificates.filter((one) => !isInDate(one, now)).length;

@@ -24,7 +24,7 @@ interface Arm {
   readonly hostnames: readonly string[];
 }
 
-/** Those whose certificates are all in `bundles`. */
+/** The arms whose certificates are all in `bundles`. */
 function armsOf(plan: CertificatePlan, bundles: ReadonlyMap<string, Bundle>): Arm[] {
   const hostnames = [plan.hostname, ...plan.aliases];
   return Object.entries(plan.experiment.arms)
@@ -45,7 +45,7 @@ function problemsOf(arm: Arm, others: readonly Arm[]): Problem[] {
   ];
 }
 
-/** Arms with a certificate that is not in `bundles` are left out. */
+/** The problems of all arms. One with a certificate that is not in `bundles` is left out. */
 export function checkArms(plan: CertificatePlan, bundles: ReadonlyMap<string, Bundle>): Problem[] {
   const arms = armsOf(plan, bundles);
   const problems = arms.flatMap((arm) => problemsOf(arm, arms));
@@ -71,7 +71,10 @@ function siteOf(bundle: Bundle, { bundles, hostnames }: Arm): Bundle[] {
   return bundles.filter((other) => other === bundle || own.some((host) => covers(other.names, host)));
 }
 
-/** Each kind of key in an arm must reach every name, or the arm would mean one thing here and another there. */
+/**
+ * Names that one of the arm's key algorithms does not cover. The arm would then serve different things on different
+ * names.
+ */
 function uncoveredNames({ bundles, hostnames }: Arm): Problem[] {
   return [...Map.groupBy(bundles, algorithmOf).values()].flatMap((alike) => {
     const missing = lacking(namesIn(alike), hostnames);
@@ -86,7 +89,10 @@ function namesWon(bundle: Bundle, { bundles, hostnames }: Arm): string[] {
   return hostnames.filter((host) => (exact.includes(host) ? bundle.names.includes(host) : covers(bundle.names, host)));
 }
 
-/** One site may have a certificate of its own, beside a wildcard for the rest. */
+/**
+ * Whether two certificates compete for a name. One site may have a certificate of its own, beside a wildcard for the
+ * rest.
+ */
 function areRivals(a: Bundle, b: Bundle, arm: Arm): boolean {
   const [ofA, ofB] = [namesWon(a, arm), namesWon(b, arm)];
   return ofA.length === 0 || ofB.length === 0 || ofA.some((host) => ofB.includes(host));
@@ -123,7 +129,7 @@ function namesOfOtherArms(arm: Arm, arms: readonly Arm[]): Problem[] {
   });
 }
 
-/** The arm as a whole has the names, but Envoy chooses among the certificates that match the one asked for. */
+/** Names that only some of a site's certificates cover. Envoy chooses among those that match the name asked for. */
 function unevenNames(arm: Arm): Problem[] {
   return arm.bundles.flatMap((bundle): Problem[] => {
     const alike = arm.bundles.filter((other) => algorithmOf(other) === algorithmOf(bundle));
@@ -135,7 +141,10 @@ function unevenNames(arm: Arm): Problem[] {
   });
 }
 
-/** Envoy looks at wildcards only if no certificate with the exact name suits the client, and RSA suits them all. */
+/**
+ * ECDSA wildcards that an RSA certificate hides. Envoy tries wildcards only if no certificate with the exact name suits
+ * the client, and RSA suits them all.
+ */
 function hiddenEcdsa({ name, bundles, hostnames }: Arm): Problem[] {
   const ecdsa = bundles.filter((bundle) => algorithmOf(bundle) === 'ECDSA');
   const named = namesIn(bundles).filter((one) => !namesIn(ecdsa).includes(one));
@@ -154,7 +163,10 @@ function hiddenEcdsa({ name, bundles, hostnames }: Arm): Problem[] {
   });
 }
 
-/** A ClientHello does not say which roots a client has, so Envoy would send such a chain to clients that refuse it. */
+/**
+ * Chains that are less trusted than control's. A ClientHello does not say which roots a client has, so Envoy would send
+ * them to clients that refuse them.
+ */
 function lessTrusted({ bundles }: Arm, control: Arm): Problem[] {
   return bundles.flatMap((bundle): Problem[] => {
     if (control.bundles.includes(bundle)) return [];

@@ -23,7 +23,10 @@ export function inspect(source: CertificateSource, env: Environment, expectation
   }
 }
 
-/** A certificate must cover one of the config's names, and the renewal of `served` all those that it covers. */
+/**
+ * What a certificate must cover: one of the config's names or, as a renewal of `served`, all those that `served`
+ * covers.
+ */
 export function expectationOf({ hostname, aliases }: CertificatePlan, now: Date, served?: Bundle): Expectation {
   const hostnames = [hostname, ...aliases].filter((name) => !served || covers(served.names, name));
   return { hostnames, anyHostname: !served, now, needsKey: true };

@@ -50,7 +50,7 @@ const envoyAccepts: Check = ({ keyType, leaf, chainFile }) => {
   return fatal('must_staple', chainFile, message, 'Have it issued without Must-Staple.');
 };
 
-/** These are not fatal, so that control may go on serving them: other clients may well accept them. */
+/** What browsers would refuse. Most of it is not fatal, so control may go on serving: other clients may accept it. */
 const browsersAccept: Check = (bundle, { hostnames, now }) => {
   const { leaf, keyType, chainFile, sent } = bundle;
   if (!isForServers(leaf)) {
@@ -139,7 +139,10 @@ export function checkBundle(bundle: Bundle, expectation: Expectation): Problem[]
   return checks.flatMap((check) => check(bundle, expectation));
 }
 
-/** The public roots take a moment to parse, so they are tried only if the user's own are not reached. */
+/**
+ * The paths from the leaf to a root. The public roots take a moment to parse, so they are tried only if the user's own
+ * are not reached.
+ */
 function pathsOf({ leaf, roots, nearby }: Bundle, pool: readonly X509Certificate[]): Path[] {
   const own = pathsFrom(leaf, pool, [...roots, ...nearby.map((one) => one.certificate).filter(isSelfSigned)]);
   const now = new Date();

@@ -21,7 +21,7 @@ const retired: [oid: RegExp, name: string][] = [
   [/^1\.2\.840\.113549\.(1\.12\.1\.5|1\.5\.(4|6|11)|3\.2)$/, 'RC2'],
   [/^(1\.2\.840\.113549\.1\.5\.(1|3|10)|1\.3\.14\.3\.2\.7)$/, 'DES'],
 ];
-/** Tools use 2,048 to 600,000. The file names the count, and could keep a process busy for hours. */
+/** The most key-derivation rounds. Tools use 2,048 to 600,000, and a file could ask for enough to take hours. */
 const mostIterations = 2_000_000;
 
 // Two parts of node-forge that its type declarations leave out.
@@ -35,7 +35,7 @@ const children = (node: Node | undefined): Node[] => (Array.isArray(node?.value)
 const at = (node: Node, ...path: number[]): Node => path.reduce((parent, index) => children(parent)[index]!, node);
 const oidOf = (node: Node): string => forge.asn1.derToOid(node.value as string);
 const derOf = (node: Node): Buffer => Buffer.from(forge.asn1.toDer(node).getBytes(), 'latin1');
-/** NSS and Java write long strings in pieces. */
+/** The bytes of an octet string. NSS and Java write long ones in pieces. */
 const octets = (node: Node): string => (Array.isArray(node.value) ? node.value.map(octets).join('') : node.value);
 
 export function containerKind(der: Buffer): 'pkcs12' | 'pkcs7' | undefined {
@@ -56,7 +56,9 @@ export function openPkcs7(der: Buffer): Buffer[] {
   return children(certificates).map(derOf);
 }
 
-/** The keys are PKCS#8, and may still be encrypted with the same password. Throws if the password is wrong. */
+/**
+ * The certificates and PKCS#8 keys in a PKCS#12 file. The keys may still be encrypted. Throws if the password is wrong.
+ */
 export function openPkcs12(der: Buffer, password: string): { certificates: Buffer[]; keys: Buffer[] } {
   const safes = children(parse(octets(at(parse(der.toString('latin1')), 1, 1))));
   const bags = safes.flatMap((safe) =>

@@ -16,7 +16,7 @@ export interface Contents {
 }
 
 const nothing: Contents = { certificates: [], keys: [], others: [] };
-/** A system's whole list of roots has about 150. */
+/** The most certificates and keys in one file. A system's whole list of roots has about 150. */
 const mostItems = 1000;
 
 function limited<T>(items: T[]): T[] {
@@ -92,7 +92,7 @@ function parseAll(ders: Buffer[]): X509Certificate[] {
   return certificates;
 }
 
-/** DER certificates joined by `cat`. OpenSSL would read the first and ignore the rest. */
+/** Splits DER certificates that were joined by `cat`. OpenSSL would read the first and ignore the rest. */
 function splitDer(der: Buffer): Buffer[] {
   const parts: Buffer[] = [];
   // What follows the last one may be a line end.

@@ -12,7 +12,7 @@ function firstOn({ certificates, root }: Path): X509Certificate {
 
 /**
  * The first certificate to expire on the longest-lived path that browsers accept, its root included. Browsers try every
- * path, so a cross-signature that one path does without has no say, whether or not it has lapsed yet.
+ * path, so a cross-signature that one path avoids does not count, whether or not it has expired yet.
  */
 export function firstToExpire(paths: readonly Path[], now: Date): Validity {
   const longestLivedFirst = paths.toSorted((a, b) => endOf(firstOn(b)) - endOf(firstOn(a)));

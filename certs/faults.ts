@@ -9,7 +9,7 @@ import type { Bundle } from './read.ts';
 
 export interface Fault extends CertificateFault {
   readonly problem: Problem;
-  /** It is in one of control's certificates, so control is no better. */
+  /** The fault is in one of control's certificates, so going back to control would not avoid it. */
   readonly isControls: boolean;
 }
 
@@ -31,7 +31,9 @@ function faultOf(arm: string, problem: Problem, bundle: Bundle | undefined, isCo
   return { arm, id, reason: describeProblem(problem), forceable: isForceable(problem), problem, isControls };
 }
 
-/** `inspections` has each certificate that an arm uses, by the config's name. Each arm is held to control alone. */
+/**
+ * Every arm's faults, with each arm compared only to control. `inspections` has each certificate in use, by its name.
+ */
 export function faultsOf(plan: CertificatePlan, inspections: ReadonlyMap<string, Inspection>): Fault[] {
   const { arms } = plan.experiment;
   const bundles = new Map(
@@ -64,7 +66,7 @@ export function blocking(faults: readonly Fault[], forced: readonly string[]): F
   );
 }
 
-/** Those that stand against raising an arm, as `status` and heartbeats give them. */
+/** The faults that block a raise, as `status` and heartbeats give them. Control's are left out. */
 export function ownFaults(faults: readonly Fault[]): CertificateFault[] {
   return faults.flatMap(({ arm, id, reason, forceable, isControls }) =>
     isControls ? [] : { arm, id, reason, forceable },

@@ -13,7 +13,7 @@ export interface Issuance {
   readonly family: string;
 }
 
-/** Intermediates are of about the same size if their lengths fall in one step of this many bytes. */
+/** Intermediates count as the same size if their lengths fall in one step of this many bytes. */
 const sizeStep = 400;
 
 function authorityKeyOf({ tbsCertificate }: Certificate): Uint8Array | undefined {
@@ -22,8 +22,9 @@ function authorityKeyOf({ tbsCertificate }: Certificate): Uint8Array | undefined
 }
 
 /**
- * What an intermediate has in common with those that its authority uses in turn: the issuer's name and key, the type
- * of its own key, and its rough size. Two roots may have one name, so one that names no issuer's key has no siblings.
+ * What an intermediate shares with its siblings, which an authority uses in turn: the issuer's name and key, its own
+ * key type, and its rough size. Two roots may have one name, so an intermediate that names no issuer's key has no
+ * siblings.
  */
 function likenessOf(der: Buffer): Buffer {
   const [certificate, parsed] = [new X509Certificate(der), AsnConvert.parse(der, Certificate)];
@@ -45,7 +46,7 @@ export function issuanceOf(chainDer: readonly Buffer[]): Issuance {
   const leaf = new X509Certificate(leafDer!);
   const parsed = AsnConvert.parse(leafDer!, Certificate);
   const { algorithm } = parsed.signatureAlgorithm;
-  // Two authorities may have one name. An intermediate that is sent has their keys; without one, the leaf says.
+  // Two authorities may have one name, so the digest needs a key: from an intermediate or, without one, from the leaf.
   const authorityKey = isSelfSigned(leaf)
     ? leaf.publicKey.export({ type: 'spki', format: 'der' })
     : authorityKeyOf(parsed);

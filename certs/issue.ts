@@ -164,7 +164,7 @@ function certify(subject: Party, issuer: Party, validity: Validity, extensions: 
   );
 }
 
-/** The digest is the one that Mozilla's root store policy pairs with the issuer's key. */
+/** The signature algorithm, with the digest that Mozilla's root store policy pairs with the issuer's key. */
 function signatureOf({ keyType, publicKeyInfo }: Party): {
   digest: string | null;
   algorithm: x509.AlgorithmIdentifier;
@@ -197,7 +197,7 @@ function extension(extnID: string, value: object, critical = false): x509.Extens
   return new x509.Extension({ extnID, critical, extnValue: new OctetString(AsnConvert.serialize(value)) });
 }
 
-/** Certificates hold whole seconds. */
+/** A validity period, in the whole seconds that certificates hold. */
 function validityFrom(start: Date, days: number): Validity {
   const wholeSeconds = (ms: number): Date => new Date(Math.floor(ms / 1000) * 1000);
   return { notBefore: wholeSeconds(start.getTime()), notAfter: wholeSeconds(start.getTime() + days * dayMs) };

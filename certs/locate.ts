@@ -10,7 +10,7 @@ export interface Located {
   readonly key: string | undefined;
 }
 
-/** In order: certbot and dehydrated, acme.sh, cert-manager. */
+/** The file names that each tool uses, in order: certbot and dehydrated, acme.sh, cert-manager. */
 function layoutsIn(dir: string): { chain: string; keys: string[] }[] {
   const keys = namesIn(dir).filter((name) => name.endsWith('.key'));
   return [
@@ -21,7 +21,7 @@ function layoutsIn(dir: string): { chain: string; keys: string[] }[] {
   ];
 }
 
-/** Resolved on each read, since a renewal may swap the folder itself. */
+/** Finds a source's chain and key. It runs on each read, since a renewal may swap the folder itself. */
 export function locate({ chain, key }: CertificateSource): Located {
   const isFolder = isDirectory(chain);
   const dir = isFolder ? chain : dirname(chain);

@@ -30,7 +30,7 @@ export interface Path {
   readonly root: X509Certificate | undefined;
 }
 
-/** Cross-signatures give a real chain a handful of paths. A made-up one can have millions. */
+/** The most paths that are tried. Cross-signatures give a real chain a handful, and a made-up one millions. */
 const mostPaths = 64;
 
 /** The ways up from `leaf` through `pool`, shortest first, whether or not they reach one of `roots`. */
@@ -69,7 +69,7 @@ function canonical(name: string): string {
   return isIP(name) === 6 ? new SocketAddress({ address: name, family: 'ipv6' }).address : name.toLowerCase();
 }
 
-/** A wildcard stands for exactly one label, and only a wildcard covers a wildcard. */
+/** Whether `names` cover the host. A wildcard stands for exactly one label, and only a wildcard covers a wildcard. */
 export function covers(names: readonly string[], host: string): boolean {
   const wanted = canonical(host);
   return names.includes(wanted) || (isIP(wanted) === 0 && names.includes(wanted.replace(/^[^.]+\./, '*.')));

@@ -49,7 +49,7 @@ export function parsePem(text: string): PemBlock[] {
   return blocks;
 }
 
-/** Node's own decoder skips what it cannot read. */
+/** Decodes base64, or gives undefined for anything else. Node's own decoder skips what it cannot read. */
 export function decodeBase64(text: string): Buffer | undefined {
   const compact = text.replace(/[\s\u200b]/g, '');
   return /^[A-Za-z0-9+/]+={0,2}$/.test(compact) ? Buffer.from(compact, 'base64') : undefined;

@@ -29,13 +29,16 @@ export interface Bundle {
   readonly nearby: readonly { file: string; certificate: X509Certificate }[];
 }
 
-/** Each is tried against each, so the time grows with the square. Real chains have two or three. */
+/**
+ * The most authorities with one name. Each is tried against each, which takes quadratic time. Real chains have two or
+ * three.
+ */
 const mostWithOneName = 20;
 const mostKeys = 20;
 
 const bytesOf = (file: string): Buffer => readUserFile(file, 'file', limits.certificates);
 
-/** Throws UnreadableError. Whether the result is fit to serve is for `checkBundle` to say. */
+/** Reads a source's chain and key, or throws UnreadableError. `checkBundle` says whether they are fit to serve. */
 export function readBundle(source: CertificateSource, env: Environment): Bundle {
   const located = about(source.chain, () => locate(source));
   const password = about(source.password_file ?? located.key ?? located.chain, () => passwordOf(source, env));
@@ -108,7 +111,7 @@ export function isReadyForEnvoy(bundle: Bundle): boolean {
   );
 }
 
-/** Changes when any of the source's files does. Content, since a swapped link or a restored copy keeps its times. */
+/** A hash of the source's files. It is of their content, since a swapped link or a restored copy keeps its times. */
 export function fingerprintOf(source: CertificateSource): string {
   const hash = createHash('sha256');
   try {

@@ -16,7 +16,7 @@ export interface RenewalContext {
   readonly held: ReadonlyMap<string, Inspection>;
   /** The ids of the faults that the stage in force overrides. */
   readonly forced: readonly string[];
-  /** A reload makes a new Envoy config, which a key of another algorithm needs. */
+  /** Whether this is a reload. Only that makes a new Envoy config, which a key of another algorithm needs. */
   readonly isReload: boolean;
 }
 
@@ -38,8 +38,8 @@ export function judgeRenewal(name: string, context: RenewalContext): Renewal {
   const { plan, env, held } = context;
   const old = held.get(name)!;
   const next = inspect(plan.certificates[name]!, env, expectationOf(plan, new Date(), old.bundle));
-  // With nothing to go on serving, the files need only be as good as at a start. There, a treatment's bad chain is
-  // taken for the probe port.
+  // If the old certificate cannot be served, the new one need only pass the checks of a start, where a treatment's bad
+  // chain is still loaded for its probe port.
   const isUnfit = (problem: Problem): boolean => (isControls(plan, name) ? isFatal(problem) : !isLoadable(problem));
   const isNew = ({ code, severity }: Problem): boolean =>
     severity !== 'warning' && !old.problems.some((known) => known.code === code && known.severity === severity);
@@ -54,14 +54,20 @@ export function judgeRenewal(name: string, context: RenewalContext): Renewal {
   return { ...next, refusal };
 }
 
-/** certbot's default changed from RSA to ECDSA, which would quietly turn control into a second treatment. */
+/**
+ * Refuses a renewal with another key algorithm. certbot's default changed from RSA to ECDSA, which would quietly turn
+ * control into a second treatment.
+ */
 function changeOfAlgorithm(old: Bundle, next: Bundle): string | undefined {
   if (servedAlgorithm(next.keyType) === servedAlgorithm(old.keyType)) return undefined;
   const change = `the key changed from ${old.keyType} to ${next.keyType}`;
   return `${next.chainFile}: ${change}, which would change the experiment. Run firstflight reload if that is meant.`;
 }
 
-/** Control's renewal is taken even if a treatment then falls short of it, since control must stay fit to go back to. */
+/**
+ * Refuses a renewal that would make control less trusted, or take an arm's clients away. Control's renewal is accepted
+ * even if a treatment then falls short of it, since control must stay fit to go back to.
+ */
 function harmToArms(name: string, next: Inspection, { plan, held, forced }: RenewalContext): string | undefined {
   const [old, bundle] = [held.get(name)!.bundle!, next.bundle!];
   if (isControls(plan, name) && isLessTrusted(bundle, old)) {

@@ -21,12 +21,12 @@ export function readCertificates(file: string, what: string): string[] {
 let mozilla: X509Certificate[] | undefined;
 let all: X509Certificate[] | undefined;
 
-/** As Node carries them. */
+/** Mozilla's roots, as Node carries them. */
 export function mozillaRoots(): X509Certificate[] {
   return (mozilla ??= tls.rootCertificates.map((pem) => new X509Certificate(pem)));
 }
 
-/** Mozilla's roots and, where Node can list them (from 22.15), the system's and any extra ones. */
+/** Mozilla's roots, the system's, and those of NODE_EXTRA_CA_CERTS. */
 export function publicRoots(): X509Certificate[] {
   const listed = (): string[] => (['system', 'extra'] as const).flatMap((kind) => tls.getCACertificates(kind));
   const others = (): string[] => [...new Set(listed())].filter((pem) => !tls.rootCertificates.includes(pem));

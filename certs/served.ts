@@ -23,10 +23,12 @@ export interface ServedJudgement {
   readonly firstToExpire: Validity;
 }
 
-/** Browsers give up on longer ones too. */
+/** The longest chain that is read. Browsers give up on longer ones too. */
 const mostSent = 20;
 
-/** `ownRoots` are PEM, and trusted besides the public ones. Whether browsers can use the key is left to the caller. */
+/**
+ * Checks a chain as browsers would, except for its key type. `ownRoots` are PEM, and trusted besides the public ones.
+ */
 export function judgeServed(
   { chain, stapled }: SentChain,
   hostname: string,

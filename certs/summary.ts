@@ -8,7 +8,7 @@ import { publicRoots } from './roots.ts';
 export function summarise(bundle: Bundle): CertificateSummary {
   const { leaf, sent, roots, nearby } = bundle;
   const known = pathsFrom(leaf, sent, [...roots, ...publicRoots()]);
-  // Browsers need not trust a root that merely lies beside the chain, so it counts only for want of another.
+  // Browsers need not trust a root that merely lies beside the chain, so it counts only if no other is reached.
   const beside = nearby.map(({ certificate }) => certificate).filter(isSelfSigned);
   const paths = known.some(({ root }) => root) ? known : pathsFrom(leaf, sent, beside);
   return {

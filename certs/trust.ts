@@ -7,7 +7,9 @@ import { mozillaRoots, publicRoots } from './roots.ts';
 /** The organization in the name of every lab authority. */
 export const labOrganization = 'firstflight lab';
 
-/** The least trusted first. A machine's own store often holds a company's root, which the public does not have. */
+/**
+ * The levels of trust, the lowest first. A machine's own store often holds a company's root, which the public lacks.
+ */
 const levels = {
   lab: 'a lab chain, which no visitor trusts',
   self: 'a self-signed certificate',

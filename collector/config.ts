@@ -9,7 +9,10 @@ export const collectorVariables = {
   forwardToken: 'FIRSTFLIGHT_FORWARD_TOKEN',
 } as const;
 
-/** Without it the collector reads ahead of what it has passed on, and its counters say nothing about a line. */
+/**
+ * Makes the collector pass each line on before it reads more. Without that, its counters do not tell how far a log is
+ * delivered.
+ */
 export const collectorFlag = '--feature-gates=stanza.synchronousLogEmitter';
 
 export interface CollectorSettings {
@@ -18,7 +21,10 @@ export interface CollectorSettings {
   /** The folder for the queues. */
   readonly stateDir: string;
   readonly queueBytes: number;
-  /** The store plans every materialized view anew for each batch, at about 0.1 s of CPU however few its records. */
+  /**
+   * The time between batches. The store plans every materialized view anew for each, at about 0.1 s of CPU however few
+   * its records.
+   */
   readonly batchMs: number;
   readonly otlp: Address;
   readonly tls?: { readonly chain: string; readonly key: string };
@@ -28,14 +34,17 @@ export interface CollectorSettings {
   readonly forward?: { readonly url: string; readonly hasToken: boolean; readonly ca?: string };
 }
 
-/** The collector expands `${…}` in every value, also in one that it took from the environment. */
+/** Escapes a value for the collector, which expands `${…}` even in one that it took from the environment. */
 export const literal = (text: string): string => text.replaceAll('$', () => '$$');
 const fromEnvironment = (variable: string): string => `\${env:${variable}}`;
-/** The logs are read 100 lines at a time, so a full batch needs no splitting. */
+/** Batch sizes in records. The logs are read 100 lines at a time, so a full batch needs no splitting. */
 const [fullBatch, largestBatch] = [19_900, 20_000];
 const retryForever = { enabled: true, initial_interval: '500ms', max_interval: '5s', max_elapsed_time: 0 };
 
-/** The logs are a queue already. Each start reads them from their beginning, and the spool deletes those that the store has. */
+/**
+ * A receiver for one kind of log. It keeps no offsets: each start reads the logs from their beginning, and the spool
+ * deletes those that the store has.
+ */
 function tail(settings: CollectorSettings, prefix: string, service: string): object {
   return {
     include: settings.logDirs.map((dir) => literal(join(dir.replace(/[*?[\]{}\\]/g, '\\$&'), `${prefix}*.jsonl`))),
@@ -49,7 +58,7 @@ function tail(settings: CollectorSettings, prefix: string, service: string): obj
   };
 }
 
-/** With a queue of its own that drops when full, the other backend cannot hold up the store. */
+/** The exporter to the second backend. Its own queue drops records when full, so it cannot hold up the store. */
 function forwardExporter(forward: NonNullable<CollectorSettings['forward']>, queueBytes: number): object {
   return {
     endpoint: literal(forward.url),
@@ -87,7 +96,10 @@ function storeExporter(store: CollectorSettings['store']): object {
   };
 }
 
-/** Edge records stay unparsed in the body: ClickHouse parses them for less than half of the collector's CPU. */
+/**
+ * The collector's config. Edge records stay unparsed in the body: ClickHouse parses them for less than half of the
+ * collector's CPU.
+ */
 export function collectorConfig(settings: CollectorSettings): object {
   const { tls, forward } = settings;
   const readsLogs = settings.logDirs.length > 0;
@@ -115,7 +127,7 @@ export function collectorConfig(settings: CollectorSettings): object {
         forward && {
           'file_log/forward': {
             ...tail(settings, 'edge', 'firstflight.edge'),
-            // The other backend does not drop a second copy, so this one keeps its place in each file.
+            // The second backend may not deduplicate, so this receiver keeps its offset in each file.
             storage: 'file_storage',
             retry_on_failure: { enabled: false },
             operators: forwardOperators,
@@ -152,7 +164,8 @@ export function collectorConfig(settings: CollectorSettings): object {
           batch: { flush_timeout: timeout, sizer: 'items', min_size: fullBatch, max_size: largestBatch },
         },
       },
-      // A queue in memory would skip a refused batch at a stop, and the file's last line could then arrive without it.
+      // No queue: one in memory would skip a refused batch at a stop, and a log's last line could then arrive without
+      // it.
       ...(readsLogs && {
         'clickhouse/direct': { ...storeExporter(settings.store), sending_queue: { enabled: false } },
       }),

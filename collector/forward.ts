@@ -50,7 +50,7 @@ const derived: [string, string, string][] = [
   ['firstflight.retransmits', `${has('retransmits')} and body.source != "probe"`, 'int(body.retransmits)'],
 ];
 
-/** The body goes last, and the client's address with it. */
+/** The operators that do it. The last removes the body, and the client's address with it. */
 export const forwardOperators: readonly object[] = [
   { type: 'filter', expr: `not hasPrefix(body, '{"address":')` },
   {

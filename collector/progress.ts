@@ -5,7 +5,7 @@ import type { CollectorCounts } from '../model/status.ts';
 
 export interface Progress {
   readonly counts: CollectorCounts;
-  /** Differs for each process. */
+  /** The collector's instance id, which is new at each start. */
   readonly instance: string | undefined;
   /** The lines that it has read from the logs, and those of them that the store has taken, or that it gave up on. */
   readonly readLines: number;
@@ -15,7 +15,7 @@ export interface Progress {
   readonly isReading: boolean;
 }
 
-/** `address` is that of its metrics, as host:port. */
+/** Reads the collector's counters. `address` is the host and port of its metrics. */
 export async function readProgress(address: string): Promise<Progress> {
   // Not fetch, whose HTTP parser would stay in the memory of an `up` beside every Envoy.
   const response = await new Promise<IncomingMessage>((resolve, reject) => {

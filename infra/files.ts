@@ -28,8 +28,8 @@ export function makePrivateDir(path: string): void {
 }
 
 /**
- * Replaces a file so that a reader, or a restart after a crash, sees the old content or the new. It is owner-only, unless
- * `prepare` changes the draft before it gets its name.
+ * Replaces a file so that a reader, or a restart after a crash, sees the old content or the new. The file is owner-only
+ * by default. `prepare` may change the temporary file before it is renamed.
  */
 export function writeAtomically(
   path: string,

@@ -7,7 +7,7 @@ export interface Address {
   readonly port: number;
 }
 
-/** Node's test comes first, since ipaddr.js alone would take 10.1 for 10.0.0.1, and 010.0.0.1 for 8.0.0.1. */
+/** Parses an IP address strictly. ipaddr.js alone would take 10.1 for 10.0.0.1, and 010.0.0.1 for 8.0.0.1. */
 function parseIp(host: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined {
   return isIP(host) !== 0 && ipaddr.isValid(host) ? ipaddr.process(host) : undefined;
 }

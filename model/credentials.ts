@@ -1,6 +1,6 @@
 // The parts of an address that may hold a secret: its user, its path parameters, its query and its fragment.
 
-/** A whole or relative address without them. ASP.NET keeps a session in a segment such as `(S(id))`. */
+/** A whole or relative URL without those parts. ASP.NET keeps a session in a segment such as `(S(id))`. */
 export function publicAddress(address: string): string {
   return address
     .replace(/[?#].*/s, '')
@@ -9,14 +9,14 @@ export function publicAddress(address: string): string {
     .replace(/\/\((?:[A-Z]\([^/()]*\))+\)/g, '');
 }
 
-/** The same for each address in a text. Punctuation after one belongs to the sentence. */
+/** Applies `publicAddress` to each URL in a text. Punctuation after one belongs to the sentence. */
 export function withPublicAddresses(text: string): string {
   return text.replace(/\b(?:https?|wss?):\/\/\S+?(?=[;:,."']?(?:\s|$))/gi, publicAddress);
 }
 
 /**
- * A value as a refusal may quote it. It is no valid address, so a password in it may hold any character, and the scheme
- * may be missing.
+ * A rejected value with any password cut out, for an error message. The value is not a valid URL, so the password may
+ * hold any character, and the scheme may be missing.
  */
 export function quotable(value: string): string {
   const start = value.slice(0, 2000);
@@ -24,7 +24,7 @@ export function quotable(value: string): string {
   return withoutUser.replace(/([a-z]:\/\/[^\s?#;]*[?#;]).*/is, '$1…');
 }
 
-/** Any value of a file in the same way, as JSON. */
+/** Any value as JSON, with `quotable` applied to its strings. */
 export function quoted(value: unknown): string {
   return JSON.stringify(value, (_key, inner: unknown) => (typeof inner === 'string' ? quotable(inner) : inner)) ?? '';
 }

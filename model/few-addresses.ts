@@ -5,7 +5,7 @@ export const addressWindow = 2000;
 const leastConnections = 500;
 const few = 8;
 const nearlyAll = 0.9;
-/** A balancer leaves hardly any other address. A flood from one machine leaves the visitors'. */
+/** With more distinct addresses than this, the cause is a flood from one machine among visitors, and no balancer. */
 const mostAddresses = 50;
 
 /** `counts` has the connections from each address. Gives the finding and its remedy, if there is one. */

@@ -44,7 +44,10 @@ export interface EdgeHome {
   readonly edge?: { readonly envoy_config?: string | undefined; readonly shared_dir?: string | undefined } | undefined;
 }
 
-/** The folder that firstflight shares with Envoy. A team's lies outside the data folder, so that their Envoy starts without that. */
+/**
+ * The folder that firstflight shares with Envoy. For a team's own Envoy it lies outside the data folder, so that Envoy
+ * can start without that folder.
+ */
 export function sharedDirOf({ file, data_dir, edge }: EdgeHome): string {
   if (edge?.envoy_config === undefined) return layoutOf(data_dir).edge;
   return edge.shared_dir ?? join(dirname(file), 'firstflight-envoy');

@@ -26,7 +26,7 @@ export interface Pace {
   /** Until the next stage, or the end of the last. Null if that cannot be told, or if waiting will not help. */
   readonly more_clients_needed: number | null;
   readonly wait_ms: number | null;
-  /** Clients that the stage has not met before. Null until there have been a few. */
+  /** The rate of clients that are new to the stage. Null until there have been a few. */
   readonly clients_per_day: number | null;
   readonly forecast: Readonly<Record<PaceName, RampForecast>>;
 }

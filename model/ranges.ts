@@ -6,8 +6,9 @@ export const points = 10_000;
 const point = z.int().min(0).max(points);
 
 /**
- * By arm, without control, which has the rest. A range runs from its first number towards its second, up or down, and
- * an arm gives up its points in the reverse order. An arm at 0% keeps an empty range, to grow from the same place again.
+ * Each arm's ranges of points. Control is left out, and has the rest. A range runs from its first number towards its
+ * second, up or down, and an arm gives up its points in the reverse order. An arm at 0% keeps an empty range, to grow
+ * from the same place again.
  */
 export const rangesSchema = z.record(z.string(), z.array(z.tuple([point, point])).min(1));
 export type Ranges = z.infer<typeof rangesSchema>;
@@ -25,7 +26,7 @@ export function freeRanges(ranges: Ranges): Range[] {
   );
 }
 
-/** The layout where none came before: in the order of their names, the arms lie at the bottom and the top in turn. */
+/** The ranges of an experiment's first stage: in name order, the arms take the bottom and the top in turn. */
 export function firstRanges(widths: Readonly<Record<string, number>>): Ranges {
   let [bottom, top] = [0, points];
   const rangeFor = (width: number, index: number): Range =>
@@ -59,7 +60,7 @@ function grown(all: Ranges, arm: string, width: number): Range[] {
   return own;
 }
 
-/** Ranges of these widths, such that no client moves but between control and an arm whose width has changed. */
+/** Resizes the ranges to these widths. A client moves only between control and an arm whose width has changed. */
 export function fitRanges(before: Ranges, widths: Readonly<Record<string, number>>): Ranges {
   const arms = Object.keys(widths).sort();
   const known = arms.filter((arm) => Object.hasOwn(before, arm));

@@ -28,7 +28,7 @@ export interface EdgeRecord {
   readonly sni?: string;
   /** From the module's monotonic clock. */
   readonly handshake_us?: number;
-  /** The part of that before the edge's first flight was written. */
+  /** The part of `handshake_us` before the edge's first flight was written. */
   readonly edge_us?: number;
   /** Envoy's names for the version, the cipher and the group, with a space between them. */
   readonly tls?: string;
@@ -39,9 +39,9 @@ export interface EdgeRecord {
   readonly error?: string;
   /** Why the edge closed the connection, if it did. */
   readonly closed?: string;
-  /** The module's way to say so where Envoy gives it no reason. */
+  /** Set where the edge closed the connection and Envoy gave the module no reason for `closed`. */
   readonly closed_by_edge?: boolean;
-  /** It got control's certificates and TLS settings, since its client had just failed. Left out if not. */
+  /** The connection got control's certificates and TLS settings, since its client had just failed in its own arm. */
   readonly second_chance?: true;
   readonly resumed?: boolean;
   readonly cert_key?: string;

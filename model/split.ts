@@ -8,7 +8,9 @@ export type Percents = Readonly<Record<string, number>>;
 
 export interface Split {
   readonly experiment: string;
-  /** Stamped on each connection. One id never stands for two splits, and it is exact as a JSON number. */
+  /**
+   * The stage's id, stamped on each connection. One id never stands for two splits, and it is exact as a JSON number.
+   */
   readonly stage: number;
   readonly percents: Percents;
 }
@@ -25,7 +27,7 @@ export interface ExperimentArms {
   readonly arms: Readonly<Record<string, { readonly percent?: number | undefined }>>;
 }
 
-/** `served` decides nothing: the split is that of the stage in force, with other certificates or TLS settings. */
+/** Why a stage began. `served` keeps the split of the stage in force: only certificates or TLS settings changed. */
 export const stageCauses = ['config', 'set', 'advance', 'rollback', 'abort', 'served'] as const;
 export type StageCause = (typeof stageCauses)[number];
 
@@ -61,7 +63,10 @@ export type StageRank = Pick<Stage, 'stage' | 'last_abort'>;
 const armServedSchema = z.object({
   /** A digest of the key types, issuing chains, roots and TLS settings. A routine renewal leaves it as it is. */
   id: z.string(),
-  /** The same for chains that differ only by sibling intermediates, whose evidence is combined. Older edges give none. */
+  /**
+   * Like `id`, but equal for chains that differ only by sibling intermediates, whose evidence is combined. Older edges
+   * give none.
+   */
   family: z.string().optional(),
   key_types: z.array(z.string()),
   summary: z.string(),
@@ -74,8 +79,8 @@ export type Served = z.infer<typeof servedSchema>;
 export type ArmServed = z.infer<typeof armServedSchema>;
 
 /**
- * The last stage in this order is in force. Machines decide without asking each other, so time alone will not do: a
- * stage decided in ignorance of an abort sorts before that abort, whatever the clocks say.
+ * Orders stages so that the last is in force. Machines decide without asking each other, so time alone will not do: a
+ * stage that was decided without knowing of an abort sorts before that abort, whatever the clocks say.
  */
 export function byPrecedence(a: StageRank, b: StageRank): number {
   return a.last_abort - b.last_abort || a.stage - b.stage;
@@ -88,13 +93,13 @@ export function isDecided({ stage }: StageRank): boolean {
   return stage >= firstDecidedId;
 }
 
-/** A new id above all `known`. `salt`, from 0 to 999, parts two machines that decide within one millisecond. */
+/** A new id above all `known`. `salt`, from 0 to 999, separates two machines that decide within one millisecond. */
 export function mintStageId(known: readonly StageRank[], nowMs: number, salt: number): number {
   const newest = known.reduce((highest, { stage }) => Math.max(highest, stage), firstDecidedId);
   return Math.max(Math.floor(nowMs), Math.floor(newest / 1000) + 1) * 1000 + salt;
 }
 
-/** Every edge with the same config arrives at the same id, with no store to ask. */
+/** A stage id that is a hash of the split, so every edge with the same config gets it without asking the store. */
 export function derivedId(experiment: string, parent: number | string, percents: Percents): number {
   const sorted = Object.entries(percents).sort(([a], [b]) => (a < b ? -1 : 1));
   const digest = createHash('sha256')
@@ -119,7 +124,7 @@ export function defaultArm({ experiment, rollout }: ArmChoice): string {
   return rollout.arm ?? (arms.includes('treatment') ? 'treatment' : (arms[0] ?? 'treatment'));
 }
 
-/** Control gets the rest, which is negative if the others ask for more than 100. */
+/** Each arm's percent. Control gets the rest, which is negative if the others ask for more than 100. */
 export function percentsOf(experiment: ExperimentArms, percentOf: (arm: string) => number): Percents {
   const others = treatmentArms(experiment).map((arm) => [arm, percentOf(arm)] as const);
   const hundredths = others.reduce((sum, [, percent]) => sum + Math.round(percent * 100), 0);
@@ -164,7 +169,10 @@ export function splitOf(experiment: ExperimentArms, decided: Stage | undefined):
   return { experiment: experiment.name, stage, percents };
 }
 
-/** When the latest `--fresh` was. The stage in force need not know: an abort is decided without the store. */
+/**
+ * The time of the latest `--fresh`. It reads every stage, since an abort is decided without the store and may not carry
+ * that time.
+ */
 export function attemptStartOf(stages: readonly Stage[]): string | null {
   const starts = stages.flatMap(({ evidence_since }) => evidence_since ?? []);
   return starts.sort((a, b) => Date.parse(a) - Date.parse(b)).at(-1) ?? null;

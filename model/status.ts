@@ -32,7 +32,7 @@ export interface CertificateSummary {
   readonly not_before: string;
   readonly not_after: string;
   readonly chain_bytes: number;
-  /** On the path that browsers use. It may be the root, which `chain` does not have. */
+  /** The first certificate to expire on the path that browsers use. It may be the root, which `chain` does not have. */
   readonly first_to_expire: Validity;
   readonly chain: readonly {
     subject: string;
@@ -69,7 +69,10 @@ export interface CollectorCounts {
   readonly forward_dropped_records: number;
 }
 
-/** Since Envoy started or was last reloaded. Null is what only the admin interface of firstflight's own edge tells. */
+/**
+ * Counts since Envoy started or was last reloaded. The nullable ones need the admin interface of firstflight's own
+ * edge.
+ */
 export interface EdgeCounts {
   readonly connections_accepted: number;
   readonly open_connections: number;
@@ -93,7 +96,7 @@ export interface EdgeCertificateStatus extends CertificateSummary {
 /** Why `certs check` fails for an arm other than control. */
 export interface CertificateFault {
   readonly arm: string;
-  /** As in a stage's `forced`. It stays the same over a routine renewal. */
+  /** The id that a stage's `forced` lists. It stays the same over a routine renewal. */
   readonly id: string;
   readonly reason: string;
   readonly forceable: boolean;
@@ -108,7 +111,7 @@ export interface EdgeStatus {
   readonly split: Split;
   /** The arms that get no clients since their certificates are bad, each with the reason. */
   readonly withheld?: Readonly<Record<string, string>>;
-  /** What stands against raising each arm, whether or not it was forced. */
+  /** The certificate faults that block a raise of each arm, whether or not they were forced. */
   readonly faults?: readonly CertificateFault[];
   readonly ticket_keys?: TicketKeySource;
   /** Envoys from before a reload, which are finishing their connections. */
@@ -123,7 +126,7 @@ export interface EdgeStatus {
   readonly certificates: readonly EdgeCertificateStatus[];
 }
 
-/** How a team's own Envoy stands to the config that `attach` wrote. */
+/** Whether a team's own Envoy runs the config that `attach` wrote. */
 export interface AttachedStatus {
   readonly state: 'current' | 'older_config' | 'lacks_config' | 'no_answer' | 'not_attached';
   readonly envoy_config: string;

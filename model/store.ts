@@ -22,5 +22,5 @@ export interface Store {
   ): Promise<AsyncIterable<Uint8Array>>;
 }
 
-/** For a small statement that is repeated all day: starting more threads would be a third of its cost. */
+/** Settings for a small statement that is repeated all day: starting more threads would be a third of its cost. */
 export const oneThread = { max_threads: 1 };

@@ -32,7 +32,7 @@ export function decodeText(bytes: Buffer, source: string): string {
 
 const mebibyte = 1 << 20;
 
-/** In bytes, each far above a real file of its kind. docs/configuration.md lists them. */
+/** Size limits in bytes, each far above a real file of its kind. docs/configuration.md lists them. */
 export const limits = {
   /** The config, or a journey. */
   settings: mebibyte,
@@ -54,7 +54,9 @@ export function tooLarge(limitBytes: number): string {
   return `it is larger than the limit of ${limitBytes / mebibyte} MiB`;
 }
 
-/** `what` says which file it is, for the error: "the config". It may be a pipe, such as the shell's `<(…)`. */
+/**
+ * Reads a file that the user named, or a pipe such as the shell's `<(…)`. `what` names it in the error: "the config".
+ */
 export function readUserFile(path: string, what: string, limitBytes: number = limits.other): Buffer {
   let descriptor: number | undefined;
   try {

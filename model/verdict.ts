@@ -1,4 +1,4 @@
-// The result of `verdict`, as its JSON. Every interval is clustered by client and holds however often one looks.
+// The result of `verdict`, as its JSON. Every interval is clustered by client, and stays valid under repeated checks.
 import type { Pace } from './pace.ts';
 
 export type Decision = 'advance' | 'wait' | 'rollback' | 'invalid';
@@ -68,7 +68,10 @@ export interface Segment {
   readonly value: string | null;
   /** In the stages that have both arms, a client counting once in each. */
   readonly clients: ByArm<number>;
-  /** Those behind the headline: with a handshake of the kind `tail_handshakes`. Without a stage that has both arms, all. */
+  /**
+   * The clients that `speed` rests on: those with a handshake of the kind `tail_handshakes`, in the stages that have
+   * both arms, or in all stages if none has.
+   */
   readonly timed_clients: ByArm<number>;
   /**
    * The headline: the change in the median of full handshakes' times, once each has had its round trips taken out.
@@ -177,7 +180,10 @@ export interface RecentFinding {
   readonly symptom: 'failed_handshakes' | 'no_request';
   readonly dimension: Dimension;
   readonly value: string | null;
-  /** Control in the same period, what the same kinds of client did earlier, or what these very clients did with other certificates. */
+  /**
+   * The baseline: control in the same period, the same kinds of client earlier, or these very clients with other
+   * certificates.
+   */
   readonly against: 'control' | 'past' | 'themselves';
   /** The start of the period, in ISO 8601. It ends with the arm's newest connection. */
   readonly since: string;
@@ -185,7 +191,7 @@ export interface RecentFinding {
   readonly affected_clients: number;
   /** Those of the affected that then got in with control's certificates, and have not failed again. */
   readonly rescued_clients: number;
-  /** The share affected in what it is held against. */
+  /** The percent affected in the baseline that `against` names. */
   readonly expected_percent: number;
 }
 

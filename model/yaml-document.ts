@@ -12,9 +12,9 @@ export interface YamlSource {
   at(offset: number): string;
 }
 
-/** The library looks each alias up in a list of all of them. */
+/** A limit, because the library looks each alias up in a list of all of them. */
 const mostAnchorsAndAliases = 5000;
-/** In the library's tree, where each level of keys counts twice. */
+/** The deepest nesting in the library's tree, where each level of keys counts twice. */
 const mostLevels = 200;
 
 /** The text for `readYamlDocument`, which refuses another encoding than UTF-8 anywhere but in comments. */
@@ -33,7 +33,7 @@ export function readYamlDocument(
 ): YamlSource {
   const text = unpasted(saved);
   const lineCounter = new LineCounter();
-  // The library's test for repeated keys compares each with each.
+  // `checkNodes` finds repeated keys. The library's own check takes quadratic time.
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, uniqueKeys: false });
   const lineOf = (offset: number): number => Math.max(1, lineCounter.linePos(offset).line);
   const at = (offset: number): string => `${file}:${lineOf(offset)}`;
@@ -57,7 +57,7 @@ export function readYamlDocument(
   return { document, text, at };
 }
 
-/** Aliases of aliases multiply: ten short lines can stand for a billion values. */
+/** Refuses repeated keys, deep nesting, and aliases that multiply: ten short lines can stand for a billion values. */
 function checkNodes(
   document: Document,
   length: number,
@@ -94,7 +94,7 @@ function checkNodes(
   });
 }
 
-/** What copying from a web page adds: a code fence around the text, and no-break spaces in place of YAML's own. */
+/** Undoes what copying from a web page adds: a code fence, and no-break spaces in place of YAML's own. */
 function unpasted(text: string): string {
   return text
     .replace(/^(\s*)```\w*\n([^]*)\n```\s*$/, '$1\n$2')

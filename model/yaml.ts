@@ -34,7 +34,7 @@ export function parseYaml<Schema extends z.ZodType>(file: string, text: string, 
   throw new InputError([...lines, ...(more > 0 ? [`${file}: and ${more.toLocaleString('en')} more`] : [])].join('\n'));
 }
 
-/** A section whose lines are all commented out reads as null, and means the same as a section left out. */
+/** Drops keys that are null. A section whose lines are all commented out reads so, and counts as left out. */
 function dropEmpty(this: unknown, _key: unknown, value: unknown): unknown {
   return value === null && !Array.isArray(this) ? undefined : value;
 }

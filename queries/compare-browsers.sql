@@ -5,8 +5,8 @@
 -- tls, first_response and load, which are of a visit's first page. For each journey of several pages it has two more,
 -- with the journey's name: tls and load, summed over the pages.
 --
--- change_ms is the median of the pairs' differences. Its bounds are order statistics, chosen so that they hold however
--- often one looks, at 95% for a cell's three times together: see stats/paired.ts. Each spread has twenty quantiles.
+-- change_ms is the median of the pairs' differences. Its bounds are order statistics that stay valid under repeated
+-- checks, at 95% for a cell's three times together: see stats/paired.ts. Each spread has twenty quantiles.
 --
 -- A probe on another machine does not know an arm's setup. It gets the key that the edge recorded for its connection,
 -- or, where there is no such record, as after a failure, for the nearest visit before it.

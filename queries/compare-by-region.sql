@@ -1,9 +1,9 @@
 -- TLS time in the probes' browsers, by region, browser and arm, with each arm's change against control.
 --
--- Only each visit's first page counts: it has the full handshake, and visits are independent where their pages are
--- not. The 95% interval of an arm's median comes from the order statistics, and holds for one look. The change is that
--- of compare-browsers: the median difference within pairs of visits that succeeded, with bounds that hold however
--- often one looks. Probes interleave the arms, so stages do not matter. A slow phone, warm verification and another
+-- Only each visit's first page counts: it has the full handshake, and visits are independent where their pages are not.
+-- The 95% interval of an arm's median comes from the order statistics, and is for a single check. The change is that of
+-- compare-browsers: the median difference within pairs of visits that succeeded, with bounds that stay valid under
+-- repeated checks. Probes interleave the arms, so stages do not matter. A slow phone, warm verification and another
 -- site are measurements of their own, and so is each experiment: give its time range. For visitors, see
 -- compare-by-country.
 WITH walked AS (

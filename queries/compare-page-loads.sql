@@ -3,7 +3,7 @@
 -- Visitors cannot be paired, so the unit is the client, with the median of its pages. It counts once, in the first
 -- stage with both arms in which it reported, and in the arm that it was assigned there. With handshakes = full or
 -- resumed, only the first page of each such connection counts. Each arm's median gets the bounds of compare-browsers,
--- which hold however often one looks. A stage counts if it has such bounds in both arms, with the weight
+-- which stay valid under repeated checks. A stage counts if it has such bounds in both arms, with the weight
 -- nc · nt / (nc + nt), and the bounds add in quadrature. Pages that failed or were left early are counted, and enter no
 -- time. A client whose handshake fails sends no report, so this says nothing about safety.
 WITH reports AS (

@@ -44,7 +44,7 @@ export interface RangeNotes {
   readonly earlier_to: string | null;
 }
 
-/** Says what the range holds that is not the present comparison. */
+/** Notes on the stages in the range that are not part of the present comparison. */
 export function notesOn(stages: ComparedStages): RangeNotes {
   const inRange = stages.filter(({ in_range }) => in_range);
   const isEarlier = inRange.some(({ left_out, is_present }) => !left_out && !is_present);

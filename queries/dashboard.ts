@@ -50,7 +50,10 @@ const periodsInChart = 60;
 const down = (time: Date, unitMs: number): Date => new Date(Math.floor(time.getTime() / unitMs) * unitMs);
 const up = (time: Date, unitMs: number): Date => new Date(Math.ceil(time.getTime() / unitMs) * unitMs);
 
-/** Undefined if the range has no connections. Rows before `rawSince` may have expired. */
+/**
+ * Chooses between raw rows and rollups for a range. Undefined if it has no connections. Rows before `rawSince` may have
+ * expired.
+ */
 export async function planReading(
   store: Store,
   scope: Selection,
@@ -84,7 +87,10 @@ export async function planReading(
 
 const [largeSpan, mostGivenUp] = [100_000, 0.05];
 
-/** The last hour of the large span that a reading of the rollups would cut at its start; 1970 if it cuts none. */
+/**
+ * A start that spares a scan of raw rows: the last hour of the large span that `from` lies in, or 1970 if there is
+ * none.
+ */
 export async function quickStartOf(store: Store, scope: Scope, signal?: AbortSignal): Promise<Date> {
   const parameters = { ...parametersOf({ ...scope, from: scope.from && up(scope.from, hourMs) }), fewest: largeSpan };
   const [span] = await store.rows<{ endMs: number }>(readQuery('dashboard/end-of-span'), parameters, { signal });
@@ -92,8 +98,8 @@ export async function quickStartOf(store: Store, scope: Scope, signal?: AbortSig
 }
 
 /**
- * For a range whose start is only roughly meant, and so need not cost a scan of raw rows. It starts at a whole hour,
- * or at `quickStartOf` if that leaves out little.
+ * Moves a start that is only roughly meant, so that it costs no scan of raw rows: to a whole hour, or to `quickStartOf`
+ * if that leaves out little.
  */
 export function withRoughStart(reading: Reading, quickStart = new Date(0)): Reading {
   const { origin, scope } = reading;
@@ -134,7 +140,9 @@ function cut([from, to]: TimeRange, unitMs: number): { whole: TimeRange[]; ends:
   return { whole: [[first, last]], ends: ends.filter(([start, end]) => start < end) };
 }
 
-/** Whole days come from the daily view, whole hours from the hourly one, and the rest from raw rows. */
+/**
+ * The subqueries for a range: whole days from the daily view, whole hours from the hourly one, the rest from raw rows.
+ */
 function sourcesOf({ origin, scope }: Reading, mayUseDays: boolean): string[] {
   const range: TimeRange = [scope.from, scope.to];
   const hours = origin === 'rollups' ? cut(range, hourMs) : { whole: [], ends: [range] };

@@ -1,9 +1,9 @@
 -- Failed handshakes by client type, reason and arm, in each stage.
 --
--- Each stage stands by itself, the newest first, so that a stage with one arm or an earlier chain shows its failures too.
+-- Each stage has its own rows, the newest first, so a stage with one arm or an earlier chain shows its failures too.
 -- Every arm gets a row for a reason that any arm has: old clients fail in control too, and that is not the
 -- certificate's doing. The share is of clients, since one client may retry many times. Its 95% interval is Wilson's,
--- and holds for one look. Connections that were not TLS are left out.
+-- and is for a single check. Connections that were not TLS are left out.
 WITH per_client AS (
     SELECT
         ifNull(client_family, '') AS family, stage, arm, client_id, min(time) AS earliest,

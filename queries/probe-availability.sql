@@ -1,6 +1,6 @@
 -- The share of probe visits that succeeded, by region, journey and site.
 --
--- A visit fails if any of its pages does. The 95% interval is Wilson's, and holds for one look.
+-- A visit fails if any of its pages does. The 95% interval is Wilson's, and is for a single check.
 WITH per_visit AS (
     SELECT region, journey, target, min(time) AS started, min(ok) AS succeeded, anyIf(error, NOT ok) AS problem
     FROM page_loads

@@ -1,7 +1,7 @@
 -- Can RSA be switched off? The share of clients that need it, period by period.
 --
 -- It counts the clients that completed a handshake with a ClientHello that rules ECDSA out. Those that reject the ECDSA
--- chain are only in needs-rsa. The 95% interval is Wilson's, and holds for one look.
+-- chain are only in needs-rsa. The 95% interval is Wilson's, and is for a single check.
 WITH periods AS (
     SELECT
         toStartOfInterval(toDateTime(time, 'UTC'), toIntervalSecond({step_s:UInt32})) AS period,

@@ -57,7 +57,10 @@ export function selecting(rows: readonly Row[]): string {
   return `SELECT * FROM format(JSONEachRow, '${structure.join(', ')}', ${stringLiteral(data)})`;
 }
 
-/** For a terminal. A comparison has too many columns for one, so its pairs and intervals share cells. */
+/**
+ * The rows as a table for a terminal. A comparison has too many columns for one, so its pairs and intervals share
+ * cells.
+ */
 export function formatRows(query: NamedQuery, rows: readonly Row[]): string {
   if (query.name === 'compare-browsers') return formatBrowserCells(browserCellsOf(rows as unknown as MeasureRow[]));
   const by = comparisons[query.name];

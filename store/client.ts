@@ -40,14 +40,19 @@ export interface ClientOptions {
 const rowSettings: ClickHouseSettings = {
   output_format_json_quote_64bit_integers: 0,
   date_time_output_format: 'iso',
-  // Starting its threads is two fifths of a small statement's cost.
+  // Starting the formatting threads is two fifths of a small statement's cost.
   output_format_parallel_formatting: 0,
 };
 
-/** Subqueries run once, on the node that was asked: a shard may lack their tables, or hold only its part. */
+/**
+ * On a cluster, subqueries run once, on the node that was asked: a shard may lack their tables, or hold only its part.
+ */
 const clusterSettings: ClickHouseSettings = { prefer_global_in_and_join: 1 };
 
-/** When a connection breaks, Node's own iterator drops what it has not handed out yet, and that holds the cause. */
+/**
+ * Iterates over a stream to its last byte. When a connection breaks, Node's own iterator drops the buffered bytes, and
+ * those hold ClickHouse's error.
+ */
 function toLastByte(stream: Readable): AsyncIterable<Uint8Array> {
   return {
     async *[Symbol.asyncIterator]() {
@@ -139,7 +144,7 @@ export function storeClient(login: Login, { database, ca, readOnly, clustered }:
 
   return {
     async rows<Row>(sql: string, parameters?: Parameters, options?: QueryOptions) {
-      // Held back until the query ends, an error cannot arrive after rows and pass for the end of the result.
+      // The server buffers the result until the query ends, so an error cannot follow rows and pass for their end.
       const { request, failed, done } = prepare(parameters, options, { ...rowSettings, wait_end_of_query: 1 });
       const result = client.query({ ...request, query: sql, format: 'JSONEachRow' });
       return result

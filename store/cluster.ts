@@ -14,8 +14,9 @@ export interface ClusterStatement {
 }
 
 /**
- * The tables that grow with traffic. Both copies of a record that is delivered twice go to one shard, where FINAL hides
- * one. The other tables are small and are never split, so their joins and FINAL mean what they do on one node.
+ * The sharded tables, which grow with traffic, and their sharding keys. Both copies of a record that is delivered twice
+ * go to one shard, where FINAL hides one. The other tables are small and are never split, so their joins and FINAL mean
+ * what they do on one node.
  */
 const shardingKeys: Readonly<Record<string, string>> = {
   connections: 'client_id',
@@ -55,7 +56,7 @@ export function forCluster(statement: string, cluster: Cluster): ClusterStatemen
   ];
 }
 
-/** A table under the path `all` has a replica on every node of every shard. */
+/** Makes a table's engine a replicated one. Under the path `all`, it has a replica on every node of every shard. */
 function withEngine(definition: string, cluster: Cluster, shard: string, table: string): string {
   if (!cluster.replicated) return definition;
   const place = [`'/clickhouse/tables/${shard}/${cluster.database}/${table}'`, "'{shard}-{replica}'"];

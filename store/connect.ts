@@ -11,7 +11,7 @@ export function clusterOf({ store }: PartialConfig): Cluster | undefined {
   return name === undefined ? undefined : { name, database, replicated: nodes === undefined };
 }
 
-/** Node alone would trust only its own list, where the collector trusts the machine's. */
+/** The roots for an HTTPS store: Node's and the machine's, since the collector trusts the machine's. */
 function systemRoots(url: string): Buffer | undefined {
   if (!url.startsWith('https:')) return undefined;
   return Buffer.from([...getCACertificates('default'), ...getCACertificates('system')].join('\n'));
@@ -48,7 +48,7 @@ export function connectStore(
       for (const { sql, everyNode } of cluster
         ? forCluster(statement, cluster)
         : [{ sql: statement, everyNode: false }]) {
-        // The node at store.url goes last: what it has done, the others have done too.
+        // The node at store.url goes last, so a change that shows there has been made on the others too.
         for (const node of everyNode ? (config.store.nodes ?? []) : []) await client(node).run(sql, ...rest);
         await client().run(sql, ...rest);
       }

@@ -31,7 +31,7 @@ function listed(parts: readonly StoredPart[]): string {
   );
 }
 
-/** Those that do not match their checksums. It reads the whole store. */
+/** The parts that do not match their checksums. It reads the whole store. */
 async function unreadableParts(admin: Store, signal: AbortSignal): Promise<StoredPart[]> {
   const settings = { max_threads: 1, check_query_single_value_result: 0 };
   type Checked = { table: string; part_path: string; is_passed: number };

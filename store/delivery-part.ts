@@ -4,9 +4,12 @@ import { CheckError, describeFailure } from '../model/errors.ts';
 import { StoreAwayError } from './client.ts';
 import { deliveryWarnings, describeDelivery, proveDelivery } from './delivery.ts';
 
-/** `/metrics` and `/healthz` ask for the status too, and a proof costs the store as much as a batch of records. */
+/**
+ * How long a delivery check's result is reused. `/metrics` and `/healthz` ask for the status too, and a check costs the
+ * store as much as a batch of records.
+ */
 const proofHoldsMs = 60_000;
-/** How long `status` waits for a proof before it shows the one before. */
+/** How long `status` waits for a new check before it shows the last result. */
 const waitMs = 2000;
 
 const saying = (summary: string): PartReport => ({ summary: [summary], warnings: [] });
@@ -47,7 +50,7 @@ function startProofs({ config, env, edgeName, progress }: PartContext): RunningP
   };
 }
 
-/** Proves at start, and for `status`, that a record goes in and can be read: once on a machine with either role. */
+/** Checks at start, and for `status`, that a record goes in and can be read. A machine with both roles checks once. */
 export const deliveryPart = (role: 'store' | 'collector'): Part => ({
   name: 'delivery',
   role,

@@ -39,7 +39,7 @@ export async function proveDelivery(
   };
   const event = { event: 'check', id: randomUUID(), time_ms: Date.now(), edge: machine, payload: {} };
 
-  /** The owner stands in on a machine that lacks the real login's password. */
+  /** Runs one step as the wanted user, or as the owner on a machine that lacks that password. Gives the user's name. */
   async function step(wanted: Access, action: string, work: (store: Store) => Promise<void>): Promise<string | null> {
     const access = [wanted, 'admin' as const].find((each) => hasLogin(config, env, each));
     if (!access) return null;
@@ -88,7 +88,10 @@ export async function proveDelivery(
   return { writer, reader, hiddenViews };
 }
 
-/** The check's event reaches the shards through a table of its own, so a grant on that one must not stand alone. */
+/**
+ * Throws if the ingest user may insert into the shards' check table but not into their tables of records. The check's
+ * event would then get through while records are refused.
+ */
 async function requireEvenGrants(store: Store, options: QueryOptions): Promise<void> {
   const lacking = [];
   for (const table of shardTables.written) {
@@ -100,7 +103,8 @@ async function requireEvenGrants(store: Store, options: QueryOptions): Promise<v
 }
 
 export function describeDelivery({ writer, reader }: DeliveryProof): string {
-  if (writer === null) return reader === null ? 'not checked: no login is at hand' : `${reader} can read`;
+  if (writer === null)
+    return reader === null ? 'not checked: this machine has no password for the store' : `${reader} can read`;
   return `a record went in as ${writer}${reader === null ? '' : `, and was read as ${reader}`}`;
 }
 

@@ -8,16 +8,16 @@ import { isSchemaCurrent } from './schema/migrate.ts';
 /** Recurring work on the store, with the owner's login. */
 export interface Job {
   readonly name: string;
-  /** Asked after each round. */
+  /** The pause before the next round. It is called after each one. */
   restMs(): number;
-  /** After the last round, nothing can be left for later. */
+  /** One round of work. With `isLast`, it must leave nothing for later. */
   round(store: Store, stopping: AbortSignal, isLast: boolean): Promise<unknown>;
 }
 
 export interface RunningJob {
   /** For `status`: why the last round failed, if it did. */
   warnings(): string[];
-  /** One more round takes in the last records, for whoever queries the store while `up` is not running. */
+  /** Stops after a last round, so that the newest records are ready for queries while `up` is not running. */
   stop(deadline: AbortSignal): Promise<void>;
 }
 

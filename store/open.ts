@@ -18,7 +18,7 @@ export async function withStore<T>(
   const giveBack = config.store.url === undefined ? await borrowEmbedded(config, surroundings) : undefined;
   const store = connectStore(config, surroundings.env, access);
   try {
-    // Either way, the first statement has a deadline, which the work may not.
+    // The first statement has a deadline, so a frozen store is noticed even if `work` has none.
     if (access === 'reader') await store.rows('SELECT 1', {}, { signal: AbortSignal.timeout(firstAnswerMs) });
     else if (!(await isSchemaCurrent(store))) {
       throw new CheckError(

@@ -8,7 +8,7 @@ export const several =
     ...new Set([...earlier, ...text.split(',').map((part) => parse(part.trim()))]),
   ];
 
-/** Like `several`, but commas also part the settings of one network, as in `rtt=300ms,rate=50kbit`. */
+/** Like `several`, but commas also separate the settings of one network, as in `rtt=300ms,rate=50kbit`. */
 export const severalNetworks = (text: string, earlier: string[] = []): string[] =>
   text.includes('=') ? [...earlier, text] : several(String)(text, earlier);
 

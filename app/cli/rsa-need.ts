@@ -44,7 +44,7 @@ export async function checkRsaNeed(cli: Cli, config: Config, bundles: ReadonlyMa
   }
 }
 
-/** Of all experiments, since the config that drops RSA may well name a new one. */
+/** The clients that need RSA, in all experiments, since the config that drops RSA may well name a new one. */
 async function readNeeds(cli: Cli, config: Config): Promise<Need[]> {
   const { withStore } = await import('../../store/open.ts');
   const { readQuery } = await import('../../queries/named.ts');

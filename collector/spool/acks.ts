@@ -1,15 +1,25 @@
-// An insert that fails may still have written some of its tables, so a log's end can be in the store without the lines
-// before it. The log must therefore stay until the collector has had the whole batch taken.
+// Tells which logs the store has acknowledged in full. An insert that fails may still have written some of its tables,
+// so a log's end event can be in the store without the lines before it. The log must therefore stay until the
+// collector's counters show that the whole batch was accepted.
 import type { Progress } from '../progress.ts';
 
 export interface Acks {
-  /** The process that runs now, if one answers. Its counters say nothing about an end that another has read. */
+  /**
+   * The instance id of the running collector, if it answers. Its counters cover only the end events that it read
+   * itself.
+   */
   collector(): Promise<string | undefined>;
-  /** Of the ends that were written for `collector` and have been seen in the store, those that are through. */
+  /**
+   * Takes end events that were written for `collector` and are in the store. Gives those whose whole log is
+   * acknowledged.
+   */
   confirm(collector: string, ids: readonly string[]): Promise<string[]>;
 }
 
-/** Batches go in order, one at a time. So an end is through once as many lines are sent as were read when it was seen. */
+/**
+ * Acknowledgements from the collector's counters. Batches go in order, one at a time. So a log is acknowledged once the
+ * collector has sent as many lines as it had read when the log's end event was first seen in the store.
+ */
 export function acksFrom(read: () => Promise<Omit<Progress, 'counts' | 'isReading'> | undefined>): Acks {
   let linesUpTo = new Map<string, number>();
   const ask = (): ReturnType<typeof read> => read().catch(() => undefined);

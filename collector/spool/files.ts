@@ -16,14 +16,14 @@ export interface SpoolFile {
 
 const largestFileBytes = 64e6;
 
-/** Undefined if the file is gone: the module renames files too, and several chores delete them. */
+/** The result, or undefined if the file is gone: the module renames files too, and several jobs delete them. */
 export function unlessGone<T>(access: Promise<T>): Promise<T | undefined> {
   return access.catch((error) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
 }
 
 export const bytesOf = (files: readonly SpoolFile[]): number => files.reduce((sum, { bytes }) => sum + bytes, 0);
 
-/** The oldest first. */
+/** The logs in these folders, the oldest first. */
 export async function listSpool(dirs: readonly string[]): Promise<SpoolFile[]> {
   const paths = await Promise.all(
     dirs.map(async (dir) => (await unlessGone(readdir(dir)))?.map((name) => join(dir, name))),
@@ -44,8 +44,9 @@ const isClosedPartOf = (live: SpoolFile, { path, rotatedMs }: SpoolFile): boolea
   path === live.path.replace(/\.jsonl$/, `-${rotatedMs}.jsonl`);
 
 /**
- * The open files that should be closed now. When `isDue` that is each, but for a small one whose predecessor still
- * waits: the module and the collector look at every file in each round, and an outage must not leave thousands.
+ * The open files that should be closed now: the large ones and, when `isDue`, the others too. A small one stays open
+ * while its predecessor is undelivered, since the module and the collector scan every file in each round, and an outage
+ * must not leave thousands.
  */
 export function readyToClose(files: readonly SpoolFile[], limitBytes: number, isDue: boolean): SpoolFile[] {
   return files.filter((file) => {
@@ -55,12 +56,14 @@ export function readyToClose(files: readonly SpoolFile[], limitBytes: number, is
   });
 }
 
-/** The writer notices that its path is gone, and opens a new file. The collector follows the old one by its content. */
+/**
+ * Closes a log by renaming it. The writer then opens a new file, and the collector follows the old one by its content.
+ */
 export async function rotate(file: SpoolFile): Promise<void> {
   await unlessGone(rename(file.path, file.path.replace(/\.jsonl$/, `-${Date.now()}.jsonl`)));
 }
 
-/** Without O_CREAT, which would bring back a file that has just been deleted. */
+/** Runs `work` on the open file, unless it is gone. O_CREAT would bring back a file that has just been deleted. */
 async function withFile<T>(
   file: SpoolFile,
   flags: number,
@@ -106,7 +109,7 @@ export async function findShipped(
   for (const file of files) {
     // A file that cannot be read stays, and must not keep the others.
     const end = await endOf(file).catch(() => undefined);
-    // The counters are those of one process, so each collector needs an end of its own.
+    // A collector's counters begin at its start, so the file needs a new end event after each restart.
     if (end?.collector === collector) ended.push({ file, end });
     // On a full disk this fails, and deleting the others is what makes room.
     else await withFile(file, constants.O_WRONLY | constants.O_APPEND, markEnd).catch(() => {});
@@ -128,7 +131,7 @@ export async function findShipped(
     }));
 }
 
-/** Logs smaller than this reach the store in one batch with the heartbeats. */
+/** Logs smaller than this reach the store in one batch with the heartbeats, so they are no backlog. */
 const batchBytes = 16e6;
 const overdueMs = 60_000;
 
@@ -138,7 +141,7 @@ export function backlogSince(files: readonly SpoolFile[], nowMs: number): number
   return bytesOf(overdue) > batchBytes ? overdue[0]!.rotatedMs : undefined;
 }
 
-/** The module keeps the records within the limit. Heartbeats go on coming, so the oldest of those make way. */
+/** Deletes the oldest logs of heartbeats while the spool is over its limit. The module limits the records itself. */
 export async function trimHeartbeats(files: readonly SpoolFile[], limitBytes: number): Promise<void> {
   let bytes = bytesOf(files);
   for (const file of files.filter(({ path }) => /^events-\d+\.jsonl$/.test(basename(path)))) {

@@ -19,7 +19,7 @@ interface Count {
   readonly records: number;
 }
 
-/** It holds the sum of what has been reported, and then the ids of the counts that were last added to it. */
+/** The file with the sum of all reported drops, followed by the ids of the counts that were last added to it. */
 const totalFileOf = ({ root }: Layout): string => join(root, 'dropped-records');
 
 function totalWith(layout: Layout, counts: readonly Count[]): number {

@@ -30,7 +30,9 @@ export function describeWait(seconds: number, storeFailure: string | undefined):
     : `${waited}, and the store cannot be asked whether it has arrived: ${storeFailure}`;
 }
 
-/** Envoy may run as another user, whose files `up` reaches only through the folder's group. */
+/**
+ * A warning if `up` cannot read and write the log. Envoy may run as another user, whose files need the folder's group.
+ */
 function describeRefusal({ path }: SpoolFile): Promise<string | void> {
   return unlessGone(access(path, constants.R_OK | constants.W_OK)).catch(
     (error: unknown) => `A log cannot be delivered and deleted until up may read and write it: ${messageOf(error)}`,
@@ -39,7 +41,10 @@ function describeRefusal({ path }: SpoolFile): Promise<string | void> {
 
 const isLive = (file: SpoolFile): boolean => file.rotatedMs === undefined;
 
-/** It stops after the edge and before the collector, so the edge's last records are in the store when `up` ends. */
+/**
+ * Rotates and deletes the logs. It stops after the edge and before the collector, so the edge's last records are in the
+ * store when `up` ends.
+ */
 export const spoolPart: Part = {
   name: 'spool',
   role: 'edge',
@@ -72,7 +77,7 @@ export const spoolPart: Part = {
     });
 
     let closedSince = new Map<string, number>();
-    /** Tells whether there was nothing left to delete. */
+    /** Deletes the logs that the store has. Gives true if no closed log was left to begin with. */
     async function deleteShipped(): Promise<boolean> {
       const files = await listClosed();
       closedSince = new Map(files.map(({ path }) => [path, closedSince.get(path) ?? performance.now()]));
@@ -86,7 +91,8 @@ export const spoolPart: Part = {
     }
     const deletion = repeat(1000, async () => void (await deleteShipped()));
 
-    // Heartbeats have a log of their own, and overtake a backlog. This goes with them, so that the edge does not pass for fresh.
+    // Heartbeats have a log of their own, and overtake a backlog. A `backlog` event goes with them, so that the edge's
+    // data is not taken for fresh.
     const warning = repeat(backlogEveryMs, async () => {
       const since_ms = backlogSince(await listClosed(), Date.now());
       if (since_ms !== undefined) appendEvent(layout, edgeName, 'backlog', { since_ms });

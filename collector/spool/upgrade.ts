@@ -20,9 +20,9 @@ export function isInUseByFileLog(home: EdgeHome, { path }: SpoolFile): boolean {
   return isOpenForWriting(join(realpathSync(dirname(path)), basename(path)));
 }
 
-/** Runs before the collector starts. */
+/** Converts the old logs. It runs before the collector starts. */
 export async function upgradeLogs(home: EdgeHome, stateDir: string, edge: string): Promise<void> {
-  // The places that it had reached in the logs, with each log's first lines and so with addresses.
+  // The old collector's offsets. They include each log's first lines, and so addresses.
   for (const log of ['edge', 'events']) await rm(join(stateDir, `receiver_filelog_${log}`), { force: true });
   const { spool } = layoutOf(home.data_dir);
   if (recordsDirOf(home) === spool) return;

@@ -8,7 +8,7 @@ import { text } from 'node:stream/consumers';
 import { CheckError, codeOf, InputError, messageOf, UserError } from '../../model/errors.ts';
 import { socketDirOf } from './status.ts';
 
-/** One release sends this to another, so fields may be added and never changed. */
+/** A request to reload. One release sends it to another, so fields may be added and never changed. */
 export interface ReloadRequest {
   readonly configFile: string;
   /** The caller's launcher, and a hash of its code. An `up` with other code replaces itself by that launcher. */
@@ -29,7 +29,10 @@ function refusalOf(error: unknown): Answer {
   return { message: messageOf(error), hint: known?.hint, exitCode: known?.exitCode ?? 1 };
 }
 
-/** The caller holds the data folder's lock, so a socket that is there is stale. Gives the way to stop. */
+/**
+ * Takes reload requests, and returns a function that stops doing so. The caller holds the data folder's lock, so an
+ * existing socket is stale.
+ */
 export async function serveReloads(
   dataDir: string,
   reload: (request: ReloadRequest) => Promise<ReloadOutcome>,
@@ -53,14 +56,14 @@ export async function serveReloads(
   return () => void server.close();
 }
 
-/** Throws what `up` refused with. It may have to install tools first, so there is no deadline. */
+/** Asks `up` to reload, and throws its refusal. There is no deadline, since `up` may have to install tools first. */
 export async function requestReload(dataDir: string, request: ReloadRequest): Promise<ReloadOutcome> {
   const socket = connect(socketOf(dataDir));
   socket.write(`${JSON.stringify(request)}\n`);
   const reply = await text(socket).catch((error) => {
     if (!['ENOENT', 'ECONNREFUSED'].includes(codeOf(error) ?? '')) throw error;
     throw new CheckError(
-      `the firstflight that runs in ${dataDir} takes no reload`,
+      `the firstflight that runs in ${dataDir} does not accept a reload`,
       'It is stopping, or is of a release that has no reload. Restart it.',
     );
   });

@@ -11,7 +11,10 @@ export interface EventRecord {
   readonly payload: object;
 }
 
-/** The store knows an event by its first key. The leading newline ends a line that a full disk left torn. */
+/**
+ * One event as a line of the spool. The store recognises an event by its first key. The leading newline ends a line
+ * that a full disk left torn.
+ */
 export function eventLine(edge: string, type: string, payload: object): string {
   const record: EventRecord = { event: type, id: randomUUID(), time_ms: Date.now(), edge, payload };
   return `\n${JSON.stringify(record)}\n`;

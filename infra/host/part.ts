@@ -5,11 +5,11 @@ import type { Layout } from '../../model/layout.ts';
 import type { Environment, Secret } from '../../model/secret.ts';
 import type { ProcessStatus, RoleName, StatusDetails } from '../../model/status.ts';
 
-/** What a command lends to the code that it runs. */
+/** What a command passes to the code that it runs: the environment, the tools and a way to report progress. */
 export interface Surroundings {
   readonly env: Environment;
   readonly toolbox: Toolbox;
-  /** This is `up`, whose edge goes on serving if it dies. The edge of any other command ends with that. */
+  /** True for `up`, whose Envoy goes on serving if `up` dies. Any other command's Envoy ends with the command. */
   readonly isService?: boolean | undefined;
   /** Tells the user of a step that takes a while, or of trouble. */
   progress(message: string): void;
@@ -50,7 +50,7 @@ export interface PartReport {
   readonly problems?: readonly string[];
 }
 
-/** A new config that a part has checked. Exactly one of the two is called. */
+/** A new config that a part has checked. Either `apply` or `discard` is called, once. */
 export interface PreparedReload {
   /** If this rejects, the part goes on as it was. */
   apply(): Promise<void>;
@@ -60,9 +60,9 @@ export interface PreparedReload {
 export interface RunningPart {
   /** The child process, if the part has one on this machine. */
   process?(): ProcessStatus | undefined;
-  /** A rejection makes `status` unhealthy. */
+  /** What `status` shows of the part. A rejection makes `status` unhealthy. */
   report?(): PartReport | Promise<PartReport>;
-  /** For a part that takes a new config without a stop. It changes nothing yet, and rejects a bad config. */
+  /** Checks a new config and changes nothing yet. A part that has this takes a new config without a restart. */
   prepareReload?(context: PartContext): Promise<PreparedReload>;
   /** Called in place of `stop` before an upgrade: leaves the part's process serving, for the next release. */
   handOver?(): Promise<void>;

@@ -8,7 +8,7 @@ export interface Repeating {
   stop(): Promise<void>;
 }
 
-/** Runs `round` now, and again `everyMs` after each end. A failure ends nothing. */
+/** Runs `round` now, and again `everyMs` after each one ends, whether or not it failed. */
 export function repeat(
   everyMs: number | (() => number),
   round: (stopping: AbortSignal) => void | Promise<void>,

@@ -43,15 +43,15 @@ export class PartRunner {
     return `${this.part.name} is not running, and is tried again: ${describeFailure(this.#state.error)}`;
   }
 
-  /** Rejects if the part fails to start. It is then tried again until `stop`. */
+  /** Starts the part. If that fails it rejects, and retries in the background until `release`. */
   start(): Promise<void> {
     clearTimeout(this.#retry);
     return (this.#attempt ??= this.#settle().finally(() => (this.#attempt = undefined)));
   }
 
   /**
-   * Restarts the part if what it uses of the config has changed, and rejects if that fails. A part that did not work
-   * before is no reason to refuse a config: it gets the new one at its next try, which is not waited for.
+   * Restarts the part if what it uses of the config has changed, and rejects if that fails. A part that was already
+   * broken does not fail the reload: it is retried with the new config in the background.
    */
   async moveTo(context: PartContext): Promise<void> {
     this.#wanted = context;
@@ -59,7 +59,7 @@ export class PartRunner {
     else if (this.#state.kind === 'broken') this.start().catch(() => {});
   }
 
-  /** Ends the tries, and gives up the running part, for the caller to stop. */
+  /** Stops retrying, and returns the running part for the caller to stop. */
   async release(): Promise<RunningPart | undefined> {
     this.#stopping.abort();
     clearTimeout(this.#retry);

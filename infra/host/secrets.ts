@@ -28,7 +28,7 @@ export interface Secrets {
   readonly collectorToken: Secret;
 }
 
-/** Each secret is read when it is first needed, so a machine needs only those of the roles that it runs. */
+/** The secrets of a config. Each is read on first use, so a machine needs only those of the roles that it runs. */
 export function secretsOf(config: PartialConfig, env: Environment): Secrets {
   return {
     get collectorToken() {

@@ -1,4 +1,4 @@
-// How one process asks another how it is: JSON over a Unix socket, in a folder that only their user can open.
+// One process's status for another: JSON over a Unix socket, in a folder that only their user can open.
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers';
 import { codeOf } from '../../model/errors.ts';
 import { makePrivateDir } from '../files.ts';
 
-/** Sends the answer to whoever connects. A socket that is there already is taken to be stale. Gives the way to stop. */
+/** Sends the answer to whoever connects, and returns a function that stops. An existing socket is replaced. */
 export async function serveAnswer(path: string, answer: () => Promise<unknown>): Promise<() => void> {
   makePrivateDir(dirname(path));
   rmSync(path, { force: true });

@@ -18,11 +18,11 @@ import { whenAborted } from './until.ts';
 
 export interface StackPlan {
   readonly roles: readonly RoleName[];
-  /** Those of the roles. They start in this order and stop in the reverse, but for the edge and its helpers. */
+  /** The roles' parts. They start in this order and stop in the reverse, except for the edge and its helpers. */
   readonly parts: readonly Part[];
-  /** The edge's helpers start before it, and it serves without them. It sends requests to these… */
+  /** Helpers that the edge sends requests to. Helpers start before the edge, and it serves even if they fail. */
   readonly upstreams: readonly Part[];
-  /** …and reads what these write. */
+  /** Helpers that write what the edge reads. */
   readonly beforeEdge: readonly Part[];
   install(config: Config, role: RoleName): Promise<void>;
 }
@@ -33,11 +33,11 @@ export interface StackOptions {
   /** A part other than the edge that fails to start is reported and tried again, and does not fail the start. */
   readonly outlastsFailures?: boolean;
   readonly release?: string;
-  /** Takes a reload that comes from another release. Once it resolves, the caller hands over. */
+  /** Handles a reload request from another release. Once it resolves, the caller calls `handOver`. */
   upgrade?(request: ReloadRequest): Promise<void>;
 }
 
-/** An edge that joins late should first learn the split, but a store that hangs may not hold it up. */
+/** How long the edge waits for its helpers. It should learn the current split first, but not hang with the store. */
 const helperWaitMs = 1500;
 
 const isEdge = ({ part }: PartRunner): boolean => part.name === 'edge';
@@ -54,7 +54,10 @@ async function lockDataDir(config: Config): Promise<Lock> {
   );
 }
 
-/** The data folder has keys and addresses, and often lies in a repository. One that also holds the config is the user's. */
+/**
+ * Writes a .gitignore into the data folder, which has keys and addresses and often lies in a repository. A folder that
+ * also holds the config is left alone.
+ */
 async function keepOutOfGit({ data_dir, file }: Config): Promise<void> {
   if (!relative(data_dir, file).startsWith('../')) return;
   // A file that is there stays as it is, and a full disk must not keep the edge from starting.
@@ -74,11 +77,11 @@ export class Stack {
   #context: PartContext;
   #phase: StackStatus['phase'] = 'starting';
   #gathering: Promise<StackStatus> | undefined;
-  /** The start of the edge, and each reload, in turn. */
+  /** The queue that runs the edge's start and each reload one at a time. */
   #changes: Promise<unknown> = Promise.resolve();
   #stopped: Promise<void> | undefined;
 
-  /** If that fails, nothing is left running. */
+  /** Starts the parts. If that fails, nothing is left running. */
   static async start(config: Config, around: Surroundings, plan: StackPlan, options: StackOptions): Promise<Stack> {
     const stack = new Stack(config, around, plan, options, await lockDataDir(config));
     try {
@@ -112,7 +115,9 @@ export class Stack {
     return this.#inTurn(() => this.#reload(config));
   }
 
-  /** The edge goes first, while the dashboard can still say so. Each other part then flushes into those before it. */
+  /**
+   * Stops the edge first, while the dashboard can still show that. Each other part then flushes into those before it.
+   */
   stop(): Promise<void> {
     return (this.#stopped ??= this.#stop(false));
   }
@@ -175,7 +180,10 @@ export class Stack {
     return 'upgrading';
   }
 
-  /** The edge changes last, so that visitors never meet a config that another part then refuses. */
+  /**
+   * Moves every part to the new config. The edge changes last, so visitors never get a config that another part
+   * refuses.
+   */
   async #reload(config: Config): Promise<void> {
     const [before, next] = [this.#context, this.#contexts.of(config)];
     if (next.socketDir !== before.socketDir) throw new InputError('a change of data_dir needs a restart');
@@ -201,7 +209,10 @@ export class Stack {
     }
   }
 
-  /** Side by side, since each may spend a while on a last round. Parts that others start after go first. */
+  /**
+   * Moves these parts to a config in parallel, since each may spend a while on a last round. Parts that others depend
+   * on go first.
+   */
   async #move(runners: readonly PartRunner[], context: PartContext): Promise<void> {
     const isAwaited = ({ part }: PartRunner): boolean => runners.some((other) => other.part.after === part.name);
     this.#contexts.renewDeadline();

@@ -1,4 +1,4 @@
-// How other commands ask a running `up` how it is.
+// How other commands get the status of a running `up`.
 import { createHash } from 'node:crypto';
 import { existsSync, lstatSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
@@ -6,7 +6,7 @@ import { CheckError, messageOf } from '../../model/errors.ts';
 import type { StackStatus } from '../../model/status.ts';
 import { readAnswer, serveAnswer } from './socket.ts';
 
-/** A socket's path has at most 107 bytes, so a deep data folder keeps its sockets under /tmp. */
+/** The folder for Unix sockets. A socket's path has at most 107 bytes, so a deep data folder keeps them under /tmp. */
 export function socketDirOf(dataDir: string): string {
   const inside = join(realpathSync(dataDir), 'run');
   if (Buffer.byteLength(inside) <= 80) return inside;
@@ -23,7 +23,7 @@ export function socketDirOf(dataDir: string): string {
 
 const socketOf = (dataDir: string): string => join(socketDirOf(dataDir), 'status.sock');
 
-/** The caller holds the data folder's lock, so a socket that is there is stale. Gives the way to stop. */
+/** Serves the status, and returns a function that stops. The caller holds the data folder's lock. */
 export const serveStatus = (dataDir: string, status: () => Promise<StackStatus>): Promise<() => void> =>
   serveAnswer(socketOf(dataDir), status);
 

@@ -165,7 +165,7 @@ function appendLog(file: string, text: string): void {
   }
 }
 
-/** Gives the reason if the process never became ready. */
+/** Waits for the process to be ready, and returns the reason if it never is. */
 async function untilReady(spec: ProcessSpec, launched: Launched, stopping: AbortSignal): Promise<string | undefined> {
   const timeoutMs = spec.readyTimeoutMs ?? 90_000;
   const isSettled = async (): Promise<boolean> =>

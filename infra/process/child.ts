@@ -12,9 +12,9 @@ export function holdInReapers(descriptor: number): () => void {
 }
 
 /**
- * A reaper is a shell that ends one child's process group if this process dies first, even by SIGKILL: its stdin then
- * closes. It starts before the child, and is sent the child's pid. If we die before sending that, it finds the child by
- * a mark in its environment, after a moment for a child that is still in exec(2).
+ * A reaper is a shell that ends one child's process group if this process dies first, even by SIGKILL, which it notices
+ * by its stdin closing. It starts before the child, and is sent the child's pid. If we die before sending that, it
+ * finds the child by a mark in its environment, after a short wait in case the child is still in exec(2).
  */
 const reaperScript = `trap '' INT TERM HUP; read -r pids; read -r _
 [ -n "$pids" ] || pids=$(sleep 0.2; grep -lsxzF "$1" /proc/[0-9]*/environ | cut -d/ -f3)

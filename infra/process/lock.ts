@@ -12,7 +12,8 @@ export interface Lock {
 
 /**
  * Takes an exclusive lock, or gives undefined if another process still holds it after `waitMs`. The kernel drops the
- * lock when its holder dies, so none goes stale. Node has no flock(2): flock(1) locks a descriptor that we keep open.
+ * lock when its process dies, so none goes stale. Node has no flock(2), so flock(1) locks a descriptor that we keep
+ * open.
  */
 export async function tryLock(path: string, waitMs = 0): Promise<Lock | undefined> {
   makePrivateDir(dirname(path));
@@ -37,7 +38,7 @@ function held(descriptor: number): Lock {
   return {
     descriptor,
     release() {
-      // By a second call, the number may be another file's.
+      // Closed only once: by a second call, the descriptor's number may belong to another file.
       if (!released) closeSync(descriptor);
       released = true;
     },

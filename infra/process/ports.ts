@@ -15,8 +15,9 @@ export async function isFree(address: Address): Promise<boolean> {
 }
 
 /**
- * Keeps a port from every other caller on the machine, for as long as this process lives. Two Envoys that were given the
- * same one would both bind it, and share its connections. The claim is an abstract socket, which leaves nothing behind.
+ * Reserves a port against every other firstflight on the machine, for as long as this process lives. Two Envoys that
+ * were given the same one would both bind it, and share its connections. The reservation is an abstract socket, which
+ * leaves nothing behind.
  */
 function claim(port: number): Promise<boolean> {
   return new Promise((resolve) => {

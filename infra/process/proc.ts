@@ -24,10 +24,10 @@ export const isRunning = (pid: number): boolean => !'ZX'.includes(statOf(pid)[0]
 
 const ticksPerSecond = 100;
 
-/** In clock ticks since boot. With the pid, it names one process for good. */
+/** When a process started, in clock ticks since boot. Together with the pid it identifies the process. */
 export const startTimeOf = (pid: number): number => Number(statOf(pid)[19]);
 
-/** When this process began, in ms since 1970. That is before Node did, since the launcher becomes Node. */
+/** When this process began, in ms since 1970. That is before Node started, since the launcher execs Node. */
 export function processStartMs(): number {
   const ageS = parseFloat(readFileSync('/proc/uptime', 'utf8')) - startTimeOf(process.pid) / ticksPerSecond;
   return Date.now() - ageS * 1000;
@@ -51,7 +51,7 @@ function openFilesOf(pid: number): { link: string; target: string }[] | undefine
 const socketsOf = (pid: number): string[] | undefined =>
   openFilesOf(pid)?.flatMap(({ target }) => /^socket:\[(\d+)\]$/.exec(target)?.[1] ?? []);
 
-/** Among the processes that we may look into. */
+/** Whether any process that we may inspect has the file open for writing. */
 export function isOpenForWriting(path: string): boolean {
   const writes = (link: string): boolean => ((attempt(() => lstatSync(link).mode) ?? 0) & 0o200) !== 0;
   return allPids().some((pid) => openFilesOf(pid)?.some(({ link, target }) => target === path && writes(link)));

@@ -4,7 +4,7 @@ import { cargoTool } from './toolchains.ts';
 
 export const loadGenerator = cargoTool('load', 'bench/load', 'firstflight-load');
 
-/** The package `apache2` would also start a server on port 80. */
+/** Only Apache's binaries: the package `apache2` would also start a server on port 80. */
 export const apache = debianTool('apache', ['apache2-bin'], ['apache2']);
 export const boringssl = debianTool('bssl', ['android-boringssl'], ['bssl', 'bssl-tool']);
 export const taskset = debianTool('taskset', ['util-linux']);

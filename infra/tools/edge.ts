@@ -1,4 +1,4 @@
-// The witnesses that the edge's tests and benchmarks check it against.
+// The independent clients and servers that the edge's tests and benchmarks check it against.
 import { run } from '../process/child.ts';
 import { cachedTool } from './cached.ts';
 import { debianTool } from './debian.ts';
@@ -12,7 +12,7 @@ export const tcpdump = debianTool('tcpdump', ['tcpdump']);
 
 const nginxVersion = '1.31.1';
 
-/** Debian's has no Early Hints, and would start a server on port 80. Only a long test needs it. */
+/** nginx from conda-forge, for a long test. Debian's has no Early Hints, and would start a server on port 80. */
 export const nginx = cachedTool({
   name: 'nginx',
   setting: 'FIRSTFLIGHT_NGINX',

@@ -5,7 +5,9 @@ import { run } from '../process/child.ts';
 import { installTimeoutMs, type Toolbox } from './toolbox.ts';
 import { go } from './toolchains.ts';
 
-/** The stock components link these in for features that firstflight's config never turns on, or use them only to start. */
+/**
+ * Packages that the stock components link in but use only at start, or for features that firstflight never turns on.
+ */
 const idlePackages = [
   'github.com/andybalholm/brotli',
   'github.com/antchfx',
@@ -46,10 +48,10 @@ export interface GoTuning {
   readonly env: Readonly<Record<string, string>>;
 }
 
-/** One compiler runs on each core, beside the `go` command. */
+/** The memory limit of one compiler. One runs on each core, beside the `go` command. */
 const compilerBytes = Math.min(2 ** 30, Math.max(2 ** 28, process.availableMemory() / (availableParallelism() + 1)));
 
-/** None of this changes the code that a record passes through. */
+/** Settings that shorten the build. None changes the code that a record passes through. */
 export const fastBuild: GoTuning = {
   flags: [
     // Leaves out the debug pages of gRPC, which is not served.
@@ -81,6 +83,6 @@ export async function buildCollector(toolbox: Toolbox, output: string, tuning = 
     if (tenths() > before) toolbox.progress(`Building the collector: ${begun} of ${total} packages`);
   }
   const args = ['build', '-v', '-trimpath', '-buildvcs=false', '-ldflags=-s -w', ...tuning.flags, '-o', output, '.'];
-  // The edge may be serving already.
+  // At low priority, since the edge may be serving already.
   await run('nice', [command, ...args], { ...options, env: { ...env, ...tuning.env }, onStderr });
 }

@@ -19,7 +19,7 @@ export interface Tool {
 
 export const installTimeoutMs = 30 * 60_000;
 
-/** A failed install is not repeated for everyone who asks, but a long-running `up` does try again. */
+/** How long a failed install is remembered. Callers share one failure, and a long-running `up` then tries again. */
 const failureKeptMs = 60_000;
 
 /** Finds tools: from a setting, else on PATH, else by a pinned install into the user's cache folder. */
@@ -70,8 +70,9 @@ export class Toolbox {
   }
 
   /**
-   * Installs all side by side. If a needed one cannot be had, it downloads nothing, and names the optional ones that
-   * cannot either, so that one trip gets them all. An optional one's failure is for whoever asks for it later.
+   * Installs all in parallel. If a needed tool cannot be installed, it downloads nothing, and the error also names the
+   * optional ones that cannot, so that the user can get them all at once. An optional tool's failed install is reported
+   * when that tool is next asked for.
    */
   async ensureAll(needed: readonly Tool[], optional: readonly Tool[] = []): Promise<void> {
     const problems = await Promise.all(needed.map((tool) => this.#problemWith(tool)));

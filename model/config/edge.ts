@@ -112,7 +112,7 @@ export const edgeSchema = z
       refuse(['upstream_ca', 'upstream_server_name'], 'needs an https:// upstream');
   });
 
-/** For what only firstflight's own edge can do. */
+/** The address and upstream of firstflight's own edge. Throws if the config names a team's Envoy instead. */
 export function ownEdgeOf({ listen, upstream }: z.output<typeof edgeSchema>): { listen: Address; upstream: string } {
   if (listen && upstream) return { listen, upstream };
   throw new InputError('this needs edge.listen and edge.upstream, and the config has edge.envoy_config');

@@ -5,7 +5,7 @@ import { controlArm, excludedArm } from '../record.ts';
 import { address, atMost, name, percent, scalar } from './fields.ts';
 import { tlsSchema } from './tls.ts';
 
-/** Always with its prefix length. */
+/** An address or a network, always given back with its prefix length. */
 const network = scalar('an address or a network, such as 192.0.2.7, 192.0.2.0/24 or 2001:db8::/32', (text) => {
   const [host = ''] = text.split('/');
   const cidr = text.includes('/') ? text : `${host}/${isIP(host) === 4 ? 32 : 128}`;

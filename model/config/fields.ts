@@ -17,7 +17,7 @@ export function scalar<T>(expected: string, parse: (text: string) => T | undefin
   });
 }
 
-/** Limits a list or a set of keys, far above real ones, where the checks compare each entry with each other. */
+/** Limits the size of a list or a map whose checks take quadratic time. */
 export function atMost(count: number): z.core.$ZodCheck<object> {
   const error = `has more than the limit of ${count.toLocaleString('en')} entries`;
   return z.refine<object>((entries) => Object.keys(entries).length <= count, { error, abort: true });
@@ -82,7 +82,7 @@ export function withBaseDir<T>(dir: string, parse: () => T): T {
   }
 }
 
-/** Made absolute. Symbolic links are kept, since certificate renewals swap them. */
+/** A path, made absolute. Symbolic links are kept, since certificate renewals swap them. */
 export const filePath = scalar('a path', (text) =>
   text === '' ? undefined : resolve(baseDir, text.startsWith('~/') ? join(homedir(), text.slice(2)) : text),
 );

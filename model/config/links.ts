@@ -5,14 +5,14 @@ import { name, parseSize, scalar } from './fields.ts';
 const within = (least: number, most: number, value: number | undefined): number | undefined =>
   value !== undefined && value >= least && value <= most ? value : undefined;
 
-/** Unlike other durations, these keep fractions of a millisecond. */
+/** A delay in milliseconds. Unlike other durations, it keeps their fractions. */
 function parseDelayMs(text: string): number | undefined {
   if (text === '0') return 0;
   const match = /^(\d+(?:\.\d+)?)\s*(ms|s)$/.exec(text);
   return match ? Number(match[1]) * (match[2] === 's' ? 1000 : 1) : undefined;
 }
 
-/** `MBps` and `kB/s` mean bytes, so a capital B passes only in a spelled-out "Bit". */
+/** A rate in kbit/s. `MBps` and `kB/s` mean bytes, so a capital B passes only in a spelled-out "Bit". */
 function parseKbps(text: string): number | undefined {
   const match = /^(\d+(?:\.\d+)?)\s*([kKmMgG])(?:[bB]it(?:\/s)?|bps|b\/s)$/.exec(text);
   return match ? Number(match[1]) * 1000 ** 'kmg'.indexOf(match[2]!.toLowerCase()) : undefined;

@@ -23,7 +23,7 @@ export function parseTarget(text: string): string | undefined {
   return url && url.username === '' && url.password === '' ? url.href : undefined;
 }
 
-/** Unlike a listener's address, this may have a host name. */
+/** A host and a port. Unlike a listener's address, it may have a host name. */
 export function parseHostAndPort(text: string): Address | undefined {
   const [, ipv6, host = ipv6 ?? '', port] = /^(?:\[(.+)\]|([\w.-]+)):(\d{1,5})$/.exec(text) ?? [];
   const isValid = Number(port) >= 1 && Number(port) <= 65535 && (ipv6 === undefined || isIP(ipv6) === 6);

@@ -81,7 +81,8 @@ export const rolloutSchema = z
   })
   .transform((plan) => ({
     ...plan,
-    // A hundred clients in a 1% stage take 10,000 visitors, several times what its evidence does under `risk`.
+    // `risk` has a lower minimum: 100 clients in a 1% stage take 10,000 visitors, several times what its evidence
+    // needs.
     min_clients: plan.min_clients ?? (plan.pace === 'risk' ? 20 : 100),
     guard_interval: plan.guard_interval ?? Math.min(10_000, plan.interval),
   }));

@@ -2,7 +2,9 @@ import { z } from 'zod';
 import { address, duration, filePath, httpUrl, name, scalar, size, variableName } from './fields.ts';
 
 const day = 86_400_000;
-/** The engine takes about 100 MB for itself, and a full batch of records must fit beside that. */
+/**
+ * The least `store.memory`. The engine takes about 100 MB for itself, and a full batch of records must fit beside that.
+ */
 const leastMemory = 256e6;
 const keptFor = duration.refine((ms) => ms >= day && ms % day === 0, 'must be a whole number of days, such as 30d');
 const identifier = scalar('a name of letters, digits and underscores', (text) =>

@@ -18,7 +18,7 @@ import {
 import type { Dimensions } from '../rollups/summaries/grouping.ts';
 import type { SpanView } from '../rollups/view.ts';
 
-/** A second thread would add a third to the CPU time, and a verdict has other statements to run beside these. */
+/** One thread: a second would add a third to the CPU time, and a verdict has other statements to run beside these. */
 const readSettings = { max_block_size: 1024, max_threads: 1 };
 
 const spanParameters = (experiment: string, spans: readonly Span[]): Record<string, unknown> => ({
@@ -31,7 +31,9 @@ const spanParameters = (experiment: string, spans: readonly Span[]): Record<stri
 const inSpans = `experiment = {experiment:String} AND stage IN {stages:Array(UInt64)}
   AND has(arrayZip({stages:Array(UInt64)}, {starts:Array(UInt32)}, {ends:Array(UInt32)}), (stage, starts, ends))`;
 
-/** A row holds a whole span, so blocks of the usual 65,000 rows would read the table into memory at once. */
+/**
+ * A subquery for the spans' rows, in small blocks. A row holds a whole span, so the usual 65,000 would fill the memory.
+ */
 const rowsOf = (table: string, columns: string): string => `(
   SELECT stage, dimension, ${columns} FROM ${table} FINAL
   WHERE ${inSpans} AND dimension IN {dimensions:Array(String)} SETTINGS max_block_size = 16)`;
@@ -80,12 +82,12 @@ export async function readStoredTimings(
   return spans.length > 0 ? store.rows(mergedTimings(timingDimensions), parameters, options) : [];
 }
 
-/** The others serve the named queries. */
+/** The dimensions that a verdict reads. The others serve the named queries. */
 const judgedDimensions = Object.fromEntries(
   ['overall', 'client_family', 'device', 'network', 'edge'].map((name) => [name, timingDimensions[name]!]),
 );
 
-/** `merged` adds up the stored cells, and `summary` makes those of one span from raw rows. */
+/** Makes a reader of cells. `merged` adds up the stored ones, and `summary` makes those of one span from raw rows. */
 function reader<Cell extends ArmCell>(
   merged: (dimensions: Dimensions) => string,
   summary: SpanSummary['sql'],
@@ -120,7 +122,10 @@ const counters = [
   'unknown_resumption',
 ];
 
-/** Summaries of format 0 do not tell which clients are viable, so all count as that, and all failures as lock-outs. */
+/**
+ * Each field's value for summaries of format 0, which do not tell who is viable: all are, and all failures are
+ * lock-outs.
+ */
 const viableFields = {
   viable: 'c.totals',
   locked_out: 'c.failed_handshakes',

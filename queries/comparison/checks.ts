@@ -16,7 +16,7 @@ const strayClients = 5;
 
 const iso = (ms: number): string => new Date(ms).toISOString();
 
-/** A client counts once in each span of a long stage; this is by how much that overstates the evidence. */
+/** The factor by which a long stage's cells overstate its clients, since a client counts once in each span. */
 function repetition({ spans }: StageEvidence, cells: readonly OutcomesCell[]): number {
   if (spans < 2) return 1;
   return Math.max(
@@ -53,7 +53,7 @@ export function checkFreshness({ edges, nowMs, rollupLagMs }: Evidence, settings
   const reports = edges.map(({ edge, lastSeenMs, stopped, clockAheadMs, backlogMs = 0 }): EdgeFreshness => {
     const age = Math.max(0, nowMs - lastSeenMs);
     const retired = settings.retired_edges.includes(edge) || age - backlogMs > settings.forget_edges_after;
-    // What an edge sent before a clean stop is complete, and as recent as any for a while.
+    // An edge that stopped cleanly has sent all its records, so it stays fresh until `stale_after` like any other.
     const isCurrent = age <= settings.stale_after && clockAheadMs === undefined;
     const state = isCurrent ? 'fresh' : retired || stopped ? 'retired' : 'stale';
     return {

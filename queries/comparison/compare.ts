@@ -30,7 +30,9 @@ import { guardrails, type Readings } from './guardrails.ts';
 import { type Levels, overallLevels, segmentLevels } from './levels.ts';
 import { farthestOf, latencyOf, timedClients, timesOf } from './times.ts';
 
-/** Above this share of unknowns, the known full handshakes may not be typical. */
+/**
+ * The largest share of handshakes not known to be full or resumed. Above it, the known full ones may not be typical.
+ */
 const mostUnknownResumption = 0.05;
 /** Segments in a verdict, shared among its arms. It keeps the JSON under a megabyte; those left out are still tested. */
 const mostListed = 120;
@@ -39,8 +41,9 @@ const order: readonly Dimension[] = ['overall', 'client_family', 'device', 'netw
 const untold: NoAnswer = { kind: 'no_answer', reason: 'the edge does not tell full handshakes from resumed ones' };
 
 /**
- * Failures go by what the JA4 points to, and times by the User-Agent. So the clients of a JA4 that points to no one
- * family, or device, are not of an unknown one: their times are under the names that they gave.
+ * The dimensions whose failures are counted by JA4, and whose times by User-Agent. Where a JA4 points to no single
+ * family or device, its failures get a value of their own, not "unknown": the same clients' times are under the names
+ * that they gave.
  */
 const byJa4 = ['client_family', 'device'];
 const untoldByJa4 = '(not told by JA4)';
@@ -73,7 +76,9 @@ export interface JudgedArm {
   readonly segments: readonly Judged[];
 }
 
-/** `tailKind` is `all` where the edge does not tell full handshakes from resumed ones. */
+/**
+ * Compares the arms in one segment. `tailKind` is `all` where the edge does not tell full handshakes from resumed ones.
+ */
 export function judgeSegment(
   cells: SegmentCells,
   arm: string,
@@ -180,7 +185,7 @@ function listed(segments: readonly Segment[], most: number): Segment[] {
   return wanted.filter((segment) => kept.has(segment));
 }
 
-/** `arms` maps each arm but control to whether it has a say in the decision. */
+/** Compares each arm with control. `arms` maps each to whether it counts in the decision. */
 export function compareArms(
   evidence: Evidence,
   arms: ReadonlyMap<string, boolean>,

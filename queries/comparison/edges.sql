@@ -1,4 +1,5 @@
--- When each edge last reported. One that still reports a backlog, as it does every 5 s, is only as far as that begins.
+-- When each edge last reported. For one that still reports a backlog, as it does every 5 s, that is the backlog's
+-- start.
 SELECT edge, if(warnedMs > heardMs - 12000 AND NOT stopped, greatest(0, heardMs - sinceMs), 0) AS backlogMs,
   heardMs - backlogMs AS lastSeenMs, stopped
 FROM (

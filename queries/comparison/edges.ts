@@ -27,7 +27,7 @@ function parsePercents(json: string): Percents | undefined {
   }
 }
 
-/** The current stage is last. */
+/** The stages that edges have reported, with the current one last. */
 export async function readStages(
   store: Store,
   { experiment, sinceMs = 0, counts = () => true }: EvidenceRange,
@@ -69,7 +69,9 @@ const deliveriesSql = readSql(import.meta, 'deliveries');
 export const readDeliveries = (store: Store, options?: QueryOptions): Promise<Delivery[]> =>
   store.rows<Delivery>(deliveriesSql, {}, options);
 
-/** An edge that has dated something in the future, and so would pass for fresh until that time. */
+/**
+ * Corrects the report of an edge that has dated something in the future, and so would count as fresh until that time.
+ */
 async function withWrongClock(store: Store, seen: EdgeReport, nowMs: number): Promise<EdgeReport> {
   const { edge, lastSeenMs } = seen;
   const delivery = (await readDeliveries(store)).find((own) => own.edge === edge);

@@ -103,7 +103,7 @@ export function clientsIn(pairs: readonly ByArm<ArmCell>[]): ByArm<number> {
   };
 }
 
-/** An arm's name is the user's, and may be `constructor`. */
+/** An arm's count, or 0. Only own keys are read, since a user may name an arm `constructor`. */
 export function ofArm(counts: Readonly<Record<string, number>>, arm: string): number {
   return Object.hasOwn(counts, arm) ? counts[arm]! : 0;
 }

@@ -32,7 +32,7 @@ export interface Readings {
   readonly plain: Quantiles | undefined;
   /** The same handshakes, each less the time that its network accounts for. */
   readonly net: Quantiles | undefined;
-  /** The same for the farthest clients alone. Left out in a segment, whose `within` decides nothing. */
+  /** The times of the farthest clients alone. Left out in a segment, whose `within` decides nothing. */
   readonly farthest: Times | undefined;
 }
 
@@ -58,9 +58,11 @@ const mildestFirst: readonly Kind[] = ['within', 'undecided', 'harm'];
 type Viable = keyof Failures['viable'];
 
 interface RateRule {
-  /** They add up to the symptom. Bounding each by itself shows safety sooner, where one varies less than another. */
+  /**
+   * Rates that add up to the symptom. Bounding each by itself shows safety sooner, where one varies less than another.
+   */
   readonly parts?: readonly Viable[];
-  /** A rise in the symptom is excused as far as this shows none. */
+  /** A wider rate that includes the symptom. If it has not risen, a rise in the symptom is no harm. */
   readonly excuse?: Viable;
 }
 

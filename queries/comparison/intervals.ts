@@ -1,4 +1,5 @@
-// The comparisons' intervals are the verdict's: clustered by client, within stages, and valid however often one looks.
+// Gives the named comparisons the verdict's intervals: clustered by client, within stages, and valid under repeated
+// checks.
 import type { Config } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
 import type { ByArm, Change, Changes } from '../../model/verdict.ts';

@@ -16,7 +16,10 @@ const changesPerSegment = 2 * Object.keys(quantiles).length;
 const harmTestsPerSegment = Object.values(guardrails).reduce((sum, { harmTests }) => sum + harmTests, 0);
 /** The share of the error about harm that is kept for watching the recent past. */
 const recentShare = 1 / 5;
-/** More segments turn up as a rollout goes on, so the first few must not spend all of the error. */
+/**
+ * The error is shared among at least this many segments. More turn up as a rollout goes on, so the first few must not
+ * spend it all.
+ */
 const fewestSegments = 10;
 
 function levelsOf(alpha: number, guardrailsTunedFor: number): Levels {
@@ -34,9 +37,9 @@ const alphaOf = ({ confidence }: VerdictSettings): number => 1 - confidence / 10
 export const recentAlpha = (settings: VerdictSettings): number => alphaOf(settings) * recentShare;
 
 /**
- * `arms` leaves out control. `tolerance` widens the margins, which fewer clients can then be shown to meet.
- * The upper ends of the guardrails share nothing: every one of them must be within its
- * margin, so harm passes only if the one guardrail that it falls under errs.
+ * The error levels of the overall figures. `arms` leaves out control. `tolerance` widens the margins, which fewer
+ * clients can then be shown to meet. The guardrails' upper bounds each get the whole error: all must be within their
+ * margins, so harm passes only if the one guardrail that it falls under errs.
  */
 export function overallLevels(settings: VerdictSettings, arms: number, tolerance = 1): Levels {
   const levels = levelsOf(alphaOf(settings) / arms, 500);
@@ -44,7 +47,10 @@ export function overallLevels(settings: VerdictSettings, arms: number, tolerance
   return { ...levels, guardrails: { ...levels.guardrails, upper: { alpha: alphaOf(settings), tunedFor } } };
 }
 
-/** A segment's guardrails are tuned for a few clients, to stop a family that breaks outright while few are hurt. */
+/**
+ * The error levels of one segment. Its guardrails are tuned for a few clients, to stop a family that breaks outright
+ * while few are hurt.
+ */
 export function segmentLevels(settings: VerdictSettings, arms: number, segments: number): Levels {
   return levelsOf(alphaOf(settings) / arms / Math.max(fewestSegments, segments), 20);
 }

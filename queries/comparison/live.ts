@@ -10,10 +10,10 @@ type Fields = Record<string, unknown>;
 const identity = ['stage', 'dimension', 'arm', 'value', 'handshakes'];
 const keyOf = (cell: Fields): string => JSON.stringify(identity.map((field) => cell[field]));
 
-/** Every array of a cell runs parallel to one of these two. */
+/** The field that holds this array's keys. Every array of a cell runs parallel to `bins` or to `groups`. */
 const indexOf = (field: string): string => (field === 'bins' || field === 'counts' ? 'bins' : 'groups');
 
-/** The same segment in two spans, as the SQL in cells.ts adds it up. */
+/** Adds up one segment's cells of two spans, as the SQL in cells.ts does. */
 function added(a: Fields, b: Fields): Fields {
   const [main, other] = Number(b.failed_handshakes_clients) > Number(a.failed_handshakes_clients) ? [b, a] : [a, b];
   const sumOf = (field: string): unknown => {
@@ -54,7 +54,7 @@ function commonest<Cell extends ArmCell>(cells: readonly Cell[], dimensions: Dim
 /** A fingerprint with fewer clients can show nothing. */
 export const fewestClientsPerFingerprint = 3;
 
-/** One span at a time, which bounds the memory. */
+/** Adds the cells of the live spans to the stored ones. It reads one span at a time, which bounds the memory. */
 export async function withLiveCells<Cell extends ArmCell>(
   store: Store,
   stored: readonly Cell[],

@@ -9,7 +9,10 @@ import { type Evidence, ofArm, type StageEvidence } from './evidence.ts';
 
 type Cells = Pick<Evidence, 'timings' | 'outcomes' | 'segmentsFailure'>;
 
-/** Segments cost most of the time and memory. If the store cannot give them, the overall cells must still come. */
+/**
+ * Reads all cells or, if the store cannot give the segments, the overall ones. Segments cost most of the time and
+ * memory.
+ */
 async function readCells(store: Store, experiment: string, view: SpanView, options: QueryOptions): Promise<Cells> {
   async function read(overallOnly: boolean): Promise<Cells> {
     const parts = [
@@ -29,7 +32,7 @@ async function readCells(store: Store, experiment: string, view: SpanView, optio
   }
 }
 
-/** With `splitOnly`, just enough to check each stage's split. */
+/** Reads the evidence. With `splitOnly`, it reads just enough to check each stage's split. */
 export async function readEvidence(
   store: Store,
   scope: EvidenceRange,
@@ -43,7 +46,7 @@ export async function readEvidence(
   const spans = [...view.stored, ...view.live];
   const sketch = (stages: readonly number[]): Promise<Sketched> =>
     countClients(store, { experiment, stages, live: view.live, fingerprints: [] }, options);
-  /** A split's check needs distinct clients only in an arm that should have none. */
+  /** Reads what the split's check needs. That has distinct clients only for an arm that should have none. */
   async function readSplit(): Promise<[Cells, Sketched]> {
     const outcomes = await readOutcomes(store, experiment, view, true, options);
     const hasStrays = ({ stage, percents }: ReportedStage): boolean =>
@@ -54,7 +57,7 @@ export async function readEvidence(
     ? readSplit()
     : Promise.all([readCells(store, experiment, view, options), sketch(ids)]));
 
-  /** One span's count is exact. Across several, only the sketch counts a client once. */
+  /** Each arm's distinct clients. One span's count is exact; across several, only the sketch counts a client once. */
   const clientsOf = (stage: number): Record<string, number> => {
     const isOwn = (part: { stage: number }): boolean => stage === 0 || part.stage === stage;
     const overall = cells.outcomes.filter((cell) => cell.dimension === 'overall' && isOwn(cell));

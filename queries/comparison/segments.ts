@@ -45,7 +45,7 @@ export interface SegmentChanges {
   readonly latency: Readonly<Record<HandshakeKind, Changes>>;
 }
 
-/** From the rollups for the spans that lie wholly in the range, and from raw rows for the rest. */
+/** Reads the cells: from the rollups for the spans that lie wholly in the range, and from raw rows for the rest. */
 async function readCells(
   store: Store,
   experiment: string,
@@ -82,7 +82,7 @@ async function readCells(
   return addCells(stored, raw);
 }
 
-/** The largest segments first. The intervals hold for all the rows together. */
+/** Each segment's changes, the largest segment first. The intervals hold for all the rows together. */
 export async function readSegmentChanges(
   store: Store,
   experiment: string,

@@ -18,7 +18,7 @@ export interface SegmentsQuestion {
   readonly leftOut: readonly number[];
 }
 
-/** `handshakes` has no `network` behind a balancer. */
+/** How `netTime` reads the public view, which has no `network` behind a balancer. */
 const publicRows = { table: 'timed', hasRoundTrip: '(first_rtt_us IS NOT NULL AND network IS NOT NULL)' };
 
 export function segmentsStatement(scope: Scope, { by, measure, handshakes, leftOut }: SegmentsQuestion): string {

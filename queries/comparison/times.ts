@@ -19,10 +19,10 @@ import type { Levels } from './levels.ts';
 /** A kind of handshake is missing where no stage has it in both arms. */
 export type Times = Readonly<Partial<Record<TimingsCell['handshakes'], Quantiles>>>;
 
-/** Rollups of the first format have no net times. Where they hold all but this share, the plain times say more. */
+/** The least share of handshakes with net times, which rollups of format 0 lack. Below it, the plain times say more. */
 const leastNetShare = 0.05;
 
-/** If `timings` has several segments, each is compared within itself, as each stage is. */
+/** The quantiles of each kind of handshake. Several segments are each compared within themselves, as stages are. */
 export function timesOf(timings: readonly TimingsCell[], arm: string): Times {
   const of = (kind: TimingsCell['handshakes']): Quantiles | undefined => {
     const own = timings.filter(({ handshakes }) => handshakes === kind);
@@ -66,7 +66,7 @@ function changesOf(evidence: Quantiles | undefined, level: Level, absent: NoAnsw
   return { p50: quantileChange(p50, level), p95: quantileChange(p95, level), p99: quantileChange(p99, level) };
 }
 
-/** `noFull` is the answer where there are no full handshakes to compare. */
+/** A segment's `speed` and `latency`. `noFull` is the answer where there are no full handshakes to compare. */
 export function latencyOf(
   { all, full, net }: Times,
   levels: Levels,

@@ -50,7 +50,7 @@ const building = (hasSegments: boolean): string[] => [
   ),
 ];
 
-/** For a span that is closed when some of its rows may be gone: the cells that it had while open. */
+/** Statements that copy an open span's cells to its closed range, for when some of its raw rows may have expired. */
 const keeping = spanSummaries.map(
   ({ table }) => `
     INSERT INTO ${table} (${keys}, dimension, cells)
@@ -113,7 +113,10 @@ const again = (built: BuiltSpan): PlannedSpan => ({
   waitingSinceMs: undefined,
 });
 
-/** What a stage needs though no row has arrived: a join, spans that were built short, and one whose cells hold less than they could. */
+/**
+ * The builds that a stage needs though no row has arrived: joining pieces, spans that missed rows, and one span of an
+ * older format or without segments.
+ */
 async function upkeepOf(store: Store, chain: readonly BuiltSpan[], limits: Limits, signal?: AbortSignal) {
   const joined = planJoin(chain, limits);
   if (joined) return [joined];
@@ -131,7 +134,7 @@ async function upkeepOf(store: Store, chain: readonly BuiltSpan[], limits: Limit
   return work.map(again);
 }
 
-/** Builds the spans that have received rows, and then sees to the upkeep. */
+/** Builds the spans that have received rows, and then those of `upkeepOf`. */
 export async function refreshSpans(store: Store, options: SpanOptions): Promise<void> {
   const { paced, signal, experiment, rawRetentionMs } = options;
   const nowMs = await storeTimeMs(store);

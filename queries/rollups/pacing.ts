@@ -29,9 +29,12 @@ export interface RefreshOptions {
   readonly signal?: AbortSignal;
 }
 
-/** An insert can be counted a moment before its rows can be read, and its fingerprints named 15 s later. */
+/**
+ * How long rows take to settle. An insert can be counted a moment before its rows can be read, and its fingerprints
+ * named 15 s later.
+ */
 export const settlingMs = 20_000;
-/** A time further ahead comes from a wrong clock, and counts only once it has come. */
+/** How far ahead a row's time may be. A later one comes from a wrong clock, and counts only once that time has come. */
 export const clockSkewMs = 300_000;
 /** A build this quick needs no rest. */
 const quickMs = 300;
@@ -59,14 +62,18 @@ export function isDue(
 const firstRecountMs = 60_000;
 
 /**
- * A build that found another number of rows than were delivered may have met second deliveries, or a replica that was
- * behind. Only counting again tells which, so that is done at growing intervals: after 1, 4, 16 minutes and so on.
+ * Whether to count a build's rows again. One whose count differs from the deliveries may have met duplicates, or a
+ * replica that was behind. Only counting again tells which, so that is done at growing intervals: after 1, 4, 16
+ * minutes and so on.
  */
 export function isRecountDue({ records, found, build, checked }: Built, nowMs: number): boolean {
   return found !== records && nowMs - build >= Math.max(firstRecountMs, 4 * (checked - build));
 }
 
-/** For builds. A replica that is further behind than a rebuild allows for fails the statement, and is not read short. */
+/**
+ * Settings for builds: a replica that is further behind than `settlingMs` fails the statement, and gives no partial
+ * result.
+ */
 export const freshReplicas = {
   max_replica_delay_for_distributed_queries: settlingMs / 1000,
   fallback_to_stale_replicas_for_distributed_queries: 0,
@@ -94,7 +101,10 @@ const fewRecords = 20_000;
 const growth = 2;
 const longestRestMs = 600_000;
 
-/** For rollups that nothing is decided on: while rows keep coming, each is read about twice, whatever their rate. */
+/**
+ * Whether to put off rebuilding a dashboard rollup. It waits until its rows have doubled, so while rows keep coming
+ * each is read about twice, whatever their rate.
+ */
 export function isWorthWaiting(delivered: Delivered, built: Built, nowMs: number): boolean {
   return (
     delivered.records > fewRecords &&

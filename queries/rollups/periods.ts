@@ -71,7 +71,7 @@ export async function refreshPeriods(
 
   // The newest day first: after an outage, that is the one that people are looking at.
   for (const day of Map.groupBy(hours, ({ hour }) => Math.floor(hour / seconds.day)).values()) {
-    // Each rollup is measured against what the one before it holds, which may be resting.
+    // Each rollup is compared with the last build of the one before it, which may itself be waiting.
     let source = day;
     for (const { table, period, sql } of rollups) {
       const length = seconds[period];

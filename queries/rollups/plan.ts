@@ -5,11 +5,14 @@ import type { Store } from '../../model/store.ts';
 import { clockSkewMs, type Delivered, isTrickle, settlingMs } from './pacing.ts';
 import { type BuiltSpan, forever, readSpans, type Span, stageKey, startOf } from './spans.ts';
 
-/** Bounds the time and memory of one build, and so how old a verdict's data is. */
+/** The size of a whole span. It bounds the time and memory of one build, and so how old a verdict's data is. */
 export const recordsPerSpan = 1_000_000;
 const piecesPerSpan = 10;
 const longestSpanMs = 7 * 86_400_000;
-/** By then a minute's rows have mostly arrived, so a piece that ends with it is built only once. */
+/**
+ * How long after its end a minute may close a piece. Its rows have mostly arrived by then, so the piece is built only
+ * once.
+ */
 const closingAfterMs = 30_000;
 
 /** The time until a minute can next be closed, with room for a store whose clock is a little behind. */
@@ -25,7 +28,10 @@ export interface PlannedSpan {
   readonly built: BuiltSpan | undefined;
   /** Some of its raw rows may be gone, so it keeps its last build, and only its end is set. */
   readonly frozen: boolean;
-  /** When the oldest row that is missing from its last build arrived. Undefined if none, or only a trickle, is. */
+  /**
+   * When the oldest row that its last build lacks arrived. Undefined if it lacks none, or too few to matter
+   * (`isTrickle`).
+   */
   readonly waitingSinceMs: number | undefined;
 }
 
@@ -47,7 +53,7 @@ function boundsOf(minutes: readonly Minute[], last: BuiltSpan | undefined, isNex
   let records = 0;
   for (const { minute, records: own } of minutes) {
     const isFull = records >= limits.recordsPerSpan || minute - minutes[0]!.minute >= longestOf(limits);
-    // Second deliveries count as records, and must not move a cut into what is built.
+    // Duplicates count as records, and must not move a span's end into minutes that are already built.
     if (isFull && minute > (last?.last_minute ?? 0)) return { kind: 'whole', ends: minute };
     if (isGrowing && records >= limits.recordsPerSpan / piecesPerSpan && minute * 1000 <= limits.nowMs - closingAfterMs)
       bounds = { kind: 'piece', ends: minute };
@@ -85,8 +91,8 @@ export function planStage(
     } else if (own.length > 0) {
       const delivered = { records, arrivedMs: own.reduce((newest, { arrivedMs }) => Math.max(newest, arrivedMs), 0) };
       const matters = !last || (records !== last.records && (kind === 'open' || !isTrickle(delivered, last)));
-      // Connections close into a minute long after it, so its newest arrival may be far later than its first.
-      // A span that was never built lacks even its first minute's first rows.
+      // A connection is recorded when it closes, so a minute's newest arrival may be far later than its first. A span
+      // that was never built has been waiting since its first minute began.
       const waits = (matters ? own : []).flatMap(({ minute, arrivedMs }) =>
         !last || minute > last.last_minute
           ? Math.min(arrivedMs, (last ? minute + 60 : minute) * 1000)
@@ -107,8 +113,9 @@ export function planStage(
 }
 
 /**
- * Leaves out the open span if it holds only this minute, and follows a piece that is being closed. At that rate it is
- * soon closed itself, and its rows would be summarised twice. A reader takes them from the raw rows meanwhile.
+ * Leaves out the open span if it holds only this minute, and follows a piece that is being closed. At that rate of
+ * traffic it is soon closed itself, and its rows would be summarised twice. A reader takes them from the raw rows
+ * meanwhile.
  */
 export function withoutNewestSpan(planned: readonly PlannedSpan[], nowMs: number): readonly PlannedSpan[] {
   const [piece, open] = [planned.at(-2), planned.at(-1)];
@@ -155,7 +162,7 @@ export interface StagePlan {
 const stagesSql = readSql(import.meta, 'stage-records');
 const minutesSql = readSql(import.meta, 'stage-minutes');
 
-/** For each stage of one experiment or of all, the most recent first. Writes nothing. */
+/** Plans each stage of one experiment or of all, the most recent first. Writes nothing. */
 export async function planSpans(store: Store, limits: Limits, experiment?: string): Promise<StagePlan[]> {
   const chains = Map.groupBy(await readSpans(store, experiment), stageKey);
   const latest = Math.floor((limits.nowMs + clockSkewMs) / 1000);

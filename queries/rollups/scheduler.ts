@@ -6,7 +6,9 @@ import { refreshDashboard } from './dashboard.ts';
 import { refreshOptions } from './options.ts';
 import { untilClosingMs } from './plan.ts';
 
-/** A verdict summarises a small backlog for itself, so a round only has to keep a busy store close. */
+/**
+ * The pause between rounds, in batch intervals. It can be long, since a verdict summarises a small backlog for itself.
+ */
 const restBatches = 12;
 
 /**

@@ -37,11 +37,11 @@ export interface BuiltSpan extends Span, Built {
 export const stageKey = ({ experiment, stage }: { experiment: string; stage: number }): string =>
   `${stage} ${experiment}`;
 
-/** 0, until the stage's first spans have expired. */
+/** Where a stage's first span starts: 0, until its first spans have expired. */
 export const startOf = (spans: readonly Span[]): number =>
   spans.length === 0 ? 0 : spans.reduce((first, { starts }) => Math.min(first, starts), forever);
 
-/** Following the ends skips the pieces that have been joined. */
+/** One stage's spans in order, each starting where the last ends. That skips the pieces that have been joined. */
 function chain(spans: readonly BuiltSpan[]): BuiltSpan[] {
   const byStart = new Map(spans.map((span) => [span.starts, span]));
   const linked: BuiltSpan[] = [];
@@ -49,7 +49,10 @@ function chain(spans: readonly BuiltSpan[]): BuiltSpan[] {
   return linked;
 }
 
-/** Each build writes a row of this dimension beside its cells, even if it has none, to show that they are there. */
+/**
+ * The dimension of a marker row. Each build writes one with its cells, even if it has none, to show that they are
+ * there.
+ */
 export const buildMarker = 'built';
 
 const markers = spanSummaries.map(
@@ -58,7 +61,7 @@ const markers = spanSummaries.map(
 );
 const spansSql = readSql(import.meta, 'spans').replace('/* markers */', markers.join(' UNION ALL '));
 
-/** Of one experiment, or of all. Each stage's are in order. */
+/** The built spans of one experiment, or of all. Each stage's are in order. */
 export async function readSpans(store: Store, experiment?: string): Promise<BuiltSpan[]> {
   const spans = await store.rows<BuiltSpan>(spansSql, { experiment: experiment ?? '', tables: markers.length });
   return [...Map.groupBy(spans, stageKey).values()].flatMap(chain);
@@ -75,8 +78,9 @@ export const inAnyOf = (spans: readonly Span[]): string =>
     .join(' OR ') || 'false';
 
 /**
- * The most connections that a client may have in a span and still count. It counts once in each. One that is busy enough
- * to fill spans itself would so keep its weight however many others came, and therefore counts only in the first.
+ * The most connections that a client may have in a span and still count. A client counts once in each span. One that is
+ * busy enough to fill spans by itself would thus keep its weight however many others came, so it counts only in the
+ * first.
  */
 export function mostEachIn({ starts, records }: Span & { readonly records: number }): number {
   return starts === 0 ? Number.MAX_SAFE_INTEGER : Math.max(10_000, Math.ceil(records / 10));

@@ -24,5 +24,5 @@ export const spanSummaries: readonly SpanSummary[] = [
   { table: 'verdict_timings', fields: timingsFields, dimensions: timingDimensions, sql: timingsSql },
 ];
 
-/** What is left when the store cannot manage the segments. */
+/** The only dimension that is built when the store cannot manage the segments. */
 export const overallDimension: Dimensions = { overall: [] };

@@ -22,7 +22,10 @@ export interface ViewOptions {
   readonly mostRecords: number;
 }
 
-/** For `mostRecords`: a few seconds' work, and so little that a page or a scrape need not wait for it. */
+/**
+ * Values for `mostRecords`: `small` is a few seconds' work, and `slight` is so little that a page or a scrape need not
+ * wait.
+ */
 export const backlogs = { small: 300_000, slight: 20_000 };
 
 function isOutdated({ span, delivered, built, frozen }: PlannedSpan): boolean {
@@ -40,7 +43,7 @@ export async function viewSpans(store: Store, options: ViewOptions): Promise<Spa
   const [stored, live]: [BuiltSpan[], LiveSpan[]] = [[], []];
   let [room, lagMs] = [mostRecords, 0];
 
-  /** The spans are summarised all together or not at all. */
+  /** Takes these spans from raw rows if all of them fit in `room`, and else their stored builds. */
   function take(spans: readonly PlannedSpan[]): void {
     const records = spans.reduce((sum, { delivered }) => sum + delivered.records, 0);
     if (records <= room) {

@@ -3,7 +3,7 @@ import { StatementError } from '../../store/client.ts';
 
 const notTheStatement = /^(AUTHENTICATION_FAILED|REQUIRED_PASSWORD|TOO_MANY_SIMULTANEOUS_QUERIES|NETWORK_ERROR)$/;
 
-/** ClickHouse's refusal of a user's statement is bad input. Other errors pass unchanged. */
+/** Turns ClickHouse's refusal of a user's statement into an InputError. Other errors pass unchanged. */
 export function blameStatement(error: unknown): unknown {
   if (!(error instanceof StatementError) || notTheStatement.test(error.type)) return error;
   const message = error.message
@@ -16,7 +16,10 @@ export function blameStatement(error: unknown): unknown {
 const marker = Buffer.from('\r\n__exception__\r\n');
 const longestTrailerBytes = 20_000;
 
-/** Once rows are out, ClickHouse reports a failure by a trailer, then breaks the connection. This throws it instead. */
+/**
+ * Passes a result on, and throws the error in its trailer. Once rows are out, ClickHouse reports a failure that way,
+ * and then breaks the connection.
+ */
 export async function* failingLoudly(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   // Bytes from a marker on wait here. They were data after all if the stream ends well or runs on.
   let held: Buffer = Buffer.alloc(0);

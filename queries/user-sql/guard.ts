@@ -74,7 +74,7 @@ export async function readCatalog(admin: Store, database: string): Promise<Catal
   };
 }
 
-/** Older versions of ClickHouse leave these places out of the tree. */
+/** Statements with file() inside a window, which older versions of ClickHouse leave out of the tree. */
 const canaries = [
   "SELECT count() OVER (ORDER BY file('x'))",
   "SELECT count() OVER (ORDER BY 1 ROWS length(file('x')) PRECEDING)",
@@ -134,7 +134,10 @@ function checkSource({ name }: SyntaxNode): void {
   if (!numberSources.has(name.toLowerCase())) throw new InputError(`the table function ${name} is not allowed here`);
 }
 
-/** The tree does not give the names of WITH clauses, so a bare name passes unless a private table has it. */
+/**
+ * Throws unless the table may be read. The tree does not give the names of WITH clauses, so a bare name passes unless a
+ * private table has it.
+ */
 function checkTable(name: string, { database, views, privateTables }: Catalog): void {
   const isAllowed = name.includes('.')
     ? name.startsWith(`${database}.`) && views.has(name.slice(database.length + 1))

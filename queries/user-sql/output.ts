@@ -58,7 +58,7 @@ async function* asArray(objects: Chunks): AsyncGenerator<Uint8Array> {
   yield Buffer.from(before === '[\n' ? '[]\n' : '\n]\n');
 }
 
-/** Most formats pass a client's escape sequences through. */
+/** Spells out control characters, since most formats pass a client's escape sequences through. */
 async function* forTerminal(chunks: Chunks): AsyncGenerator<string> {
   for await (const lines of lineBatches(chunks)) {
     yield lines.map((line) => `${line.split('\t').map(printable).join('\t')}\n`).join('');

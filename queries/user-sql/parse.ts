@@ -32,8 +32,8 @@ function isShow(tree: SyntaxNode): boolean {
 }
 
 /**
- * EXPLAIN AST prints names unescaped, so an alias with a line break can forge lines. Forged lines cannot move a real
- * node without giving some earlier node more children than it declared.
+ * Parses the output of EXPLAIN AST. That prints names unescaped, so an alias with a line break can forge lines. Forged
+ * lines cannot move a real node without giving some earlier node more children than it declared, which is refused.
  */
 export function treeOf(explained: string): SyntaxNode {
   const forged = new InputError('a name in the statement holds a line break');

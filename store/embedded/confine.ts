@@ -1,5 +1,5 @@
-// The embedded engine takes itself for a command-line tool, so its scalar file() reads any file for any user, whatever
-// the grants. Two guards stand against that, and each holds without the other.
+// Confines the embedded engine. It runs as a command-line tool, so its scalar file() reads any file for any user,
+// whatever the grants. Two independent guards prevent that: `keepToFolder` and `disableFileFunction`.
 import { closeSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
@@ -8,8 +8,8 @@ import { hasLandlock, restrictFiles } from './landlock.ts';
 import { requireLibc } from './libc.ts';
 
 /**
- * What the engine learns its limits from. No folder of programs or settings is here, since people keep keys in /etc
- * and /usr/local, and nor is the rest of /proc, which has the addresses of the edge's clients.
+ * The system files that the engine may read, to learn its limits. No folder of programs or settings is here, since
+ * people keep keys in /etc and /usr/local. Nor is the rest of /proc, which has the addresses of the edge's clients.
  */
 const systemFiles = [
   '/dev/null',
@@ -28,7 +28,7 @@ const systemFiles = [
 
 const coreSizeLimit = 4;
 
-/** The engine's memory has the hash key and clients' addresses. */
+/** Turns core dumps off, since the engine's memory has the hash key and clients' addresses. */
 export function forbidCoreDumps(): void {
   requireLibc('setrlimit', coreSizeLimit, Buffer.alloc(16));
 }
@@ -49,20 +49,21 @@ export interface FileGuard {
 
 /**
  * Makes file() fail for every path, even in the engine's own folder, which has the client hash key and the owner's
- * password. It first resolves the working directory, so that is deleted. The engine needs one to start, though, and
- * aborts if it has none as it stops. So a second thread changes it, while a statement holds the engine at a pipe.
+ * password. file() first resolves the working directory, so that directory is deleted. The engine needs one to start,
+ * though, and aborts if it has none as it stops. So a second thread removes and restores it, each time while the engine
+ * is blocked in a statement that reads a pipe.
  *
  * Call this before `keepToFolder`, which would confine that thread too.
  */
 export function disableFileFunction(folder: string): FileGuard {
-  // A new one, also because the engine loads any config.xml that it finds there.
+  // The working directory is made anew, also because the engine loads any config.xml that it finds there.
   const directory = join(folder, 'empty');
   rmSync(directory, { recursive: true, force: true });
   mkdirSync(directory);
   process.chdir(directory);
   const [before, after] = [openPipe(), openPipe()];
   const workerData: DirectoryTask = { directory, pipes: [before.writing, after.writing] };
-  // Its only failure that the engine outlasts is the broken pipe after `release`.
+  // Errors are ignored: the only one that the engine survives is the broken pipe after `release`.
   new Worker(join(import.meta.dirname, 'directory-main.ts'), { workerData, trackUnmanagedFds: false }).on(
     'error',
     () => {},

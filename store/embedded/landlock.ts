@@ -11,7 +11,7 @@ const rights = { execute: 1n << 0n, readFile: 1n << 2n, readDir: 1n << 3n };
 
 const version = (): number => callLibc('syscall', systemCalls.createRuleset, 0, 0, askVersion).value;
 
-/** Version 1 forbids every link and move between folders, which ClickHouse needs. Version 2 came with Linux 5.19. */
+/** Whether the kernel has Landlock 2 (Linux 5.19). Version 1 forbids moves between folders, which ClickHouse needs. */
 export function hasLandlock(): boolean {
   return version() >= 2;
 }

@@ -9,8 +9,8 @@ export function loadEngine(path: string): typeof serve {
 }
 
 /**
- * chDB's query API cannot listen, but its command-line entry point can. Returns only at shutdown, with the engine's
- * error if there was one.
+ * Runs ClickHouse through chDB's command-line entry point, since its query API cannot listen. Returns only at shutdown,
+ * with the engine's error if there was one.
  */
 function serve(args: readonly string[]): string | undefined {
   const result: JsExternal = load({

@@ -137,12 +137,12 @@ async function isMigrated(config: PartialConfig, { env }: Surroundings): Promise
     await store.rows('SELECT 1 FROM schema_migrations LIMIT 1', {}, { signal });
   } catch (error) {
     await store.close();
-    // One that is starting refuses at once. This one is frozen.
+    // A store that is starting refuses the connection at once. A timeout means that it is frozen.
     if (signal.aborted) throw error;
     return false;
   }
   if (await isSchemaCurrent(store).finally(store.close)) return true;
-  // An `up` of this release is still migrating. One of another release never will.
+  // The schema is out of date. An `up` of this release is still migrating it; one of another release never will.
   const release = (await readStatus(config))?.release;
   if (!release || release === releaseHash()) return false;
   throw new CheckError(

@@ -17,8 +17,9 @@ const sampledRecords = 100_000;
 const [pendingSql, sampleSql] = ['unjudged-paths', 'path-sample'].map((name) => readSql(import.meta, name));
 
 /**
- * A handshake goes all the way to the visitor, and TCP only to whatever ends it. So a balancer shows as short round
- * trips beside handshakes that all take longer, and typically far longer, than a device's own work does.
+ * Whether the sample looks like a balancer's. A handshake goes all the way to the visitor, and TCP only to whatever
+ * ends it. So a balancer shows as short round trips beside handshakes that all take longer, and typically far longer,
+ * than a device's own work does.
  */
 function isBehindBalancer({ hop_us: hop, rest_us: [low, median] }: PathSample): boolean {
   return hop < 15_000 && low >= 5000 && median >= Math.max(20_000, 3 * hop);
@@ -41,7 +42,7 @@ export async function noticeBalancers(store: Store, days: readonly number[], opt
   }
 }
 
-/** The edges that were behind one when last seen, today or yesterday. */
+/** The edges that were behind a balancer when last seen, today or yesterday. */
 export async function edgesBehindBalancers(store: Store, options: QueryOptions): Promise<string[]> {
   const rows = await store.rows<{ edge: string }>(
     `SELECT edge FROM edge_paths WHERE day >= toDate(now('UTC')) - 1

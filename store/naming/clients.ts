@@ -22,7 +22,10 @@ interface Day {
 const agreement = 0.95;
 /** `arrivals` is stamped before its rows are visible, so each round reads this far back again. */
 const overlapMs = 15_000;
-/** A store is busy if the overlap holds more rows than this. Counting each JA4's clients is costly, so it then rests. */
+/**
+ * A store is busy if the overlap holds more rows than this. It then counts each JA4's clients less often, as that is
+ * costly.
+ */
 const busyRecords = 5000;
 const batchSize = 20_000;
 
@@ -31,8 +34,8 @@ const inMinutes = `${timeWithin('arrayMin({minutes:Array(UInt32)})', 'arrayMax({
 const statement = (name: string): string => readSql(import.meta, name).replaceAll('$IN_MINUTES', inMinutes);
 
 /**
- * Once it returns, `handshakes` names the client of every row that had arrived when it was called. On a busy store,
- * what the fingerprints stand for may be up to `busyRestMs` old.
+ * Names the client of every row that had arrived when it was called. On a busy store, the family and device of each JA4
+ * may be up to `busyRestMs` old.
  */
 export async function nameClients(store: Store, signal?: AbortSignal, busyRestMs = overlapMs): Promise<void> {
   const options = { signal };
@@ -60,7 +63,7 @@ export async function nameClients(store: Store, signal?: AbortSignal, busyRestMs
 export const namingJob = ({ collector }: PartialConfig): Job => ({
   name: 'clients',
   restMs: () => 3 * collector.batch_interval,
-  // The rest on a busy store can be long, since whatever builds a rollup first names the clients itself.
+  // The pause on a busy store can be long, since whatever builds a rollup first names the clients itself.
   round: (store, stopping) => nameClients(store, stopping, 90_000),
 });
 
@@ -84,7 +87,7 @@ async function parseUserAgents(store: Store, { minutes, day_end }: Day, options:
     for (const { text, hash } of fresh) {
       const type = clientTypeOf(text);
       const client = [type?.family, type?.version, type?.os, type?.device].join('\t');
-      // This process also builds the rollups and answers `status`.
+      // Yields now and then, since this process also builds the rollups and answers `status`.
       if (rows.push({ hash, client, first_seen, seen_until, rules: rulesEdition }) % 50 === 0) await yieldToOthers();
     }
     if (rows.length > 0) await store.insert('user_agents', rows);

@@ -15,10 +15,14 @@ const ipv4Copies: readonly AddressRange[] = [
   { first: 0x2001_0000n << 96n, last: (0x2001_0001n << 96n) - 1n },
   { first: 0x2002n << 112n, last: (0x2003n << 112n) - 1n },
 ];
-/** Decoded records are shared by many networks, but all those of a City database would fill the memory. */
+/**
+ * The size of the cache of decoded records. Many networks share one, but a whole City database would fill the memory.
+ */
 const cachedRecords = 200_000;
 
-/** MaxMind and DB-IP nest the value; IPinfo and others have flat records, like a table's row. */
+/**
+ * A record's value for this kind. MaxMind and DB-IP nest it; IPinfo and others have flat records, like a table's row.
+ */
 function valueIn(record: Fields, kind: NetworkKind): string | undefined {
   const { country, traits } = record as { country?: Fields; traits?: Fields };
   const names = valueFormats[kind].headers.filter((name) => name !== 'geoname_id');
@@ -26,7 +30,10 @@ function valueIn(record: Fields, kind: NetworkKind): string | undefined {
   return candidates.find((value) => /string|number|bigint/.test(typeof value))?.toString();
 }
 
-/** The library looks up one address and says how wide its network is, so this steps from one network to the next. */
+/**
+ * Every network in the database. The library only looks up one address and gives its prefix length, so this steps from
+ * one network to the next.
+ */
 function* networksIn(reader: Reader<never>): Generator<AddressRange & { record: Fields | null }> {
   for (let address = 0; address < 2 ** 32;) {
     const text = `${address >>> 24}.${(address >>> 16) & 255}.${(address >>> 8) & 255}.${address & 255}`;

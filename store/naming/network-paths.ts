@@ -37,7 +37,7 @@ function filesIn(kind: NetworkKind, dir: string): string[] {
   return (firstToMatch(all, vendorNames[kind]) ?? all).map((name) => join(dir, name));
 }
 
-/** Changes when a file of this kind does, and costs no reading. */
+/** The inode, size and time of this kind's files. It changes when one of them does, and costs no reading. */
 export function stampOf(config: PartialConfig, kind: NetworkKind): string {
   const stats = networkFiles(kind, config.networks[kind]).map((file) => statSync(file, { throwIfNoEntry: false }));
   return stats.map((stat) => `${stat?.ino} ${stat?.size} ${stat?.mtimeMs}`).join();

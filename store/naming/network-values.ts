@@ -13,7 +13,10 @@ const unknownWord = /^([-–—?]*|none|null|\\N|#?n\/a|unknown|not routed|reser
 /** The codes that ISO 3166 leaves to its users, and those that MaxMind and Cloudflare give to proxies and satellites. */
 const noCountry = /^(ZZ|XX|A1|A2|O1|T1)$/i;
 
-/** A spreadsheet may group the digits, or add decimals. A dot before three digits could be either, and is refused. */
+/**
+ * A whole number, to which a spreadsheet may have added separators or decimals. A dot before three digits could be
+ * either, and is refused.
+ */
 export function wholeNumber(text: string): string | undefined {
   const digits = /^(\d+|\d{1,3}(?:[,'\s]\d{3})+)(?:[.,]00?)?$/.exec(text)?.[1];
   return digits && String(Number(digits.replace(/\D/g, '')));

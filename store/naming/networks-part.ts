@@ -17,7 +17,10 @@ import type { NetworksRequest } from './networks-main.ts';
 const networkKinds: readonly NetworkKind[] = ['labels', 'asn', 'country'];
 const longestLoadMs = 3_600_000;
 
-/** Gives the error if the files are at fault, since loading those again is of no use. Throws any other. */
+/**
+ * Loads the files in a child process. Returns the error if the files are at fault, since a retry is of no use, and
+ * throws any other.
+ */
 async function loadInChild(
   request: NetworksRequest,
   env: Environment,
@@ -41,7 +44,7 @@ async function loadInChild(
 
 /** What is known of one kind's files. A stamp is their size and time, from `stampOf`. */
 interface Seen {
-  /** At the last check. */
+  /** The stamp at the last poll. */
   stamp: string;
   /** The stamp that was last loaded, or refused with `error`. */
   judged?: string;

@@ -29,7 +29,7 @@ function addressOf(text: string): bigint | undefined {
   return parts.reduce((number, part) => (number << 16n) + BigInt(part), 0n);
 }
 
-/** A spreadsheet may group the digits. */
+/** An address written as a number. A spreadsheet may group the digits. */
 function numberOf(text: string): bigint | undefined {
   return /^(\d{1,39}|\d{1,3}([,.'\s]\d{3}){2,3})$/.test(text) ? BigInt(text.replace(/\D/g, '')) : undefined;
 }
@@ -55,7 +55,10 @@ export function* prefixesOf({ first, last }: AddressRange): Generator<string> {
   }
 }
 
-/** Sorts the ranges so that each comes after those that contain it. Refuses two that claim an address equally. */
+/**
+ * Sorts the ranges so that each comes after those that contain it. Refuses two with different values that overlap
+ * partly, or are equal.
+ */
 export function nestRanges(ranges: ValuedRange[]): ValuedRange[] {
   ranges.sort((a, b) => Number(a.first - b.first) || Number(b.last - a.last));
   let open: ValuedRange[] = [];

@@ -9,10 +9,13 @@ export interface ClientType {
   readonly device: string | undefined;
 }
 
-/** Raise this when strings come to get other names, with a migration that has them named again, as 019 does. */
+/**
+ * The version of the naming rules. Raise it when a User-Agent gets another name than before, with a migration that has
+ * them named again, as 019 does.
+ */
 export const rulesEdition = 2;
 
-/** Some rules take a name from the string, and it must be short and safe wherever it is shown. */
+/** Shortens a name and keeps only safe characters, since some rules take it from the User-Agent. */
 const plain = (name = ''): string | undefined =>
   name
     .normalize('NFKD')
@@ -20,7 +23,10 @@ const plain = (name = ''): string | undefined =>
     .slice(0, 40)
     .trim() || undefined;
 
-/** Undefined for a blank string. The libraries' patterns backtrack, so they see only its start. */
+/**
+ * The client that a User-Agent names; undefined for a blank one. The libraries' patterns backtrack, so they get only
+ * its start.
+ */
 export function clientTypeOf(userAgent: string): ClientType | undefined {
   // An app's name arrives percent-encoded from Apple's networking library.
   const sent = userAgent.slice(0, 512).replaceAll('%20', '-').trim();

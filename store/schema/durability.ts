@@ -6,8 +6,8 @@ import type { Store } from '../../model/store.ts';
 const settings = 'fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1';
 
 /**
- * The statements that make each of firstflight's tables sync its writes. Rollups are among them, since the note that one
- * is built must not outlast its rows. ClickHouse Cloud's Shared tables write straight to object storage.
+ * The statements that make each of firstflight's tables sync its writes. Rollups are among them, or a crash could keep
+ * the record of a build and lose its rows. ClickHouse Cloud's Shared tables write straight to object storage.
  */
 export async function durabilityStatements(store: Store): Promise<string[]> {
   const tables = await store.rows<{ name: string }>(

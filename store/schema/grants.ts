@@ -5,13 +5,16 @@ export const publicViews: readonly string[] = readViews()
   .filter(({ isPublic }) => isPublic)
   .map(({ name }) => name);
 
-/** Where the nodes of a cluster trust each other by a secret, a shard checks the rights of whoever sent the statement. */
+/**
+ * The shards' tables that need grants too. Where a cluster's nodes trust each other by a secret, a shard checks the
+ * rights of whoever sent the statement.
+ */
 export const shardTables = {
   written: ['connections_local', 'pages_local', 'shard_checks_local'],
   read: ['connections_local', 'pages_local'],
 } as const;
 
-/** `edge` can stand in for `ingest`: it delivers records and aborts, but publishes no other decision. */
+/** The store's users. `edge` can replace `ingest`: it delivers records and aborts, but publishes no other decision. */
 export type StoreUserKind = 'admin' | 'ingest' | 'edge' | 'reader';
 
 /** The least that each user needs, each to follow the word GRANT. */

@@ -14,12 +14,12 @@ export interface Migration {
   readonly statements: readonly string[];
 }
 
-/** A store that takes longer over a trivial statement is frozen or cut off. */
+/** The deadline of a trivial statement. A store that takes longer is frozen or cut off. */
 export const firstAnswerMs = 10_000;
 
 const folder = join(import.meta.dirname, '../migrations');
 
-/** Every statement can run twice, so a migration that was cut short is simply run again. */
+/** The migrations in order. Every statement can run twice, so a migration that was cut short is simply run again. */
 export function readMigrations(): Migration[] {
   const files = readdirSync(folder).filter((file) => /^\d+_.*\.sql$/.test(file));
   return files.sort().map((file) => ({
@@ -32,7 +32,10 @@ export function readMigrations(): Migration[] {
   }));
 }
 
-/** Read once, so that a release that is unpacked over this one does not change what a running process expects. */
+/**
+ * This release's schema. It is read once, so a release unpacked over this one does not change what a running process
+ * expects.
+ */
 const shipped = { migrations: readMigrations(), views: readViews() };
 
 const versionsTable = `CREATE TABLE IF NOT EXISTS schema_migrations (

@@ -26,7 +26,7 @@ export async function prepareStore(config: PartialConfig, env: Environment): Pro
   }
 }
 
-/** Older releases refuse some of the schema, and misread some of it without an error. */
+/** The oldest ClickHouse that works. Older ones refuse some of the schema, and misread some of it without an error. */
 const oldestRelease = '26.3';
 
 /** Gives the server's version, if firstflight works on it. */

@@ -12,7 +12,9 @@ export interface ViewDefinition {
 
 const viewsFolder = join(import.meta.dirname, '../views');
 
-/** Without its owner's rights, a materialized view runs as the collector's user, who may touch nothing but otel_logs. */
+/**
+ * How a materialized view must begin. Without DEFINER it runs as the collector's user, who may touch only otel_logs.
+ */
 const materializedHead =
   /^CREATE MATERIALIZED VIEW (\w+)( TO \w+\s+DEFINER = CURRENT_USER SQL SECURITY DEFINER\s+AS)\s/;
 

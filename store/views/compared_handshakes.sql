@@ -1,4 +1,4 @@
--- The one comparison, with no range and no filter. compared_handshakes_in has the rule.
+-- compared_handshakes_in, with no range and no filter. That view has the rule.
 CREATE VIEW compared_handshakes (
     time DateTime64(6, 'UTC') COMMENT 'As in handshakes',
     connection_id UUID COMMENT 'As in handshakes',

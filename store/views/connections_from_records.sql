@@ -1,5 +1,5 @@
--- Hashes a connection's address and looks up its network.
--- The address ends here. The client is an IPv4 address or an IPv6 /64, as in the edge's assignment.
+-- Hashes a connection's address and looks up its network. The address is not stored. The client is an IPv4 address or
+-- an IPv6 /64, as in the edge's assignment.
 CREATE MATERIALIZED VIEW connections_from_records TO connections
 DEFINER = CURRENT_USER SQL SECURITY DEFINER AS
 WITH

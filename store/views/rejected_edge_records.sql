@@ -1,5 +1,4 @@
--- Sets aside the edge's lines that could not be read.
--- No sample: any part of a line may be an address.
+-- Sets aside the edge's lines that could not be read. It keeps no sample, since any part of a line may be an address.
 CREATE MATERIALIZED VIEW rejected_edge_records TO rejected_records
 DEFINER = CURRENT_USER SQL SECURITY DEFINER AS
 SELECT

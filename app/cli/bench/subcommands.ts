@@ -182,7 +182,10 @@ export interface StudyOptions extends CommonOptions {
   readonly slowdown?: number;
 }
 
-/** A machine's speed drifts within seconds, so many short rounds decide more findings than a few long ones. */
+/**
+ * Runs a study in many short rounds. A machine's speed drifts within seconds, so they decide more findings than a few
+ * long ones.
+ */
 export function study(cli: Cli, name: string, options: StudyOptions): Promise<void> {
   const { server, slowdown = 10 } = options;
   const refuse = (given: boolean, why: string): void => {

@@ -102,7 +102,8 @@ async function probe(cli: Cli, flags: Flags, version: string): Promise<void> {
   const config = { ...file, probes: withFlags(file, flags) };
   const { prepareRun } = await import('../../../probes/agent/run.ts');
   const prepared = await prepareRun(config, cli.env);
-  // A check's handshakes would stand among the visits' own in `handshakes`.
+  // A counted run on the arms skips the certificate checks, whose handshakes would mix with the visits' in
+  // `handshakes`.
   const isOnArms = prepared.plan.entrances[0]?.arm !== undefined;
   const isCountedRun = flags.once === true && isOnArms && !flags.target;
   const run = { ...prepared, checksCertificates: flags.checkCertificates ?? !isCountedRun };

@@ -31,7 +31,7 @@ function list(cli: Cli, options: Options): void {
   );
 }
 
-/** A filter that was silently ignored would give a plausible wrong number. */
+/** Refuses a filter that the query does not take. Ignoring it would give a plausible wrong number. */
 function refuseUnused(query: NamedQuery, filters: Filters, options: Options): void {
   const flag = (name: string): string => `--${name.replace('step_s', 'step').replaceAll('_', '-')}`;
   const given = [...filterNames.filter((name) => filters[name] !== undefined), ...(options.step ? ['step_s'] : [])];
@@ -60,7 +60,7 @@ async function run(cli: Cli, query: NamedQuery, options: Options): Promise<void>
     const isPlainSql = options.format !== undefined && !comparisons[query.name];
     const rows = isPlainSql ? [] : await runNamed(store, config, query, scope, signal);
     const notes = await notesFor(store, query, scope, signal);
-    // Under a table, the notes go wherever it is pasted.
+    // With a table, the notes go to stdout below it, so that they are copied with it.
     const isTable = options.format === undefined && !options.json && rows.length > 0;
     if (!isTable) for (const note of notes) cli.progress(note);
     if (options.format !== undefined) {

@@ -9,7 +9,7 @@ import type { StackStatus } from '../../../model/status.ts';
 import { printable } from '../../../model/text.ts';
 import type { RegisterCommand } from '../../context.ts';
 
-/** For the old release to stop its parts, and for the new one to migrate the store. */
+/** How long an upgrade may take: the old release stops its parts, and the new one migrates the store. */
 const upgradeMs = 15 * 60_000;
 
 async function whenUpgraded(config: Config, pid: number, release: string): Promise<StackStatus> {

@@ -7,11 +7,11 @@ export type Dimensions = Readonly<Record<string, readonly string[]>>;
 /** Between the parts of a value that has several columns. */
 export const separator = '\x1f';
 
-/** What never enters a comparison. The views in the rollups' migration say the same. */
+/** The condition for rows that may enter a comparison. The views that count them for the rollups have the same one. */
 export const comparable = "arm NOT IN ('', 'excluded') AND outcome != 'not_tls'";
 /**
- * Those that say something about their arm. A second chance has control's certificates, so it would water down both
- * the arm's failures and its times. It is left out in control too, which keeps the arms alike.
+ * The condition for rows that were served by their own arm. A second chance has control's certificates, so it would
+ * dilute both the arm's failures and its times. It is left out in control too, which keeps the arms alike.
  */
 export const inOwnArm = `${comparable} AND NOT second_chance`;
 

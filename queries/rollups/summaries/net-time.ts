@@ -3,7 +3,10 @@
 import { readSql } from '../../../model/sql.ts';
 import { withParts } from '../../named.ts';
 
-/** A scalar, which is worked out before the statement goes to the shards: they lack the table. */
+/**
+ * The edges and days behind a balancer, as a scalar. It is worked out before the statement goes to the shards, which
+ * lack the table.
+ */
 const balanced = '(SELECT groupArray(cityHash64(edge, day)) FROM edge_paths FINAL WHERE is_behind_balancer)';
 const storedRows = {
   table: 'connections',
@@ -14,7 +17,7 @@ const storedRows = {
 
 const [unevenTraits, expectedTimes] = ['uneven-traits', 'expected-times'].map((name) => readSql(import.meta, name));
 
-/** The statements stand inside others, on rows that a caller chooses. */
+/** A statement with its parts filled in and its comments removed, to go inside another. */
 const filled = (sql: string, parts: Readonly<Record<string, string>>): string =>
   withParts(sql.replace(/^\s*--.*\n/gm, ''), parts);
 
@@ -27,7 +30,10 @@ interface NetTime {
   readonly value: string;
 }
 
-/** `timed` chooses the completed handshakes, and `client` is the key of a client in one arm of one stage. */
+/**
+ * The SQL for net times. `timed` selects the completed handshakes, and `client` is the key of a client in one arm of
+ * one stage.
+ */
 export function netTime(timed: string, client: string, { table, hasRoundTrip } = storedRows): NetTime {
   const parts = {
     table,

@@ -23,7 +23,10 @@ export const timingsFields =
 
 /** A client in one arm of one stage. */
 export const clientKey = 'cityHash64(stage, cityHash64(arm), client_id)';
-/** Connection ids are random, so a client's lowest are a random sample, and the same one at every build. */
+/**
+ * The random number by which a client's handshakes are sampled. Connection ids are random, so the lowest are a fair
+ * sample, and the same one at every build.
+ */
 export const sampleDraw = 'toUInt64(toUInt128(connection_id))';
 
 /** Joins the highest draw that is sampled, for the clients that have more handshakes than a sample. */

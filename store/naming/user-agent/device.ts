@@ -4,12 +4,15 @@ import type UAParser from 'ua-parser-js';
 import { isTelevision, television } from './television.ts';
 import { productByRules } from './uap-core.ts';
 
-/** isbot also counts any string of a plain shape, such as `Name/1.0`, which is just what many apps send. */
+/** isbot's test, without its patterns for any string of a plain shape such as `Name/1.0`, which many apps send. */
 const namesBot = createIsBotFromList(list.filter((pattern) => !/^\^(\[|\\w|\\d)/.test(pattern)));
-/** Tools that only that shape would give away. */
+/** Tools that only those patterns would have caught. */
 const tools =
   /^((lib|py)?curl|aria2|axios|got|undici|deno|bun|ruby|faraday|reqwest|lwp|insomnia|k6|masscan|nmap|nikto|sqlmap|kube-probe|prometheus)\b/i;
-/** Apps are called things like News, Radar and Download, which isbot takes for signs. Theirs need a plainer one. */
+/**
+ * Signs of an app. isbot takes names such as News, Radar and Download for bots, so an app is one only if `plainlyBot`
+ * matches.
+ */
 const ofApp = /CFNetwork|Darwin|Dalvik|okhttp|Alamofire|Android|iPhone|iPad|\b(i|tv|watch|mac) ?OS\b/i;
 const plainlyBot = /(?<!cu)bot\b|crawl|spider|scrap(e|y)|\+https?:|\w@\w+\./i;
 
@@ -36,7 +39,7 @@ export function systemOf(text: string, parser: UAParser): string | undefined {
 /** `isView` says that the string names a known in-app view. */
 export function isAutomated(text: string, posesAsBrowser: boolean, isView: boolean): boolean {
   if (isView || television.test(text) || (!posesAsBrowser && ofApp.test(text))) return plainlyBot.test(text);
-  // An app gives a version.
+  // An unknown client that gives no version is a bot: apps give one.
   return namesBot(text) || tools.test(text) || (!/\d/.test(text) && !productByRules(text));
 }
 
@@ -49,7 +52,7 @@ export function deviceOf(
   if (isTelevision(text, posesAsBrowser)) return 'tv';
   const { type } = parser.getDevice();
   if (type === 'smarttv' || type === 'console') return 'tv';
-  // Without a browser's word for it, the library guesses that an Android device is a tablet.
+  // Outside a browser's User-Agent, the library would guess that any Android device is a tablet.
   if (!posesAsBrowser) return /iPhone/.test(text) ? 'mobile' : /iPad/.test(text) ? 'tablet' : undefined;
   if (type === 'mobile' || type === 'tablet') return type;
   if (type !== undefined) return undefined;

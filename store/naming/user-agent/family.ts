@@ -36,7 +36,7 @@ const spellings: Readonly<Record<string, readonly string[]>> = {
 const spelled = new Map(Object.entries(spellings).flatMap(([ours, theirs]) => theirs.map((name) => [name, ours])));
 const respell = ({ family, version }: Product): Product => ({ family: spelled.get(family) ?? family, version });
 
-/** What other browsers and apps are built on, and so name too. */
+/** The engines that other browsers and apps are built on, and so mention in their User-Agents. */
 const engines =
   /^(Chrome|Chromium|Safari|Firefox|Android Browser|\w+ WebView|Apple Mail|WebKit|KHTML|Mozilla|HbbTV|CFNetwork)$/i;
 export const inAppViews = /^(Facebook( Messenger)?|Instagram|Threads|TikTok|Douyin|WeChat|Snapchat|LINE|Telegram)$/;
@@ -49,7 +49,10 @@ const token = /(?<![\w.-])([A-Za-z][\w.-]{0,39})(?![\w.-])(?:\/v?(\d{1,6}(?:\.\d
 const productsIn = (text: string): Product[] =>
   [...text.matchAll(token)].map(([, family, version]) => ({ family: family!, version }));
 
-/** Where uap-core sees only an engine, ua-parser-js may know the browser, or the string may add a product of its own. */
+/**
+ * The browser that a User-Agent names. Where uap-core sees only an engine, ua-parser-js may know the browser, or the
+ * string may add a product of its own.
+ */
 export function browserOf(text: string, parser: UAParser): Product | undefined {
   const { name, version } = parser.getBrowser();
   const known = [productByRules(text), name && { family: name, version }].flatMap((each) =>
@@ -69,7 +72,9 @@ function leadingProduct(text: string): Product | undefined {
   return first && first.family.toLowerCase() !== 'mozilla' && text.startsWith(first.family) ? first : undefined;
 }
 
-/** An app or a library names itself first, though only uap-core knows where a name with spaces ends. */
+/**
+ * The app or library that a User-Agent names. It comes first, though only uap-core knows where a name with spaces ends.
+ */
 export function appOf(text: string, parser: UAParser): Product | undefined {
   const leading = leadingProduct(text);
   const ruled = productByRules(text);
@@ -80,7 +85,7 @@ export function appOf(text: string, parser: UAParser): Product | undefined {
   return ruled && !engines.test(respell(ruled).family) ? respell(ruled) : leading;
 }
 
-/** A bot names itself first, or further on if it poses as a browser. */
+/** The bot that a User-Agent names. It comes first, or further on if the bot poses as a browser. */
 export function crawlerOf(text: string): Product | undefined {
   const withoutContacts = text.replace(/\+?https?:\/\/[^\s;)]*|[^\s;(]+@[^\s;)]+/g, '');
   const leading = leadingProduct(withoutContacts);

@@ -24,7 +24,10 @@ const boxMaker = anyOf(
   /^\s*(h96|t95|x88|mxq|a95x|hk1|m8s|mx9|mx10|x96[ _]?(max|mini|air|mate|q))(?!\d)|nexus player|projector/,
 );
 
-/** In the model of a device that is no phone. A tablet's screen is at most 15 inches, and a set is named after its own. */
+/**
+ * Signs of a TV in the model name of a device that is no phone. TVs are named after their screen size, and no tablet's
+ * is over 15 inches.
+ */
 const setModel = anyOf(
   /(?<!x)box|stick|dongle|player|receiver|\bhome\b|smart(?![ _-]?(tab|pad|phone))|tv|dvb|hdr|[qo]led|lcd|(720|1080)p/,
   /(?<![a-z\d])([248]k|[fu]?hd\d*r|fhd|led)(?![a-z])|\d[248]k\b/,

@@ -48,7 +48,7 @@ function readRules(): NonNullable<typeof rules> {
   }));
 }
 
-/** The first rule that matches decides. */
+/** The product that the first matching rule names. */
 export function productByRules(text: string): Product | undefined {
   for (const { pattern, family_replacement, v1_replacement } of (rules ??= readRules())) {
     const match = pattern.exec(text);
