@@ -101,7 +101,7 @@ export async function findShipped(
   edge: string,
   store: Store,
   acks: Acks,
-): Promise<{ file: SpoolFile; remove(): Promise<void> }[]> {
+): Promise<{ file: SpoolFile; remove(): Promise<boolean> }[]> {
   const collector = files.length > 0 ? await acks.collector() : undefined;
   if (!collector) return [];
   const ended: { file: SpoolFile; end: EndEvent }[] = [];
@@ -127,7 +127,11 @@ export async function findShipped(
     .filter(({ end }) => through.includes(end.id))
     .map(({ file, end }) => ({
       file,
-      remove: async () => void ((await endOf(file))?.id === end.id && (await unlessGone(unlink(file.path)))),
+      async remove() {
+        if ((await endOf(file))?.id !== end.id) return false;
+        await unlessGone(unlink(file.path));
+        return true;
+      },
     }));
 }
 

@@ -13,6 +13,7 @@ import { backlogSince, findShipped, listSpool, readyToClose, rotate, type SpoolF
 import { bytesOf, trimHeartbeats, unlessGone } from './files.ts';
 import { describeDrops, droppedRecords, reportLosses } from './losses.ts';
 import { acksFrom } from './acks.ts';
+import { UnforwardedLogs } from './unforwarded.ts';
 import { isInUseByFileLog } from './upgrade.ts';
 
 const rotateEveryMs = 60_000;
@@ -76,16 +77,17 @@ export const spoolPart: Part = {
       reportLosses(layout, recordsDir, edgeName);
     });
 
+    const unforwarded = new UnforwardedLogs(limitBytes);
     let closedSince = new Map<string, number>();
     /** Deletes the logs that the store has. Gives true if no closed log was left to begin with. */
     async function deleteShipped(): Promise<boolean> {
       const files = await listClosed();
       closedSince = new Map(files.map(({ path }) => [path, closedSince.get(path) ?? performance.now()]));
       const shipped = await findShipped(files, edgeName, store, acks);
-      // The second backend's reader is the slower one. It is waited for, but never at the cost of the store's records.
-      const mayWait = config.collector.forward && shipped.length > 0 && bytesOf(files) < limitBytes / 2;
-      for (const { file, remove } of mayWait && (await progress())?.isReading ? [] : shipped) {
-        if (performance.now() - closedSince.get(file.path)! >= graceMs) await remove();
+      const isBehind = config.collector.forward && shipped.length > 0 && (await progress())?.isReading;
+      for (const { file, remove } of isBehind && unforwarded.mayWait(files) ? [] : shipped) {
+        if (performance.now() - closedSince.get(file.path)! < graceMs) continue;
+        if ((await remove()) && isBehind) unforwarded.add(file);
       }
       return files.length === 0;
     }
@@ -123,6 +125,7 @@ export const spoolPart: Part = {
         const waitingS = Math.round((Date.now() - (files[0]?.rotatedMs ?? Date.now())) / 1000);
         const warnings = [
           ...describeDrops(layout, dropped),
+          ...unforwarded.warnings(),
           freeBytes < lowDiskBytes && `The disk that holds ${recordsDir} is full: records are being lost.`,
           waitingS > 60 && ((await describeRefusal(files[0]!)) ?? describeWait(waitingS, deletion.failure())),
           rotation.failure() && `The logs cannot be rotated: ${rotation.failure()}`,

@@ -2,6 +2,7 @@ import { randomInt } from 'node:crypto';
 import { createServer } from 'node:net';
 import { type Address, formatAddress } from '../../model/address.ts';
 import { codeOf, InputError, messageOf } from '../../model/errors.ts';
+import { argumentsOf, listenersOn } from './proc.ts';
 
 function bindError({ host, port }: Address): Promise<unknown> {
   return new Promise((resolve) => {
@@ -41,10 +42,27 @@ const causes: Record<string, string> = {
   EADDRNOTAVAIL: 'this machine does not have that address',
 };
 
+/** The Envoy of firstflight's own edge that listens on the port, if one does. It goes on serving when `up` is killed. */
+function edgeOn(port: number): { pid: number; dataDir: string } | undefined {
+  return listenersOn(port).flatMap((pid) => {
+    const [, flag, file = ''] = argumentsOf(pid);
+    const dataDir = flag === '--config-path' && /^(\/.*)\/edge\/envoy\.json$/.exec(file)?.[1];
+    return dataDir ? { pid, dataDir } : [];
+  })[0];
+}
+
 /** Fails if nothing can listen on the address that the config's `key` names. */
 export async function requireFree(address: Address, key: string): Promise<void> {
   const error = await bindError(address);
   if (error === undefined) return;
-  const cause = causes[codeOf(error) ?? ''] ?? messageOf(error);
-  throw new InputError(`cannot listen on ${formatAddress(address)} (${key}): ${cause}`, `Free it, or change ${key}.`);
+  const failure = `cannot listen on ${formatAddress(address)} (${key})`;
+  const edge = codeOf(error) === 'EADDRINUSE' ? edgeOn(address.port) : undefined;
+  if (edge) {
+    throw new InputError(
+      `${failure}: the edge of the data folder ${edge.dataDir} is listening there (Envoy, pid ${edge.pid})`,
+      `Stop that folder's up, or change ${key}. If that up was killed, its Envoy goes on serving: ` +
+        `set data_dir back to take it over, or end it with: kill ${edge.pid}`,
+    );
+  }
+  throw new InputError(`${failure}: ${causes[codeOf(error) ?? ''] ?? messageOf(error)}`, `Free it, or change ${key}.`);
 }

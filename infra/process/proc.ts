@@ -72,6 +72,12 @@ export function listeningPortsOf(pid: number): number[] | undefined {
   return own && listeningSockets(pid).flatMap(({ inode, port }) => (own.includes(inode) ? port : []));
 }
 
+/** The processes that listen on this TCP port, among those that we may inspect. */
+export function listenersOn(port: number): number[] {
+  const inodes = listeningSockets(process.pid).flatMap((socket) => (socket.port === port ? socket.inode : []));
+  return allPids().filter((pid) => socketsOf(pid)?.some((inode) => inodes.includes(inode)));
+}
+
 /** Whether it takes new TCP connections. Undefined if the kernel does not tell. */
 export const isListening = (pid: number): boolean | undefined => listeningPortsOf(pid)?.some(Boolean);
 

@@ -121,7 +121,10 @@ test("one stack's life, from its start to a kill", async (t) => {
     const other = await labFolder({ edge: { listen: stack.endpoints.edge } });
     const third = await firstflight(['up', '--only', 'edge'], { cwd: other.dir });
     assert.equal(third.code, 2);
-    assert.match(third.stderr, /cannot listen on .* \(edge\.listen\): another program is listening there/);
+    assert.match(
+      third.stderr,
+      /cannot listen on .* \(edge\.listen\): the edge of the data folder .* is listening there \(Envoy, pid \d+\)/,
+    );
   });
 
   await t.test('SIGTERM with connections open loses none, and leaves no log and no process', async () => {

@@ -7,6 +7,7 @@ import { backlogSince, findShipped, listSpool, readyToClose, trimHeartbeats } fr
 import { droppedRecords, reportLosses } from '../../../collector/spool/losses.ts';
 import { acksFrom } from '../../../collector/spool/acks.ts';
 import { describeWait, spoolPart } from '../../../collector/spool/part.ts';
+import { UnforwardedLogs } from '../../../collector/spool/unforwarded.ts';
 import { isInUseByFileLog } from '../../../collector/spool/upgrade.ts';
 import { Stack } from '../../../infra/host/stack.ts';
 import { freePort } from '../../../infra/process/ports.ts';
@@ -189,4 +190,15 @@ test('logs are a backlog once more than a batch of them has waited for a minute'
     [since(log(1000, 9e6), log(2000, 9e6)), since(log(1000, 9e6), log(50_000, 64e6)), since()],
     [1000, undefined, undefined],
   );
+});
+
+test('logs wait for the second backend up to half of the limit, and those that do not are counted', () => {
+  const log = (name: string, bytes: number) => ({ path: `/edge/spool/${name}-1.jsonl`, bytes, rotatedMs: 1 });
+  const unforwarded = new UnforwardedLogs(4e6);
+  assert.ok(unforwarded.mayWait([log('edge', 1.9e6)]));
+  assert.ok(!unforwarded.mayWait([log('edge', 1.9e6), log('edge-p1', 1e5)]));
+  unforwarded.add(log('events', 1e6));
+  assert.deepEqual(unforwarded.warnings(), []);
+  for (const file of [log('edge', 1.9e6), log('edge-p1', 1e5)]) unforwarded.add(file);
+  assert.match(unforwarded.warnings()[0], /may lack records from 2 log\(s\), 2\.0 MB in all/);
 });
