@@ -40,7 +40,7 @@ function defaultOf(schema) {
 }
 
 /** A row for each key. Keys that several places share are listed at the first, and a mere group has no row. */
-export function keyRows(shape: object, prefix = '', seen = new Set<unknown>()): string[][] {
+function keyRows(shape: object, prefix = '', seen = new Set<unknown>()): string[][] {
   return Object.entries(shape).flatMap(([key, schema]) => {
     const layers = layersOf(schema);
     const [, meaning, stated] = /^(.*?)(?: ?\(default: (.*)\))?$/.exec(descriptionOf(schema));
@@ -53,11 +53,11 @@ export function keyRows(shape: object, prefix = '', seen = new Set<unknown>()): 
   });
 }
 
-export function configReference() {
+export function configReference({ shape }: { shape: object } = configSchema) {
   const keyTable = (rows: string[][]) => table(['Key', 'Default', 'Meaning'], rows);
   const seen = new Set();
   const isSection = ([, schema]) => layersOf(schema).at(-1).shape !== undefined;
-  const entries = Object.entries<any>(configSchema.shape);
+  const entries = Object.entries<any>(shape);
   const sections = entries.filter(isSection).map(([key, schema]) => {
     const [[, , about], ...rows] = keyRows({ [key]: schema }, '', seen);
     assert.equal(about, descriptionOf(schema), `${key} has no description`);

@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { globSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Command } from 'commander';
+import type { Command } from 'commander';
+import { wholeProgram } from '../../app/cli/program.ts';
 import { readStatus } from '../../infra/host/status.ts';
 import { run, spawnChild, stopChild } from '../../infra/process/child.ts';
 import { loadConfig } from '../../model/config/index.ts';
@@ -20,13 +21,9 @@ async function cliOf(root: string, cwd: string, ...args: string[]) {
   return stdout;
 }
 
-/** Each command that the help lists, with its flags and their choices. */
-export async function commandsOf(root: string) {
-  const help = await cliOf(root, root, '--help');
-  const program = new Command('firstflight');
-  for (const [, name] of help.split('Commands:')[1].matchAll(/^ {2}(?!help )(\w+)/gm)) {
-    (await import(join(root, `app/cli/commands/${name}.ts`))).default(program, {});
-  }
+/** Each command, with its flags and their choices. */
+export async function commandsOf() {
+  const program = await wholeProgram();
   const namesIn = (command: Command, path: string): string[] => [
     path,
     ...command.options.flatMap(({ long, short, argChoices = [] }) =>
@@ -36,7 +33,7 @@ export async function commandsOf(root: string) {
     ),
     ...command.commands.flatMap((child) => namesIn(child, `${path} ${child.name()}`)),
   ];
-  const globalFlags = help.match(/(?<=^ {2}(-\w, )?)--[\w-]+/gm);
+  const globalFlags = ['--help', ...program.options.map(({ long }) => long)];
   return sorted([...program.commands.flatMap((command) => namesIn(command, command.name())), ...globalFlags]);
 }
 

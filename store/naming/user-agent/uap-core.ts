@@ -1,4 +1,4 @@
-// Applies uap-core's rules for families, as its docs/specification.md describes.
+// Applies uap-core's rules for families, as its specification describes.
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 

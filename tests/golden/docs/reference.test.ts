@@ -3,11 +3,13 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { Command } from 'commander';
+import { z } from 'zod';
 import { wholeProgram } from '../../../app/cli/program.ts';
-import { packagePath } from '../../../infra/files.ts';
+import { packagePath, packageRoot } from '../../../infra/files.ts';
 import { assertGolden } from '../../support/basics.ts';
 import { columnReference, commandReference, configReference, metricReference } from '../../support/reference.ts';
 import { startStore } from '../../support/store.ts';
+import { configKeysOf } from '../../support/surface.ts';
 
 const markers = /(<!-- Generated[^>]*-->)[^]*(<!-- End of the generated part -->)/;
 
@@ -34,7 +36,19 @@ test('the reference has every public view, column and named query', async (t) =>
   assertPage('columns', await columnReference(reader));
 });
 
-test('a name without a description is refused', () => {
+test('the generator misses no key that the parser takes', async () => {
+  const page = configReference();
+  const lastSteps = (await configKeysOf(packageRoot)).map((key) => key.split('.').at(-1));
+  assert.ok(lastSteps.includes('rtt'));
+  assert.deepEqual(
+    lastSteps.filter((key) => !new RegExp(`[\`.]${key}[\`.]`).test(page)),
+    [],
+  );
+});
+
+test('a flag or a key without a description is refused', () => {
   const program = new Command('firstflight').description('does it').option('--bare');
   assert.throws(() => commandReference(program), /`--bare` has no description/);
+  const section = z.strictObject({ inner: z.strictObject({ bare: z.int().default(1) }) }).describe('A section.');
+  assert.throws(() => configReference(z.strictObject({ section })), /`inner.bare` has no description/);
 });

@@ -39,8 +39,7 @@ test('a documented name is missed unless the changelog retires it, or the name a
   assert.deepEqual([...new Set(missing({ config }, changelog))], ['web.hosts']);
 });
 
-test('the documented commands and flags are there', async () =>
-  assertKept({ commands: await commandsOf(packageRoot) }));
+test('the documented commands and flags are there', async () => assertKept({ commands: await commandsOf() }));
 
 test('the documented config keys are there', async () => assertKept({ config: await configKeysOf(packageRoot) }));
 

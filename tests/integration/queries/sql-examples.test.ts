@@ -7,6 +7,7 @@ import { packagePath, packageRoot } from '../../../infra/files.ts';
 import { run } from '../../../infra/process/child.ts';
 import { python } from '../../../infra/tools/edge.ts';
 import { pandas } from '../../../infra/tools/pandas.ts';
+import { codeBlocks, faultsIn } from '../../support/docs.ts';
 import { grafana, grafanaPanels } from '../../support/grafana.ts';
 import { at, insertKnownRows, start } from '../../support/known-rows.ts';
 import { startStore } from '../../support/store.ts';
@@ -19,6 +20,13 @@ await insertKnownRows(admin, config);
 const manual = readFileSync(packagePath('docs/sql.md'), 'utf8');
 
 const valuesOf = async (sql: string) => (await reader.rows<object>(sql)).map(Object.values);
+
+test('every SQL block in the docs runs as the reader, and finds rows', async () => {
+  const ask = async ({ value }) => assert.notDeepEqual(await valuesOf(value), [], 'it finds no rows');
+  assert.deepEqual(await faultsIn(codeBlocks('sql'), ask), []);
+  await assert.rejects(ask({ value: 'SELECT arn FROM handshakes' }), /arn/);
+  await assert.rejects(ask({ value: "SELECT 1 FROM handshakes WHERE source = 'visitors'" }), /no rows/);
+});
 
 test("the cookbook's examples give the right answers", async () => {
   const examples = [...manual.matchAll(/```sql\n([^]*?)```/g)].map(([, sql]) => sql);
