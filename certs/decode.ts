@@ -2,7 +2,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import { codeOf, InputError } from '../model/errors.ts';
 import type { Secret } from '../model/secret.ts';
-import { decodeLossily } from '../model/text.ts';
+import { decodeLossily, saveAsUtf8 } from '../model/text.ts';
 import { containerKind, forNode, openPkcs7, openPkcs12, unreadableCipher } from './containers.ts';
 import { refuseForeign } from './foreign.ts';
 import { decodeBase64, parsePem, type PemBlock, toPem } from './pem.ts';
@@ -82,6 +82,9 @@ function fromDer(der: Buffer, password?: Secret): Contents {
     };
   }
   if (plainDerKey(der) || isEncryptedKey(der)) return { ...nothing, keys: [() => derKey(der, password)] };
+  if (parsePem(der.toString('latin1').replaceAll('\0', '')).length > 0) {
+    throw new InputError('it is UTF-16 without a byte order mark', saveAsUtf8);
+  }
   throw new InputError('it is not a certificate or key: it is not PEM, DER, PKCS#7 or PKCS#12, or it is damaged');
 }
 

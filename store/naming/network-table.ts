@@ -92,7 +92,7 @@ export async function* tableLines(
       const expected = isRange
         ? 'a range such as 192.0.2.0 to 192.0.2.99'
         : 'a network such as 192.0.2.0/24 or 2001:db8::/32';
-      const hint = 'Use one delimiter throughout, and quote each value that holds a comma or a semicolon.';
+      const hint = 'The delimiter is unclear. Begin with a header line, and use one delimiter throughout.';
       throw refuse(`"${written}" is not ${expected}`, /[\t;|,]/.test(written) ? hint : undefined);
     }
     const cell = cells[columns.value];

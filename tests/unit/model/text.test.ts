@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { rootCertificates } from 'node:tls';
+import { decodeContents } from '../../../certs/decode.ts';
 import { dialable, isLoopback, parseAddress } from '../../../model/address.ts';
 import { decodeLossily, decodeText, nearest } from '../../../model/text.ts';
 import { readYamlDocument } from '../../../model/yaml-document.ts';
@@ -30,6 +32,7 @@ test('text in another encoding is refused with its line and the cure, and never 
   assert.deepEqual(yaml(Buffer.from('# Köln\na: b # Köln', 'latin1')), { a: 'b' });
   assert.throws(() => yaml(Buffer.from('# Köln\na: Köln', 'latin1')), refused(2));
   assert.throws(() => yaml(utf16('a: b')), refused(1));
+  assert.throws(() => decodeContents(utf16(rootCertificates[0])), /UTF-16 without a byte order mark/);
 });
 
 test('a near word is suggested, and a far one is not', () => {

@@ -72,6 +72,7 @@ const mistakes: [NetworkKind, string | Buffer, RegExp][] = [
   ['labels', 'network,label\n192.0.2.0/24\n', /a\.csv:2: .* has no value/],
   ['labels', 'network,label\n192.0.2.0/24,"open\n', /a\.csv: it is not valid CSV/],
   ['labels', 'network,owner,site\n', /a\.csv:1: the header has no column named label/],
+  ['labels', '192.0.2.0/24;a, b, c\n', /a\.csv:1: "192\.0\.2\.0\/24;a" is not a network/],
   ['labels', '', /a\.csv has no networks/],
   ['labels', 'PK\x03\x04', /a\.csv is not a text file/],
   ['asn', 'network,asn\n192.0.2.0/24,64.496\n', /a\.csv:2: "64\.496" is not an AS number/],
