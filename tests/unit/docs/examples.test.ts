@@ -1,4 +1,4 @@
-// The docs' commands and YAML go through the real parsers. tests/e2e/docs runs the commands.
+// The docs' commands and YAML go through the real parsers. tests/integration/docs runs the commands.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
