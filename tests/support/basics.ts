@@ -14,15 +14,19 @@ export function scratchDir() {
   return dir;
 }
 
-/** Retries `check` until it stops throwing, and gives its result. The deadline only bounds a failing test. */
+/**
+ * Retries `check` until it stops throwing, and gives its result. The deadline only bounds a failing test. A costly
+ * check, such as one that starts a command, gets a longer rest, so that it leaves the cores to what it waits for.
+ */
 export async function eventually<T>(check: () => T | Promise<T>, deadlineMs = 60_000): Promise<T> {
   const deadline = Date.now() + deadlineMs;
   for (;;) {
+    const started = performance.now();
     try {
       return await check();
     } catch (error) {
       if (Date.now() > deadline) throw error;
-      await sleep(250);
+      await sleep(Math.min(1000, 100 + 4 * (performance.now() - started)));
     }
   }
 }

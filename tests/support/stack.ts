@@ -1,10 +1,13 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readStatus } from '../../infra/host/status.ts';
 import { spawnChild, stopChild } from '../../infra/process/child.ts';
 import { freePort } from '../../infra/process/ports.ts';
 import { loadConfig } from '../../model/config/index.ts';
+import { resultOf } from '../../queries/user-sql/output.ts';
+import { connectStore } from '../../store/connect.ts';
 import { scratchDir } from './basics.ts';
 import { labCertificates } from './certs.ts';
 import { firstflight, launcher } from './cli.ts';
@@ -24,10 +27,11 @@ export async function runUp(lab, { only = undefined as string | undefined, env =
   const args = ['up', '--config', lab.configFile, ...(only ? ['--only', only] : [])];
   const [command, ...words] = [...wrap, launcher, ...args];
   const child = spawnChild(command, words, { env: { ...process.env, ...env } });
+  const isRunning = () => child.exitCode === null && child.signalCode === null;
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
   while (!output.includes('Ctrl-C stops')) {
-    assert.ok(child.exitCode === null && child.signalCode === null, `up ended:\n${output}`);
+    assert.ok(isRunning(), `up ended:\n${output}`);
     await sleep(100);
   }
   const cli = (rest: string[], options: any = {}) =>
@@ -37,6 +41,16 @@ export async function runUp(lab, { only = undefined as string | undefined, env =
       ...options,
       env: { ...env, ...options.env },
     });
+  async function askByCommand(query: string) {
+    const { code, stdout, stderr } = await cli(['sql', query, '--format', 'JSONEachRow']);
+    assert.equal(code, 0, stderr);
+    return stdout;
+  }
+  async function askAsReader(query: string) {
+    const reader = connectStore(config, { ...process.env, ...env }, 'reader');
+    const options = { format: 'JSONEachRow', isTerminal: false, signal: AbortSignal.timeout(300_000) };
+    return text(resultOf(reader, query, {}, options)).finally(reader.close);
+  }
   return {
     ...lab,
     config,
@@ -46,11 +60,11 @@ export async function runUp(lab, { only = undefined as string | undefined, env =
     endpoints: (await readStatus(config)).endpoints,
     output: () => output,
     status: (): Promise<any> => readStatus(config),
-    /** Rows from the public views, through the `sql` command. */
+    /** Rows from the public views, as the `sql` command gives them. */
     async sql(query: string): Promise<any[]> {
-      const { code, stdout, stderr } = await cli(['sql', query, '--format', 'JSONEachRow']);
-      assert.equal(code, 0, stderr);
-      return stdout
+      // Only the command gets into a namespace, or starts the store of an `up` that has ended.
+      const lines = await (wrap.length === 0 && isRunning() ? askAsReader : askByCommand)(query);
+      return lines
         .split('\n')
         .filter(Boolean)
         .map((line) => JSON.parse(line));

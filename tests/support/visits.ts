@@ -57,23 +57,22 @@ export function steadyLoad(stack, perSecond = 40) {
   };
 }
 
-async function troubles(stack, what: string) {
+async function troubles(stack) {
   const logs = await run('sh', ['-c', 'grep -Ei "error|warn" * | tail -n 4 | cut -c1-700'], {
     cwd: join(stack.config.data_dir, 'logs'),
   }).catch(() => undefined);
-  return `${what}\n${logs?.stdout ?? ''}`;
+  return logs?.stdout ?? '';
 }
 
 /** Waits until `handshakes` has exactly this many visitors' connections, each once. */
-export function expectRows(stack, count: number, deadlineMs = 120_000) {
-  return eventually(async () => {
-    const query = "SELECT count() AS rows, uniqExact(connection_id) AS ids FROM handshakes WHERE source = 'visitor'";
-    const [{ rows, ids }] = await stack.sql(query);
-    if (Number(rows) !== count) await sleep(1000);
-    assert.deepEqual(
-      [Number(rows), Number(ids)],
-      [count, count],
-      await troubles(stack, `${rows} rows of ${ids} connections, not ${count}`),
-    );
-  }, deadlineMs);
+export async function expectRows(stack, count: number, deadlineMs = 120_000) {
+  const query = "SELECT count() AS rows, uniqExact(connection_id) AS ids FROM handshakes WHERE source = 'visitor'";
+  try {
+    await eventually(async () => {
+      const [rows, ids] = Object.values((await stack.sql(query))[0]).map(Number);
+      assert.deepEqual([rows, ids], [count, count], `${rows} rows of ${ids} connections, not ${count}`);
+    }, deadlineMs);
+  } catch (error) {
+    throw new Error(`${error.message}\n${await troubles(stack)}`, { cause: error });
+  }
 }
