@@ -1,5 +1,10 @@
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { join } from 'node:path';
+import { cpSync, existsSync, renameSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { makePrivateDir } from '../../infra/files.ts';
+import { tryLock } from '../../infra/process/lock.ts';
+import { layoutOf } from '../../model/layout.ts';
 import { connectStore } from '../../store/connect.ts';
 import { startEmbedded } from '../../store/embedded/start.ts';
 import { loginOf } from '../../store/login.ts';
@@ -11,13 +16,39 @@ import { writeConfig } from './config.ts';
 import { type EngineName, startOtherEngine } from './other-engine.ts';
 import { toolbox } from './tools.ts';
 
+const surroundings = { env: process.env, toolbox, progress: console.error };
+const dataOf = (config) => join(layoutOf(config.data_dir).store, 'data');
+
+/** The files of an empty, migrated store. The first test file of a run that needs them makes them for all. */
+async function migratedData() {
+  const data = join(process.env.TEST_RUN_DIR ?? scratchDir(), 'migrated-store');
+  const lock = await tryLock(`${data}.lock`, 600_000);
+  assert.ok(lock, 'another test file is still migrating the store');
+  try {
+    if (!existsSync(data)) {
+      const dir = scratchDir();
+      const config = parseConfig(writeConfig(dir), join(dir, 'firstflight.yaml'));
+      await (await startEmbedded(config, surroundings)).stop();
+      renameSync(dataOf(config), data);
+    }
+    return data;
+  } finally {
+    lock.release();
+  }
+}
+
 /** A migrated embedded ClickHouse, with no jobs running. The command line reaches it with `--config config.file`. */
 export async function startStore(overrides: object = {}, dir = scratchDir()) {
   const { TEST_ENGINE } = process.env;
   const other = TEST_ENGINE ? await startOtherEngine(TEST_ENGINE as EngineName) : undefined;
   const text = writeConfig(dir, other ? merged(overrides, { store: { url: other.url } }) : overrides);
   const config = parseConfig(text, join(dir, 'firstflight.yaml'));
-  const server = other ?? (await startEmbedded(config, { env: process.env, toolbox, progress: console.error }));
+  // A test with settings of the store's own gets a first start under them.
+  if (!other && !('store' in overrides) && !existsSync(dataOf(config))) {
+    makePrivateDir(dirname(dataOf(config)));
+    cpSync(await migratedData(), dataOf(config), { recursive: true, verbatimSymlinks: true });
+  }
+  const server = other ?? (await startEmbedded(config, surroundings));
   if (other) await prepareStore(config, process.env).catch((error) => other.stop().then(() => Promise.reject(error)));
   const admin = connectStore(config, process.env, 'admin');
   const reader = connectStore(config, process.env, 'reader');
