@@ -24,6 +24,8 @@ async function portableNode() {
   const env = {
     ...process.env,
     PATH: [bin, ...others].join(':'),
+    // The runner's startup snapshot fits only the runner's Node.
+    NODE_OPTIONS: undefined,
     FIRSTFLIGHT_CACHE: join(toolbox.cacheDir, 'without-conda'),
   };
   const launcher = join(packageRoot, 'infra/launcher/with-node');
