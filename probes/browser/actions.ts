@@ -113,6 +113,15 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
       if (!(await follows(before))) throw noPage(log.missing());
     },
 
+    async closeTab() {
+      let tab!: Page;
+      await new Wait(browsing, signal).until(async () => {
+        if ((tab = tabs.current) === tabs.first) throw new NotYet('no new tab was there to close');
+      });
+      await tab.close();
+      await tabs.raise();
+    },
+
     async click(selector, { newPage, mouse, ...waiting } = {}) {
       const wait = new Wait(browsing, signal, waiting);
       const { prepare, finish } = sequel(newPage, (mouse?.button ?? 'left') === 'left' ? 'click' : undefined);

@@ -15,15 +15,14 @@ const comparisons = {
 
 /** Throws unless all that is expected holds in this tab at once. */
 async function check(wait: Wait, tab: Page, { selector, text, url, absent }: PageExpectation): Promise<void> {
-  const tabs = [tab];
   const shows = async (what: string, text?: string): Promise<boolean> =>
-    (await wait.find(what, { purpose: 'see', text }, { tabs })).length > 0;
+    (await wait.find(what, { purpose: 'see', text }, { tab })).length > 0;
   if (selector !== undefined && !(await shows(selector))) throw wait.nothingMatched(selector);
   if (url !== undefined && !addressContains(tab.url(), url))
     throw new NotYet(`the address did not contain ${publicAddress(url) || 'the query'}`);
   if (text !== undefined && !(await shows(selector ?? ':root', text)))
     throw new NotYet(`${selector ?? 'the page'} did not show "${text}"`);
-  if (absent !== undefined && (await wait.find(absent, { purpose: 'miss' }, { tabs })).length > 0)
+  if (absent !== undefined && (await wait.find(absent, { purpose: 'miss' }, { tab })).length > 0)
     throw new NotYet(`${absent} was still visible`);
 }
 
@@ -38,18 +37,7 @@ export function expectations(browsing: Browsing, signal: AbortSignal): Expectati
       // What the last step set off may be about to bring the element.
       if (absent !== undefined) await browsing.recorder.idle();
       const wait = new Wait(browsing, signal, waiting);
-      return wait.until(async () => {
-        const problems: unknown[] = [];
-        // Nearly anything is absent from some other tab.
-        for (const tab of absent === undefined ? wait.tabs : [browsing.tabs.current]) {
-          const holds = await check(wait, tab, expectation).then(
-            () => true,
-            (problem: unknown) => void problems.push(problem),
-          );
-          if (holds) return browsing.tabs.enter(tab);
-        }
-        throw problems[0];
-      });
+      return wait.until(() => check(wait, browsing.tabs.current, expectation));
     },
 
     expectCount(selector, { count = 1, operator = '>=', visible = true, attributes, properties }, waiting) {

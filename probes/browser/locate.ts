@@ -53,6 +53,8 @@ export class Wait {
   readonly #timeoutMs: number;
   readonly #isOptional: boolean;
   #startMs = 0;
+  /** The tab that a recorded selector names, for the error message. */
+  #namedTab: Page | undefined;
 
   constructor(browsing: Browsing, signal: AbortSignal, { optional = false, timeoutMs }: Waiting = {}) {
     [this.#browsing, this.#signal, this.#isOptional] = [browsing, signal, optional];
@@ -63,17 +65,11 @@ export class Wait {
     return performance.now() - this.#startMs;
   }
 
-  /** The tabs to look in: the current one and any that a script has filled, and after half of the wait all others. */
-  get tabs(): Page[] {
-    const { current, open } = this.#browsing.tabs;
-    const isLate = this.#waitedMs > this.#timeoutMs / 2;
-    return [current, ...open.filter((tab) => tab !== current && (isLate || tab.url() === 'about:blank')).reverse()];
-  }
-
-  /** The visible matches, in these tabs unless the selector has a place of its own. */
-  find(selector: Selector, sight: Sight, { tabs = this.tabs, most = 1 } = {}): Promise<ElementHandle[]> {
-    if (typeof selector === 'string') return findSeen(tabs.flatMap(framesOf), [selector], sight, most);
+  /** The visible matches in the current tab, or in the frame that a recorded selector names. */
+  find(selector: Selector, sight: Sight, { tab = this.#browsing.tabs.current, most = 1 } = {}): Promise<ElementHandle[]> {
+    if (typeof selector === 'string') return findSeen(framesOf(tab), [selector], sight, most);
     const frame: Frame | undefined = this.#browsing.tabs.frameAt(selector);
+    this.#namedTab = frame?.page();
     return findSeen(frame ? [frame] : [], selector.anyOf, sight, most);
   }
 
@@ -104,7 +100,7 @@ export class Wait {
     action: (locator: Locator<Element>, options: { signal: AbortSignal }) => Promise<unknown> = (locator, options) =>
       locator.waitHandle(options),
   ): Promise<boolean> {
-    const { recorder, log, seed } = this.#browsing;
+    const { tabs, recorder, log, seed } = this.#browsing;
     await recorder.settle(this.#signal);
     this.#startMs = performance.now();
     const stop = new AbortController();
@@ -143,8 +139,9 @@ export class Wait {
       const last = ((error as Error).cause as Error | undefined)?.cause ?? error;
       const cause = problem?.message ?? messageOf(last).replace(/^Node is/, 'the element was');
       // The usual cause of a missing element or text is that the site has shown another page.
-      const address = this.#browsing.tabs.current.url();
-      const where = address.startsWith('http') && !cause.includes('the site') ? `, on ${address}` : '';
+      const tab = this.#namedTab ?? tabs.current;
+      const address = tab.url().startsWith('http') ? `, on ${tab.url()}` : '';
+      const where = cause.includes('the site') ? '' : `${tab === tabs.first ? '' : ', in a new tab'}${address}`;
       const waited = / (was (still|covered)|kept being) /.test(cause) ? 'after' : 'within';
       throw new Error(`${cause} ${waited} ${this.#timeoutMs / 1000} s${where}${log.missing()}`, { cause: error });
     } finally {

@@ -116,8 +116,14 @@ export class Recorder {
     const own = this.#navigations.filter((navigation) => !navigation.tab && lastOf(navigation).client === client);
     for (const navigation of own) navigation.tab = tab;
     if (own.length === 0) return void this.#blankSinceMs.set(tab, performance.now());
+    if (own.some(({ isDownload }) => isDownload)) this.#leaveIfEmpty(tab);
     this.#tabs.trail.push(tab.url());
     void this.#timeDocument(tab);
+  }
+
+  /** A tab that was opened for a download gets no page, so the journey goes on in its opener. */
+  #leaveIfEmpty(tab: Page): void {
+    if (!this.#navigations.some((navigation) => navigation.tab === tab && navigation.timing)) this.#tabs.leave(tab);
   }
 
   #noteDownload(download: Download): void {
@@ -128,7 +134,8 @@ export class Recorder {
           !timing && requests.some((request) => withoutQuery(request.url()) === withoutQuery(url!)),
       );
       if (navigation) navigation.isDownload = true;
-      // A tab that was opened for a download never appears.
+      this.#leaveIfEmpty(navigation?.tab ?? this.#tabs.current);
+      // Chromium never shows a tab that a link opened for a download.
       this.#comingSinceMs.pop();
       this.#hasNoConnection = false;
       this.#asked++;
@@ -149,7 +156,8 @@ export class Recorder {
     const alike = open.filter((navigation) => lastOf(navigation).url().split('#')[0] === timing.url);
     const navigation = alike.findLast((each) => lastOf(each).response()) ?? alike.at(-1) ?? open.at(-1);
     if (!navigation) return;
-    if (own.length === open.length) this.#tabs.enter(tab);
+    // The tab has its first page after all.
+    if (own.length === open.length && own.some(({ isDownload }) => isDownload)) this.#tabs.enter(tab);
     navigation.timing = timing;
     this.#log.forgetUpTo(lastOf(navigation), tab);
     this.#loadedMs = performance.now();

@@ -2,12 +2,15 @@ import type { Frame, Page } from 'puppeteer-core';
 import { isSamePage, siteOf } from '../journeys/address.ts';
 import type { Place } from '../journeys/visit.ts';
 
-/** The tabs and pop-ups of a visit, and which of them the visitor is in. */
+/**
+ * The tabs and pop-ups of a visit. The journey is in the newest one until that closes, and a step sees no other unless
+ * a recording names it: the opener may well show what a broken new tab lacks.
+ */
 export class Tabs {
   readonly first: Page;
   /** Each address that a tab has shown, in order, whether a page was loaded or a script changed it. */
   readonly trail: string[] = [];
-  /** The last is in front. */
+  /** In stacking order: the last is in front. */
   #tabs: Page[] = [];
   readonly #onOpen: ((tab: Page) => void)[] = [];
   #raised: Page;
@@ -35,22 +38,27 @@ export class Tabs {
     this.#tabs.forEach(listener);
   }
 
-  /** A new tab stays behind until it has a page: one that was opened for a download never gets any. */
+  /** Registers a new tab, and makes it the current one. */
   add(tab: Page): void {
     if (this.#tabs.includes(tab)) return;
-    this.#tabs.unshift(tab);
+    this.#tabs.push(tab);
     tab.on('dialog', (dialog) => void dialog.accept().catch(() => {}));
     tab.on('framenavigated', (frame) => void (frame.parentFrame() ?? this.trail.push(frame.url())));
     tab.setDefaultNavigationTimeout(0);
     for (const listener of this.#onOpen) listener(tab);
   }
 
-  /** Makes it the current tab. */
+  /** Makes the tab the current one. */
   enter(tab: Page): void {
     this.#tabs = [...this.#tabs.filter((other) => other !== tab), tab];
   }
 
-  /** The same, and has the browser draw it, at the first tab's size. */
+  /** Puts the tab behind all others. */
+  leave(tab: Page): void {
+    this.#tabs = [tab, ...this.#tabs.filter((other) => other !== tab)];
+  }
+
+  /** Makes the tab the current one, and has the browser draw it at the first tab's size. */
   async raise(tab: Page = this.current): Promise<Page> {
     this.enter(tab);
     if (tab === this.#raised && this.open.length === 1) return tab;

@@ -22,7 +22,8 @@ export interface PageChange extends Optional {
 }
 
 /**
- * What a module can do. Selectors reach into frames, web components and new tabs. A step gives false if it was skipped.
+ * What a module can do. Selectors reach into the frames and web components of the current tab. A step gives false if it
+ * was skipped.
  */
 export interface Visit {
   /** The first tab. */
@@ -39,6 +40,8 @@ export interface Visit {
   /** A key such as Enter or Control+a, in the element that has the focus or in the one named. */
   press(key: string, options?: PageChange & { readonly selector?: string }): Promise<boolean>;
   expect(expectation: string | (PageExpectation & Optional), options?: Optional): Promise<boolean>;
+  /** Closes the new tab or pop-up that the journey is in, and returns to the tab before it. */
+  close(): Promise<boolean>;
   /** Runs an action that loads a page, on a new connection, and waits for it. */
   navigate(action: () => Promise<unknown>): Promise<boolean>;
   /** An environment variable, whose value is then kept out of results. */
@@ -93,6 +96,7 @@ export interface Actions {
   frameAt(place: Place): Promise<Frame>;
   goto(url: string, place?: Place): Promise<void>;
   navigate(action: () => Promise<unknown>): Promise<void>;
+  closeTab(): Promise<void>;
   click(selector: Selector, options?: Acting & { readonly mouse?: ClickOptions }): Promise<boolean>;
   hover(selector: Selector, options?: Waiting): Promise<boolean>;
   scroll(selector: Selector, left: number, top: number, options?: Waiting): Promise<boolean>;

@@ -28,17 +28,19 @@ function visitOf(actions: Actions, step: RunStep): Visit {
         what.selector ?? what.text ?? (what.absent === undefined ? shown(what.url ?? '') : `no ${what.absent}`);
       return step('expect', subject, () => actions.expect(what, { optional }));
     },
+    close: () => step('close', 'tab', () => actions.closeTab()),
     navigate: (action) => step('navigate', '', () => actions.navigate(action)),
   };
 }
 
 function perform(step: Step, visit: Visit): Promise<boolean> {
-  const { goto, click, type, select, press, expect } = step;
+  const { goto, click, type, select, press, expect, close } = step;
   const optional = step.optional ?? (click ?? type ?? select ?? press ?? expect)?.optional;
   if (click) return visit.click(click.selector, { newPage: click.new_page, optional });
   if (type) return visit.type(type.selector, typedOf(type), { optional });
   if (select) return visit.select(select.selector, select.value, { newPage: select.new_page, optional });
   if (press) return visit.press(press.key, { selector: press.selector, newPage: press.new_page, optional });
+  if (close) return visit.close();
   return expect ? visit.expect(expect, { optional }) : visit.goto(goto!);
 }
 

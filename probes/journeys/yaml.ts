@@ -103,10 +103,14 @@ const stepSchema = z
       .describe(
         'Waits until all that you give holds. A bare value is the selector of an element that must be visible.',
       ),
+    close: z
+      .literal('tab', 'must be the word tab')
+      .optional()
+      .describe('`close: tab` closes the new tab or pop-up that the journey is in, and returns to the tab before it.'),
     optional,
   })
   .refine(({ optional, ...verbs }) => count(verbs) === 1, {
-    error: 'a step is one of goto, click, type, select, press and expect',
+    error: 'a step is one of goto, click, type, select, press, expect and close',
     when: ({ issues }) => issues.length === 0,
   })
   .refine(

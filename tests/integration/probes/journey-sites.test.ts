@@ -25,12 +25,16 @@ const site = await startHttpsSite({
   '/down': answer(500, 'Down'),
   '/tabs': `<h2>Shop</h2><a id="good" target="_blank" href="/terms">Terms</a><a id="bad" target="_blank" href="/down">Pay</a>
     <button id="pay" onclick="open('/wallet', 'w', 'width=400,height=400')">Pay</button>
+    <button id="lingering" onclick="window.open('/lingering')">Pay</button> <button id="blank" onclick="window.open()">Pay</button>
+    <button id="written" onclick="window.open().document.body.innerHTML = '<p id=invoice>Invoice'">Invoice</button>
     <button id="late" onclick="fetch('/slow').then(() => window.open('/down'))">Pay</button>`,
   '/terms': '<a id="on" href="/done">Accept</a>',
   '/wallet': `<button id="approve" onclick="opener.document.body.innerHTML = '<p id=paid>Paid'; window.close()">Approve</button>`,
+  '/lingering': `<button id="approve" onclick="setTimeout(() => window.close(), 1000)">Approve</button>`,
   '/slow': slowly(600, answer(200, 'ok')),
   '/files': `<h1>Statements</h1>${['csv', 'pdf', 'cut', 'down'].map((name) => `<a id="${name}" href="/${name}">${name}</a>`).join(' ')}
-    <a id="tab" target="_blank" href="/csv">tab</a> <a id="saved" download href="/done">saved</a> <a id="lost" download href="/down">lost</a>`,
+    <a id="tab" target="_blank" href="/csv">tab</a> <a id="saved" download href="/done">saved</a> <a id="lost" download href="/down">lost</a>
+    <button id="script" onclick="const tab = window.open(); fetch('/slow').then(() => (tab.location = '/csv'))">script</button>`,
   '/csv': answer(200, 'a,b\n', attachment),
   '/pdf': answer(200, '%PDF-1.4\n', { 'content-type': 'application/pdf' }),
   '/cut': (_request, response) => {
@@ -97,9 +101,37 @@ testJourneys(site, {
       assert.ok(visit.pages.every(({ tls_us, load_us }) => tls_us > 0 && load_us > 0));
     },
   },
-  'a step goes back to the first tab for what only that one has': {
-    journey: [{ goto: '/tabs' }, { click: '#good' }, { expect: 'h2' }],
-    waitsInVain: true,
+  'a new tab that lacks the text fails, though its opener shows it': {
+    journey: [{ goto: '/tabs' }, { click: '#good' }, { expect: { text: 'Shop' } }],
+    fails: /^step 3 \(expect\): the page did not show "Shop" within 3 s, in a new tab, on https:\/\/shop.example.com\/terms$/,
+  },
+  "nor does an action reach the new tab's opener": {
+    journey: [{ goto: '/tabs' }, { click: '#good' }, { click: 'h2' }],
+    fails: /^step 3 \(click\): nothing visible matched h2 within 3 s, in a new tab, on /,
+  },
+  'a new tab that stays blank fails too': {
+    journey: [{ goto: '/tabs' }, { click: { selector: '#blank', new_page: true } }, { expect: { text: 'Shop' } }],
+    fails: /^step 3 \(expect\): the page did not show "Shop" within 3 s, in a new tab$/,
+  },
+  'a new tab that a script fills is followed': {
+    journey: [{ goto: '/tabs' }, { click: '#written' }, { expect: '#invoice' }],
+  },
+  'close returns to the opener': {
+    journey: [{ goto: '/tabs' }, { click: '#good' }, { expect: '#on' }, { close: 'tab' }, { click: 'h2' }],
+  },
+  'close fails if no tab has opened': {
+    journey: [{ goto: '/tabs' }, { close: 'tab' }],
+    fails: /^step 2 \(close\): no new tab was there to close within 3 s, on /,
+  },
+  'a step waits for a pop-up that takes its time to close': {
+    journey: [{ goto: '/tabs' }, { click: '#lingering' }, { click: '#approve' }, { expect: 'h2' }],
+  },
+  'a recording acts in the tab that each step names': {
+    journey: [navigate('/tabs'), click('#good'), waitFor('#on', { target: `${origin}/terms` }), click('h2')],
+  },
+  "a recording's new tab fails, though its opener has the element": {
+    journey: [navigate('/tabs'), click('#good'), waitFor('h2', { target: `${origin}/terms` })],
+    fails: /^step 3 \(waitForElement\): nothing visible matched h2 within 3 s, in a new tab, on \S+\/terms$/,
   },
   'a new tab with an error fails the click': {
     journey: [{ goto: '/tabs' }, { click: '#bad' }],
@@ -118,7 +150,7 @@ testJourneys(site, {
   },
 
   ...Object.fromEntries(
-    ['csv', 'pdf', 'tab', 'saved'].map((id) => [
+    ['csv', 'pdf', 'tab', 'script', 'saved'].map((id) => [
       `a download (${id}) leaves the page as it is`,
       { journey: download(id) },
     ]),
