@@ -14,7 +14,7 @@ import { computeVerdict } from '../../experiment/verdict/compute.ts';
 import { formatDecision } from '../../experiment/verdict/format.ts';
 import { certutil, chromium } from '../../infra/tools/catalog.ts';
 import { linkTool } from '../../infra/tools/links.ts';
-import { formatCompared } from '../../probes/compare/report.ts';
+import { formatComparison } from '../../probes/compare/report.ts';
 import { compareInBrowsers } from '../compare/run.ts';
 import { formatCrowd, readComparison } from './comparison.ts';
 import { type DemoLab, prepareLab } from './lab.ts';
@@ -115,7 +115,7 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
   cli.result(options, result, () =>
     [
       '',
-      ...(browsed ? [formatCompared(browsed.cells, goal), ...browsed.warnings, ''] : []),
+      ...(browsed ? [formatComparison(browsed.cells, goal), ...browsed.warnings, ''] : []),
       formatCrowd(handshakes),
       '',
       formatDecision(verdict),

@@ -4,8 +4,9 @@ import { messageOf } from '../../model/errors.ts';
 import { pauseMs } from './schedule.ts';
 import { startMonitor } from './metrics.ts';
 import { repeat } from '../../infra/host/repeat.ts';
-import { monitorTargets, monitoredVisit } from './monitoring.ts';
+import { monitoredVisit, monitorTargets } from './monitoring.ts';
 import { Outbox } from './outbox.ts';
+import { visitsPerRound } from './plan.ts';
 import { type ProbeContext, Prober, type VisitResult } from './prober.ts';
 import type { Run } from './run.ts';
 
@@ -38,8 +39,8 @@ export async function runAgent(
     await outbox.deliver();
     monitor.setSpool(outbox.waiting());
   });
-  // A browser that will not start counts as a failed visit in the metrics, or its last success would stand for ever.
-  // It is not stored as a page load, since it says nothing about the site.
+  // A browser that will not start counts as a failed visit in the metrics, which would otherwise keep showing its last
+  // success. It is not stored as a page load, since it says nothing about the site.
   const onBrokenBrowser = (visit: VisitResult): void => {
     monitor.recordVisit(monitoredVisit(visit, plan));
     progress(`Cannot walk ${visit.journey}: ${visit.error}`);
@@ -49,16 +50,16 @@ export async function runAgent(
     prober = await Prober.start(plan, context);
     progress(`Probing ${new URL(plan.target).origin} from ${region} about every ${interval / 1000} s. Ctrl-C stops.`);
     if (!collector) progress('Without --collector, results are printed and not stored.');
-    const planned = visits * plan.journeys.length * plan.entrances.length * new Set(plan.settings.browsers).size;
+    const planned = visitsPerRound(plan);
     let lastRoundMs = 0;
     while (!signal.aborted) {
       const started = performance.now();
       let made = 0;
       try {
         for await (const visit of prober.run(visits, undefined, { onBrokenBrowser })) {
-          // First, so that alerts go on when the disk is full.
+          // The metrics come first, so that alerts go on when the disk is full.
           monitor.recordVisit(monitoredVisit(visit, plan));
-          // Rounds that outlast the interval set the pace, by which the dashboard tells when an agent is overdue.
+          // The period tells the dashboard when this agent is overdue. It is longer than the interval if rounds are.
           const thisRoundMs = (performance.now() - started) * Math.max(1, planned / ++made);
           onVisit(visit, outbox.keep(visit, plan, Math.max(interval, lastRoundMs, thisRoundMs)));
         }

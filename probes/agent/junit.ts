@@ -5,7 +5,7 @@ import type { RunReport } from './once.ts';
 import type { VisitResult } from './prober.ts';
 import { budgetLine, labelOf } from './report.ts';
 
-/** XML cannot hold control characters, lone surrogates or U+FFFE and U+FFFF, even as entities. */
+/** The text without what XML cannot hold even as entities: control characters, lone surrogates, U+FFFE and U+FFFF. */
 const xmlText = (text: string): string => printable(text.toWellFormed().replace(/[\ufffe\uffff]/g, '\ufffd'));
 
 /** A run as JUnit XML: a case for each visit, budget and certificate check. A try that was repeated is in its output. */

@@ -10,7 +10,7 @@ import type { CheckRecord } from '../delivery/check-record.ts';
 import { certificateSamples, checkRecordsOf, worstChecks } from '../monitor/certificate-metrics.ts';
 import { checkTarget, describeChecks, type MonitorTarget, type TargetCheck } from '../monitor/check.ts';
 import { metricsContentType, renderSamples, type Sample, sample } from '../monitor/scrape.ts';
-import { configuredTargets } from './targets.ts';
+import { configuredTargets } from './monitoring.ts';
 import { type MonitoredVisit, VisitMetrics } from '../monitor/visit-metrics.ts';
 
 export interface MonitorOptions {
@@ -54,8 +54,8 @@ async function serve(address: Address, metrics: () => Promise<string>): Promise<
   return server;
 }
 
-/** What is worth a line when it changes. */
-const gist = (result: TargetCheck | undefined): string =>
+/** The parts of a check whose change is worth printing. */
+const fingerprintOf = (result: TargetCheck | undefined): string =>
   JSON.stringify(result?.checks.map((check) => [check.result, check.warning === null, check.served?.chain[0]?.sha256]));
 
 export async function startMonitor(config: MonitorConfig, options: MonitorOptions): Promise<Monitor> {
@@ -80,7 +80,8 @@ export async function startMonitor(config: MonitorConfig, options: MonitorOption
     const check = async (target: MonitorTarget): Promise<CheckRecord[]> => {
       const result = await checkTarget(target, config, stopping);
       if (stopping.aborted) return [];
-      if (gist(result) !== gist(results.get(target))) options.progress(describeChecks(result).join('\n'));
+      if (fingerprintOf(result) !== fingerprintOf(results.get(target)))
+        options.progress(describeChecks(result).join('\n'));
       results.set(target, result);
       return checkRecordsOf(result, region);
     };

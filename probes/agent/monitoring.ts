@@ -1,10 +1,11 @@
-// Puts a plan and its visits in the monitor's terms.
+// Converts the config, a plan and its visits into what the monitor takes.
 import { X509Certificate } from 'node:crypto';
 import type { PartialConfig } from '../../model/config/index.ts';
+import type { MonitorConfig } from '../../model/config/monitor.ts';
 import { UserError } from '../../model/errors.ts';
 import { failedStepOf } from '../../model/visit.ts';
 import type { MonitorTarget } from '../monitor/check.ts';
-import type { Monitor } from './metrics.ts';
+import type { MonitoredVisit } from '../monitor/visit-metrics.ts';
 import type { Plan } from './plan.ts';
 import { readCertificates } from '../../certs/roots.ts';
 import type { VisitResult } from './prober.ts';
@@ -24,6 +25,15 @@ function keysOf(arm: string, { experiment, certificates }: PartialConfig): ('rsa
   }
 }
 
+/** The targets of `monitor.targets`, with their roots read. */
+export function configuredTargets({ targets }: MonitorConfig): MonitorTarget[] {
+  return targets.map(({ trust, ...target }) => ({
+    ...target,
+    ca: trust && readCertificates(trust, `the roots for ${target.url}`).join(''),
+  }));
+}
+
+/** The plan's own site as targets of certificate checks, one for each arm. */
 export function monitorTargets({ target, entrances, roots }: Plan, config: PartialConfig): MonitorTarget[] {
   const ca = roots.length > 0 ? roots.join('') : undefined;
   const url = new URL(target).origin;
@@ -36,7 +46,7 @@ export function monitorTargets({ target, entrances, roots }: Plan, config: Parti
   }));
 }
 
-export function monitoredVisit(visit: VisitResult, { target }: Plan): Parameters<Monitor['recordVisit']>[0] {
+export function monitoredVisit(visit: VisitResult, { target }: Plan): MonitoredVisit {
   return {
     target: new URL(target).origin,
     journey: visit.journey,
@@ -51,7 +61,7 @@ export function monitoredVisit(visit: VisitResult, { target }: Plan): Parameters
     pages: visit.pages.map((page) => ({
       tlsUs: page.tls_us,
       loadUs: page.load_us,
-      // A new visitor cannot resume, whereas a site may refuse to.
+      // If the edge does not report it, only a first handshake is known to be full: a site may refuse to resume.
       resumed: page.resumed ?? (page.intended_resumed === false ? false : undefined),
     })),
   };

@@ -2,9 +2,9 @@ import { publicAddress } from '../../model/credentials.ts';
 import { CheckError } from '../../model/errors.ts';
 import { checkRecordsOf, worstChecks } from '../monitor/certificate-metrics.ts';
 import { checkTarget } from '../monitor/check.ts';
-import { configuredTargets } from './targets.ts';
-import { monitorTargets } from './monitoring.ts';
+import { configuredTargets, monitorTargets } from './monitoring.ts';
 import { Outbox } from './outbox.ts';
+import { visitsPerRound } from './plan.ts';
 import { type ProbeContext, Prober, type VisitResult } from './prober.ts';
 import type { Run } from './run.ts';
 import { withStoredRecords } from './stored.ts';
@@ -55,13 +55,13 @@ export async function runOnce(
   context: ProbeContext,
   { keepRequests = false } = {},
 ): Promise<{ report: RunReport; visits: readonly VisitResult[] }> {
-  const { settings, journeys, entrances } = plan;
+  const { settings, entrances } = plan;
   const outbox = new Outbox(config, collector, context.progress);
-  const planned = settings.visits * journeys.length * entrances.length * new Set(settings.browsers).size;
+  const planned = visitsPerRound(plan);
   const failures: Failure[] = [];
   let visits: VisitResult[] = [];
   let made = 0;
-  let saidMs = Date.now();
+  let reportedMs = Date.now();
   const prober = await Prober.start(plan, context);
   try {
     for await (const visit of prober.run(settings.visits)) {
@@ -70,9 +70,9 @@ export async function runOnce(
       if (error !== undefined) failures.push({ journey, browser, arm, visit_id: id, error, screenshot, retried });
       visits.push({ ...visit, screenshot: undefined, requests: keepRequests ? visit.requests : undefined });
       if (!retried) made++;
-      if (Date.now() - saidMs < 10_000) continue;
+      if (Date.now() - reportedMs < 10_000) continue;
       context.progress(`${settings.region}: ${made} of ${planned} visits made`);
-      saidMs = Date.now();
+      reportedMs = Date.now();
     }
   } finally {
     await prober.stop();

@@ -16,10 +16,13 @@ import type { VisitResult } from './prober.ts';
 const largestScreenshotBytes = 400_000;
 /** A journey that keeps failing with one error sends its picture this often. */
 const screenshotEveryMs = 600_000;
-/** Of a failed visit, the last ones. */
+/** How many of a failed visit's last requests are stored. */
 const mostStoredRequests = 150;
 
-/** The dashboard groups errors in the same way, in failed-pages.sql: an order's number in an address makes no new one. */
+/**
+ * The error without the ids in its addresses, such as an order's number. failed-pages.sql groups errors in the same
+ * way.
+ */
 const kindOf = (error: string): string => error.replace(/\/[^/ ]*\d[^/ ]*/g, '/');
 
 function rowsOf(visit: VisitResult, { settings, target, entrances }: Plan): PageLoad[] {
@@ -37,7 +40,7 @@ function rowsOf(visit: VisitResult, { settings, target, entrances }: Plan): Page
     device: visit.device ?? 'real',
     device_emulated: visit.device !== undefined,
     verification: settings.verification,
-    // The edge knows better than a config that has the ports mixed up.
+    // The arm that the edge reports comes first, since the config may have the ports mixed up.
     arm: page.arm ?? visit.arm,
     arm_chosen: visit.arm !== null,
     arm_setup: entrances.find(({ arm }) => arm === (page.arm ?? visit.arm))?.setup,
@@ -69,7 +72,7 @@ export class Outbox {
   readonly #progress: (message: string) => void;
   readonly #reporter: Reporter;
   /** For each journey, browser and arm that is failing: the kind of error whose picture was last sent, and when. */
-  readonly #pictured = new Map<string, { kind: string; atMs: number }>();
+  readonly #lastScreenshots = new Map<string, { kind: string; atMs: number }>();
   #busyUntilMs = 0;
   #problem: string | undefined;
 
@@ -92,7 +95,10 @@ export class Outbox {
     this.#progress = progress;
   }
 
-  /** Gives the path of the visit's screenshot, if one was kept. An agent says how often it makes this visit. */
+  /**
+   * Spools a visit's rows. Gives the path of its screenshot, if one was kept. `periodMs` is how often an agent repeats
+   * it.
+   */
   keep(visit: VisitResult, plan: Plan, periodMs?: number): string | undefined {
     let name: string | undefined;
     try {
@@ -102,7 +108,7 @@ export class Outbox {
       this.#progress(`Cannot keep a screenshot: ${messageOf(error)}`);
     }
     if (this.#collector) {
-      const rows = rowsOf(visit, plan).map((row) => ({ ...row, ...this.#signed(periodMs) }));
+      const rows = rowsOf(visit, plan).map((row) => ({ ...row, ...this.#reporterWith(periodMs) }));
       const last = visit.pages.findLastIndex(({ error }) => visit.error === undefined || error === visit.error);
       this.#spool.add(rows.with(last, { ...rows.at(last)!, ...this.#detailsOf(visit), screenshot: name }));
     }
@@ -111,24 +117,24 @@ export class Outbox {
 
   keepChecks(checks: readonly CheckRecord[], periodMs?: number): void {
     if (!this.#collector || checks.length === 0) return;
-    this.#checks.add(checks.map((check) => ({ ...check, ...this.#signed(periodMs) })));
+    this.#checks.add(checks.map((check) => ({ ...check, ...this.#reporterWith(periodMs) })));
   }
 
-  #signed(periodMs: number | undefined): Reporter {
+  #reporterWith(periodMs: number | undefined): Reporter {
     return { ...this.#reporter, period_s: periodMs && Math.ceil(periodMs / 1000) };
   }
 
   #detailsOf({ journey, browser, arm, steps, requests, error, screenshot }: VisitResult): Partial<PageLoad> {
     const series = JSON.stringify([journey, browser, arm]);
     if (error === undefined) {
-      this.#pictured.delete(series);
+      this.#lastScreenshots.delete(series);
       return { steps };
     }
     const failed_step = failedStepOf(steps);
-    const last = this.#pictured.get(series);
+    const last = this.#lastScreenshots.get(series);
     const isDue = last?.kind !== kindOf(error) || performance.now() - last.atMs >= screenshotEveryMs;
     const picture = isDue && screenshot && screenshot.length <= largestScreenshotBytes ? screenshot : undefined;
-    if (picture) this.#pictured.set(series, { kind: kindOf(error), atMs: performance.now() });
+    if (picture) this.#lastScreenshots.set(series, { kind: kindOf(error), atMs: performance.now() });
     const screenshot_jpeg = picture && Buffer.from(picture).toString('base64');
     return { steps, failed_step, requests: requests?.slice(-mostStoredRequests), screenshot_jpeg };
   }

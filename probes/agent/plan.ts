@@ -1,4 +1,4 @@
-// From the config and the running stack to what the browsers visit.
+// Works out what the browsers visit, from the config and the running stack.
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type Address, dialable, isLoopback, parseAddress } from '../../model/address.ts';
@@ -43,7 +43,7 @@ function rootsOf({ probes, certificates = {} }: PartialConfig): string[] {
   return [...new Set(files.flatMap((file) => readCertificates(file, 'the trusted root')))];
 }
 
-/** On the public port, a probe would count as a visitor and enter the verdict. */
+/** Whether the target is the public port of the edge on this machine. Probes then use the arms' own ports instead. */
 function isOwnEdge(
   target: string,
   { hostname, aliases, edge }: PartialConfig,
@@ -73,6 +73,11 @@ function entrancesOf(config: PartialConfig, status: StackStatus | undefined): En
       'Start it with firstflight up. For an edge elsewhere pass --arm, and for any other site --target.',
     );
   });
+}
+
+/** How many visits one round of the plan makes, not counting retries. */
+export function visitsPerRound({ settings, journeys, entrances }: Plan): number {
+  return settings.visits * journeys.length * entrances.length * new Set(settings.browsers).size;
 }
 
 export function planOf(config: PartialConfig, env: Environment, status: StackStatus | undefined): Plan {

@@ -45,9 +45,9 @@ export interface VisitResult {
   readonly retried?: boolean;
 }
 
-/** Says when a visit may do each of its two parts: changing the browser's tab, and walking the journey. */
+/** Schedules the two parts of a visit: changing the browser's tab, and walking the journey. */
 export interface VisitPace {
-  chore<T>(work: () => Promise<T>): Promise<T>;
+  tabChange<T>(work: () => Promise<T>): Promise<T>;
   walk<T>(work: () => Promise<T>): Promise<T>;
 }
 
@@ -59,10 +59,11 @@ interface RunOptions {
 }
 
 /**
- * One browser process. The address that it dials is fixed when it starts, so on the real network each arm needs a
- * process. A link can lead that address to any arm: there one process serves all, and its quirks cannot favour one.
+ * A place for one browser process. The address that a browser dials is fixed when it starts, so on the real network
+ * each arm needs a process. An emulated link can redirect that address to any arm: there one process serves all arms,
+ * so that its quirks cannot favour one.
  */
-interface Seat {
+interface BrowserSlot {
   readonly browser: BrowserName;
   /** The browser dials the first. */
   readonly entrances: readonly Entrance[];
@@ -71,9 +72,8 @@ interface Seat {
   visits: number;
 }
 
-/** One visit that is to be made. */
-interface Turn {
-  readonly seat: Seat;
+interface PlannedVisit {
+  readonly slot: BrowserSlot;
   readonly entrance: Entrance;
   readonly journey: string;
   readonly pairId: string | undefined;
@@ -83,12 +83,12 @@ interface Turn {
 const visitsPerProcess = 200;
 const tools = { chromium, firefox };
 
-/** Keeps the browsers and the link of one region, and makes one visit at a time, so that none slows another. */
+/** Owns the browsers and the link of one region. It makes one visit at a time, so that none slows another. */
 export class Prober {
   readonly #plan: Plan;
   readonly #context: ProbeContext;
-  readonly #seats: readonly Seat[];
-  readonly #said = new Set<string>();
+  readonly #slots: readonly BrowserSlot[];
+  readonly #warned = new Set<string>();
   readonly #codes = new SpentCodes();
   #link: Link | undefined;
 
@@ -97,7 +97,7 @@ export class Prober {
     this.#context = context;
     this.#link = link;
     const groups = link ? [plan.entrances] : plan.entrances.map((entrance) => [entrance]);
-    this.#seats = [...new Set(plan.settings.browsers)].flatMap((browser) =>
+    this.#slots = [...new Set(plan.settings.browsers)].flatMap((browser) =>
       groups.map((entrances) => ({ browser, entrances, visits: 0 })),
     );
   }
@@ -107,7 +107,7 @@ export class Prober {
     const link = plan.network && (await tryOpenLink(context.toolbox, plan.network, context.progress));
     await context.toolbox.awaitBuilds();
     const prober = new Prober(plan, context, link);
-    const starts = await Promise.allSettled(prober.#seats.map((seat) => prober.#workerOf(seat)));
+    const starts = await Promise.allSettled(prober.#slots.map((slot) => prober.#workerOf(slot)));
     const failed = starts.find((start) => start.status === 'rejected');
     if (!failed) return prober;
     await prober.stop();
@@ -119,7 +119,7 @@ export class Prober {
   }
 
   get isThrottled(): boolean {
-    return this.#seats.every(({ throttle }) => throttle !== undefined);
+    return this.#slots.every(({ throttle }) => throttle !== undefined);
   }
 
   /**
@@ -132,11 +132,11 @@ export class Prober {
     { pace, onBrokenBrowser }: RunOptions = {},
   ): AsyncGenerator<VisitResult> {
     try {
-      for (const turn of this.#turns(visits, journeys)) {
-        for (let left = this.#journey(turn.journey).retries ?? this.#plan.settings.retries; ; left--) {
-          const result = await this.#visitOrRestart(turn, pace).catch((error: unknown) => {
+      for (const planned of this.#plannedVisits(visits, journeys)) {
+        for (let left = this.#journey(planned.journey).retries ?? this.#plan.settings.retries; ; left--) {
+          const result = await this.#visitOrRestart(planned, pace).catch((error: unknown) => {
             if (!onBrokenBrowser || this.#context.signal.aborted) throw error;
-            onBrokenBrowser(this.#unmade(turn, messageOf(error)));
+            onBrokenBrowser(this.#failedToStart(planned, messageOf(error)));
           });
           const retried = result?.error !== undefined && left > 0 && !this.#plan.isComparison;
           if (result) yield { ...result, retried };
@@ -149,100 +149,102 @@ export class Prober {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.#seats.map((seat) => this.#vacate(seat)));
+    await Promise.all(this.#slots.map((slot) => this.#stopBrowser(slot)));
     await this.#link?.close();
   }
 
-  *#turns(rounds: number, journeys: readonly string[]): Generator<Turn> {
-    const browsers = [...Map.groupBy(this.#seats, ({ browser }) => browser).values()];
-    const pairings = journeys.flatMap((journey) => browsers.map((seats) => ({ journey, seats })));
-    for (const { journey, seats } of interleave(pairings, rounds)) {
-      const arms = seats.flatMap((seat) => seat.entrances.map((entrance) => ({ seat, entrance })));
+  *#plannedVisits(rounds: number, journeys: readonly string[]): Generator<PlannedVisit> {
+    const browsers = [...Map.groupBy(this.#slots, ({ browser }) => browser).values()];
+    const pairings = journeys.flatMap((journey) => browsers.map((slots) => ({ journey, slots })));
+    for (const { journey, slots } of interleave(pairings, rounds)) {
+      const arms = slots.flatMap((slot) => slot.entrances.map((entrance) => ({ slot, entrance })));
       const pairId = arms.length > 1 ? randomUUID() : undefined;
       for (const arm of interleave(arms, 1)) yield { ...arm, journey, pairId };
     }
   }
 
-  async #vacate(seat: Seat): Promise<void> {
-    await seat.worker?.stop();
-    await seat.throttle?.close();
-    Object.assign(seat, { worker: undefined, throttle: undefined, visits: 0 });
+  async #stopBrowser(slot: BrowserSlot): Promise<void> {
+    await slot.worker?.stop();
+    await slot.throttle?.close();
+    Object.assign(slot, { worker: undefined, throttle: undefined, visits: 0 });
   }
 
-  async #workerOf(seat: Seat): Promise<BrowserWorker> {
+  async #workerOf(slot: BrowserSlot): Promise<BrowserWorker> {
     const { toolbox, env, signal } = this.#context;
     const { settings, roots, journeys, network, device } = this.#plan;
     if (network && this.#link && !this.#link.alive) {
       await this.stop();
       this.#link = await openLink(toolbox, network);
     }
-    if (seat.worker?.isAlive() && seat.visits < visitsPerProcess) return seat.worker;
-    await this.#vacate(seat);
+    if (slot.worker?.isAlive() && slot.visits < visitsPerProcess) return slot.worker;
+    await this.#stopBrowser(slot);
     const link = this.#link;
     const spec = {
-      name: seat.browser,
-      executable: await toolbox.ensure(tools[seat.browser]),
+      name: slot.browser,
+      executable: await toolbox.ensure(tools[slot.browser]),
       trust: roots.length > 0 ? { roots, certutil: await toolbox.ensure(certutil) } : undefined,
-      route: await routeTo(this.#plan, seat.entrances[0]!, seat.browser, link),
+      route: await routeTo(this.#plan, slot.entrances[0]!, slot.browser, link),
       verification: settings.verification,
       // A probe port marks its connections itself.
-      isMarked: seat.entrances[0]!.arm === undefined,
+      isMarked: slot.entrances[0]!.arm === undefined,
       // Chromium refuses to start its sandbox as root.
       sandbox: settings.sandbox && process.getuid?.() !== 0,
     };
     const wrap = link && ((command: string, args: string[]) => link.far.wrap(command, args));
-    seat.worker = await startWorker({ spec, journeys, env, signal, wrap });
-    seat.throttle = device && (await tryThrottle(device, seat.worker.browserPid, (message) => this.#sayOnce(message)));
-    return seat.worker;
+    slot.worker = await startWorker({ spec, journeys, env, signal, wrap });
+    slot.throttle = device && (await tryThrottle(device, slot.worker.browserPid, (message) => this.#warnOnce(message)));
+    return slot.worker;
   }
 
   #journey(name: string): Journey {
     return this.#plan.journeys.find((journey) => journey.name === name)!;
   }
 
-  #sayOnce(message: string): void {
-    if (!this.#said.has(message)) this.#context.progress(message);
-    this.#said.add(message);
+  #warnOnce(message: string): void {
+    if (!this.#warned.has(message)) this.#context.progress(message);
+    this.#warned.add(message);
   }
 
-  async #visitOrRestart(turn: Turn, pace: VisitPace | undefined): Promise<VisitResult> {
+  async #visitOrRestart(visit: PlannedVisit, pace: VisitPace | undefined): Promise<VisitResult> {
     // A browser that broke before the journey began is replaced and tried once more: that is no failure of the site.
-    const result = (await this.#visit(turn, pace)) ?? (await this.#visit(turn, pace));
-    if (!result) throw new CheckError(`${turn.seat.browser} does not respond, even after a restart`);
+    const result = (await this.#visit(visit, pace)) ?? (await this.#visit(visit, pace));
+    if (!result) throw new CheckError(`${visit.slot.browser} does not respond, even after a restart`);
     return result;
   }
 
-  #unmade({ seat: { browser }, entrance, journey, pairId }: Turn, error: string): VisitResult {
+  #failedToStart({ slot: { browser }, entrance, journey, pairId }: PlannedVisit, error: string): VisitResult {
     const { network, device } = this.#plan;
     const emulated = { network: this.#link && network?.name, device: device?.name };
     const nothing = { browserVersion: '', durationMs: 0, pages: [], screenshot: undefined };
     return { id: randomUUID(), pairId, journey, browser, arm: entrance.arm ?? null, ...emulated, ...nothing, error };
   }
 
-  /** Undefined if the browser could not change its tab, and has been ended. */
-  async #withFreshTab(seat: Seat): Promise<BrowserWorker | undefined> {
-    const worker = await this.#workerOf(seat);
+  /**
+   * The slot's browser, with an unused tab. Undefined if the browser could not change its tab, and has been stopped.
+   */
+  async #withFreshTab(slot: BrowserSlot): Promise<BrowserWorker | undefined> {
+    const worker = await this.#workerOf(slot);
     if (await worker.changeTab()) return worker;
-    await this.#replace(seat);
+    await this.#replace(slot);
     return undefined;
   }
 
-  async #replace(seat: Seat): Promise<void> {
+  async #replace(slot: BrowserSlot): Promise<void> {
     this.#context.signal.throwIfAborted();
-    this.#context.progress(`Replacing ${seat.browser}, which crashed or ran past the deadline.`);
-    await this.#vacate(seat);
+    this.#context.progress(`Replacing ${slot.browser}, which crashed or ran past the deadline.`);
+    await this.#stopBrowser(slot);
   }
 
   async #visit(
-    { seat, entrance, journey, pairId }: Turn,
+    { slot, entrance, journey, pairId }: PlannedVisit,
     pace: VisitPace | undefined,
   ): Promise<VisitResult | undefined> {
     const { settings, target, network, device } = this.#plan;
     await this.#codes.awaitFresh(this.#journey(journey), this.#context.signal);
-    const worker = await (pace ? pace.chore(() => this.#withFreshTab(seat)) : this.#workerOf(seat));
+    const worker = await (pace ? pace.tabChange(() => this.#withFreshTab(slot)) : this.#workerOf(slot));
     if (!worker) return undefined;
-    if (seat.entrances.length > 1) await this.#link!.redirect(seat.entrances[0]!.address!, entrance.address!);
-    const emulated = { network: this.#link && network?.name, device: seat.throttle && device?.name };
+    if (slot.entrances.length > 1) await this.#link!.redirect(slot.entrances[0]!.address!, entrance.address!);
+    const emulated = { network: this.#link && network?.name, device: slot.throttle && device?.name };
     let started = 0;
     const walk = (): Promise<VisitOutcome | string> => {
       started = performance.now();
@@ -260,16 +262,17 @@ export class Prober {
     this.#context.signal.throwIfAborted();
     const outcome: VisitOutcome =
       typeof answer === 'string' ? { pages: [failedPage(answer)], needsNewBrowser: true } : answer;
-    seat.visits++;
+    slot.visits++;
     this.#codes.note(journey, outcome.spentCodes);
     // A page that stayed open would go on working, and sending requests, while other browsers are timed.
-    if (outcome.needsNewBrowser || (pace && !(await pace.chore(() => worker.changeTab())))) await this.#replace(seat);
+    if (outcome.needsNewBrowser || (pace && !(await pace.tabChange(() => worker.changeTab()))))
+      await this.#replace(slot);
     if (outcome.pages.length === 0) return undefined;
     return {
       id: randomUUID(),
       pairId,
       journey,
-      browser: seat.browser,
+      browser: slot.browser,
       browserVersion: worker.version,
       arm: entrance.arm ?? null,
       ...emulated,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Journey, totpVariablesOf } from '../journeys/journey.ts';
 
-/** A site takes each one-time code only once. This holds a visit back, before its time counts, until there is a new one. */
+/** Delays a visit, before its time counts, until there is a new one-time code: a site takes each code only once. */
 export class SpentCodes {
   /** By variable, when its last code ends. */
   readonly #endMs = new Map<string, number>();
@@ -13,7 +13,7 @@ export class SpentCodes {
     for (const [variable, endMs] of Object.entries(spent)) this.#endMs.set(variable, endMs);
   }
 
-  /** A module that has yet to run might use any variable. */
+  /** Waits until the journey's variables give new codes. A module that has yet to run might use any variable. */
   async awaitFresh(journey: Journey, signal: AbortSignal): Promise<void> {
     const variables = totpVariablesOf(journey) ?? this.#used.get(journey.name) ?? this.#endMs.keys();
     const waitMs = Math.max(0, ...[...variables].map((variable) => (this.#endMs.get(variable) ?? 0) - Date.now()));

@@ -1,6 +1,7 @@
 // What a run found. The field names are those of `probe --once --json`.
 import { type BudgetName, budgetNames, type ProbesConfig } from '../../model/config/probes.ts';
 import type { RecordedPage } from '../browser/recorder.ts';
+import { median as exactMedian } from '../monitor/visit-metrics.ts';
 import type { VisitResult } from './prober.ts';
 
 export interface Pattern {
@@ -36,10 +37,10 @@ export interface Group {
   readonly budgets: readonly BudgetCheck[];
 }
 
+/** The median of the known values, as a whole number. Null if none is known. */
 export function median(values: readonly (number | null | undefined)[]): number | null {
-  const sorted = values.filter((value) => typeof value === 'number').sort((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  return sorted.length === 0 ? null : Math.round((sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2);
+  const known = values.filter((value) => typeof value === 'number');
+  return known.length === 0 ? null : Math.round(exactMedian(known));
 }
 
 const patternOf = (resumed: readonly (boolean | null)[]): Pattern => ({
@@ -47,7 +48,7 @@ const patternOf = (resumed: readonly (boolean | null)[]): Pattern => ({
   resumed: resumed.filter((value) => value === true).length,
 });
 
-/** Each page has its own median: pooled, a journey's resumed handshakes would hide its one full handshake. */
+/** Checks each page's own median against the budget. Pooled, a journey's resumed handshakes would hide its full one. */
 function checkBudget(budget: BudgetName, limitMs: number, visits: readonly VisitResult[]): BudgetCheck {
   const length = visits.reduce((most, { pages }) => Math.max(most, pages.length), 0);
   const medians = Array.from({ length }, (_, index) =>

@@ -63,11 +63,11 @@ process.on('message', (request: WorkerRequest) => {
     .then((reply) => process.send?.(reply));
 });
 
-// A journey that its deadline cut off goes on to fail, with nobody waiting for it.
+// A journey that its deadline cut off rejects later, when nothing awaits it.
 process.on('unhandledRejection', () => {});
 
-/** For when the agent was killed, and cannot tidy up itself. */
-function leave(): void {
+/** Ends the browser and deletes its profile, for when the agent was killed and cannot do that itself. */
+function cleanUpAndExit(): void {
   browser?.process.kill('SIGKILL');
   try {
     if (home) rmSync(home, { recursive: true, force: true, maxRetries: 5 });
@@ -75,4 +75,4 @@ function leave(): void {
     process.kill(0, 'SIGKILL');
   }
 }
-process.on('disconnect', leave).on('SIGTERM', leave);
+process.on('disconnect', cleanUpAndExit).on('SIGTERM', cleanUpAndExit);

@@ -24,9 +24,12 @@ export interface WorkerOptions {
 export interface BrowserWorker {
   readonly browserPid: number;
   readonly version: string;
-  /** Gives the reason instead if the worker died, or is stuck beyond the visit's own deadline. */
+  /** Makes a visit. Gives a reason instead if the worker died, or is stuck beyond the visit's own deadline. */
   visit(journey: string, options: VisitOptions): Promise<VisitOutcome | string>;
-  /** Closes the last visit's tab, if still open, and has one ready for the next to use and leave open. False on failure. */
+  /**
+   * Closes the last visit's tab, if still open, and opens one that the next visit uses and leaves open. False on
+   * failure.
+   */
   changeTab(): Promise<boolean>;
   isAlive(): boolean;
   stop(): Promise<void>;
@@ -37,7 +40,10 @@ const graceMs = overheadMs + 5000;
 const homePrefix = 'firstflight-browser-';
 const removeHome = (home: string): Promise<void> => rm(home, { recursive: true, force: true, maxRetries: 5 });
 
-/** Removes `home` if this process is killed; on a link, the worker dies with it. Returns the way to call that off. */
+/**
+ * Starts a shell that removes `home` if this process is killed: on a link the worker dies too, and cannot. Gives a
+ * function that cancels it.
+ */
 function removeAfterDeath(home: string): () => void {
   const script = `trap '' INT TERM HUP; read -r _; for _ in 1 2 3; do sleep 1; rm -rf -- "$1"; done`;
   const remover = spawn('/bin/sh', ['-c', script, 'firstflight-profile', home], {

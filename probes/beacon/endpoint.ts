@@ -5,24 +5,24 @@ import { gzipSync } from 'node:zlib';
 import type { BeaconConfig } from '../../model/config/beacon.ts';
 import type { PageLoad } from '../delivery/page-load.ts';
 import { Limiter } from './limiter.ts';
-import { readReport, type BeaconTimings } from './report.ts';
+import { readReport, type Timings } from './report.ts';
 import { beaconPaths, beaconScript } from './script.ts';
 import { clientTypeOf } from '../../store/naming/user-agent.ts';
 
-export const largestReportBytes = 1024;
+const largestReportBytes = 1024;
 
 const statusOf = { accepted: 204, from_probe: 204, invalid: 400, cross_site: 403, too_large: 413, rate_limited: 429 };
-export type BeaconOutcome = keyof typeof statusOf;
-export const outcomes = Object.keys(statusOf) as BeaconOutcome[];
+export type Outcome = keyof typeof statusOf;
+export const outcomes = Object.keys(statusOf) as Outcome[];
 
 export interface Receiver {
   keep(page: PageLoad): void;
-  count(outcome: BeaconOutcome): void;
+  count(outcome: Outcome): void;
 }
 
 const header = (request: IncomingMessage, name: string): string => String(request.headers[name] ?? '');
 
-/** Undefined as soon as it is too large. */
+/** The request's body, or undefined as soon as it is too large. */
 function readBody(request: IncomingMessage): Promise<string | undefined> {
   return new Promise((resolve, reject) => {
     let body = Buffer.alloc(0);
@@ -34,7 +34,7 @@ function readBody(request: IncomingMessage): Promise<string | undefined> {
   });
 }
 
-function pageOf(timings: BeaconTimings, request: IncomingMessage): PageLoad {
+function pageOf(timings: Timings, request: IncomingMessage): PageLoad {
   const client = clientTypeOf(header(request, 'user-agent'));
   // Over another connection the client may be in another arm, after a rollout step or a change of address.
   const isSameConnection = timings.connection_id === header(request, 'x-firstflight-connection');
@@ -84,7 +84,7 @@ export function beaconEndpoint(config: BeaconConfig, receiver: Receiver): Reques
   const limiter = new Limiter(config);
   const serveScript = scriptServer(config.sample_percent);
 
-  async function receive(request: IncomingMessage): Promise<BeaconOutcome> {
+  async function receive(request: IncomingMessage): Promise<Outcome> {
     // Probes write their own rows, and are no visitors.
     if (header(request, 'x-firstflight-source') === 'probe') return 'from_probe';
     if (!['', 'same-origin'].includes(header(request, 'sec-fetch-site'))) return 'cross_site';

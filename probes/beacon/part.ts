@@ -24,7 +24,7 @@ export const beaconPart: Part = {
       keep: (page) => queue.add(page),
       count: (outcome) => (reports[outcome]! += 1),
     });
-    // The edge closes idle connections. If we did, one of its requests could meet the close.
+    // Only the edge closes idle connections. If this server did, a request could cross with the close and fail.
     const server = createServer(
       { keepAliveTimeout: 0, requestTimeout: 10_000, connectionsCheckingInterval: 2000 },
       endpoint,

@@ -22,7 +22,9 @@ export class BeaconQueue {
     else this.dropped += 1;
   }
 
-  /** A batch that fails stays. If it did arrive, the store hides the second copy. Calls must not overlap. */
+  /**
+   * Sends what waits. A batch that fails is kept; if it did arrive, the store deduplicates it. Calls must not overlap.
+   */
   async drain(send: (pages: readonly PageLoad[]) => Promise<void>): Promise<void> {
     for (let left = this.#pages.length; left > 0; left -= batchSize) {
       const batch = this.#pages.slice(0, batchSize);

@@ -20,9 +20,7 @@ const reportSchema = z.object({
 });
 
 type Report = z.output<typeof reportSchema>;
-export type BeaconTimings = Required<
-  Pick<PageLoad, 'connection_id' | 'tls_us' | 'first_response_us' | 'load_us' | 'status'>
->;
+export type Timings = Required<Pick<PageLoad, 'connection_id' | 'tls_us' | 'first_response_us' | 'load_us' | 'status'>>;
 
 const positiveUs = (ms: number): number | null => (Math.round(ms * 1000) > 0 ? Math.round(ms * 1000) : null);
 
@@ -42,8 +40,8 @@ function tlsUsOf({
   return isWhole ? positiveUs(connectEnd - secureConnectionStart) : null;
 }
 
-/** Undefined unless `body` is a report. */
-export function readReport(body: string): BeaconTimings | undefined {
+/** The timings in a report, or undefined if `body` is no report. */
+export function readReport(body: string): Timings | undefined {
   let report: Report;
   try {
     report = reportSchema.parse(JSON.parse(body));

@@ -4,7 +4,7 @@ import { publicAddress } from '../../model/credentials.ts';
 import { messageOf } from '../../model/errors.ts';
 import { chordChoices, keysOf } from '../journeys/keys.ts';
 import type { JourneySecrets } from '../journeys/secrets.ts';
-import { type Actions, nameOf, type Place, type Selector, type Sequel } from '../journeys/visit.ts';
+import { type Actions, nameOf, type Place, type Selector, type NewPage } from '../journeys/visit.ts';
 import { browserError, isAbort } from './errors.ts';
 import { expectations } from './expect.ts';
 import { type FieldKind, fill, fieldKindOf } from './fields.ts';
@@ -12,9 +12,9 @@ import { findFocused } from './find.ts';
 import { invalidFieldOf, optionOf, wasTakenOver, watchActivation } from './in-page.ts';
 import { NotYet, type Browsing, Wait } from './locate.ts';
 
-/** Asking the page anything sooner after a click would take CPU time from the handshake. */
+/** How long the page is left alone after a click. Querying it sooner would take CPU time from the handshake. */
 const quietMs = 200;
-/** A page may wipe or redraw a field once as its scripts start. One that does so again and again refuses the text. */
+/** How often a text is typed. A page may clear or redraw a field once as its scripts start, but not every time. */
 const typingTries = 3;
 
 /** The steps of a journey. They stop once `signal` aborts. */
@@ -22,8 +22,11 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
   const { tabs, recorder, log, stepTimeoutMs } = browsing;
   const settle = (): Promise<void> => recorder.settle(signal);
 
-  /** Waits until more than `before` pages or downloads have been asked for, or `instead` holds. False if in vain. */
-  async function follows(before: number, instead: () => Promise<boolean> | boolean = () => false): Promise<boolean> {
+  /** Waits until more than `before` pages or downloads have been asked for, or `instead` holds. False on timeout. */
+  async function awaitNavigation(
+    before: number,
+    instead: () => Promise<boolean> | boolean = () => false,
+  ): Promise<boolean> {
     const hasEnded = async (): Promise<boolean> =>
       (await recorder.until(() => recorder.asked > before, quietMs)) || instead();
     const ended = await until(hasEnded, { withinMs: stepTimeoutMs, everyMs: 0, signal });
@@ -32,8 +35,8 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
   }
   const noPage = (cause: string): Error => new Error(`no page was asked for within ${stepTimeoutMs / 1000} s${cause}`);
 
-  /** What comes before and after the use of an element: `prepare` just before it, and `finish` once it is done. */
-  function sequel(newPage: Sequel | undefined, how?: 'click' | 'enter') {
+  /** Watches for the page that an action loads. Call `prepare` just before the action, and `finish` after it. */
+  function navigationWatch(newPage: NewPage | undefined, how?: 'click' | 'enter') {
     let used: ElementHandle | undefined;
     let [before, isExpected] = [0, false];
     return {
@@ -53,7 +56,7 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
           !isExpected ||
           (newPage !== true &&
             (element.frame.page().isClosed() || element.frame.evaluate(wasTakenOver).catch(() => false)));
-        if (await follows(before, isOver)) return true;
+        if (await awaitNavigation(before, isOver)) return true;
         const invalid = await element.evaluate(invalidFieldOf).catch(() => undefined);
         throw noPage(invalid ? `: ${invalid}` : log.missing());
       },
@@ -70,7 +73,7 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
     return frame!;
   }
 
-  /** Chooses in the list, once a script has put the option there. */
+  /** Gives the action that selects `value`. Throws NotYet while the list lacks it, since a script may still add it. */
   async function choose(list: ElementHandle, selector: Selector, value: string): Promise<() => Promise<unknown>> {
     const option = await list.evaluate(optionOf, value);
     if ('problem' in option) throw new NotYet(`${nameOf(selector)} ${option.problem}`);
@@ -91,7 +94,8 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
       const frame = await frameAt(place);
       await recorder.disconnect();
       const before = recorder.asked;
-      // The recorder judges the load. Puppeteer fails a download, and a page that redirects while it loads.
+      // The recorder decides whether the load succeeded: Puppeteer's goto rejects for a download, and for a page that
+      // redirects while it loads.
       let outcome: { error?: unknown } | undefined;
       void frame.goto(address.href).then(
         () => (outcome = {}),
@@ -110,7 +114,7 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
       await recorder.disconnect();
       const before = recorder.asked;
       await action();
-      if (!(await follows(before))) throw noPage(log.missing());
+      if (!(await awaitNavigation(before))) throw noPage(log.missing());
     },
 
     async closeTab() {
@@ -124,7 +128,7 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
 
     async click(selector, { newPage, mouse, ...waiting } = {}) {
       const wait = new Wait(browsing, signal, waiting);
-      const { prepare, finish } = sequel(newPage, (mouse?.button ?? 'left') === 'left' ? 'click' : undefined);
+      const { prepare, finish } = navigationWatch(newPage, (mouse?.button ?? 'left') === 'left' ? 'click' : undefined);
       const options: ClickOptions = { ...mouse };
       const closed = Promise.withResolvers<void>();
       let tab: Page | undefined;
@@ -181,7 +185,7 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
             .then(settle)
             .then(() => true);
         const text = await secrets.textOf(given);
-        // The test site's password is part of some host names.
+        // A password that is part of the target's address, as the test site's is of some host names, is not redacted.
         if (kind === 'password' && !target.includes(text)) secrets.hide(text);
         const before = recorder.asked;
         signal.throwIfAborted();
@@ -197,7 +201,7 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
 
     async select(selector, value, { newPage, ...waiting } = {}) {
       const wait = new Wait(browsing, signal, waiting);
-      const { prepare, finish } = sequel(newPage);
+      const { prepare, finish } = navigationWatch(newPage);
       let select!: () => Promise<unknown>;
       const isThere = await wait.until(async () => {
         const list = await wait.usable(selector);
@@ -211,7 +215,7 @@ export function actionsOn(browsing: Browsing, target: string, secrets: JourneySe
       const keys = keysOf(chord);
       if (!keys) throw new Error(`press takes ${chordChoices}`);
       const wait = new Wait(browsing, signal, waiting);
-      const { prepare, finish } = sequel(newPage, keys.join() === 'Enter' ? 'enter' : undefined);
+      const { prepare, finish } = navigationWatch(newPage, keys.join() === 'Enter' ? 'enter' : undefined);
       if (place) await frameAt(place);
       let tab!: Page;
       const isThere = await wait.until(async () => {

@@ -2,11 +2,12 @@
 import type { ChildProcess } from 'node:child_process';
 import type { Readable, Writable } from 'node:stream';
 import type { CDPSession, ConnectionTransport, Protocol, Target } from 'puppeteer-core';
+import { PipeTransport } from 'puppeteer-core/internal/node/PipeTransport.js';
 import type { Engine } from './engine.ts';
 
 /**
- * A new tab waits to be started, and Puppeteer starts it before it has even attached to its page. This holds that
- * command back until the tab has listed its page, by which time `watchFromStart` has asked for the page's requests.
+ * Delays the command that starts a new tab until the tab has listed its page, by which time `watchFromStart` has
+ * subscribed to the page's requests. Puppeteer would start the tab before it has even attached to that page.
  */
 class HeldStarts {
   /** By session: the id of the command that lists its page, and the command that starts it. */
@@ -27,7 +28,7 @@ class HeldStarts {
     return true;
   }
 
-  hear(message: string): void {
+  onMessage(message: string): void {
     if (message.startsWith('{"method":"Target.attachedToTarget"')) {
       const { sessionId, targetInfo, waitingForDebugger } = (
         JSON.parse(message) as { params: Protocol.Target.AttachedToTargetEvent }
@@ -42,35 +43,29 @@ class HeldStarts {
   }
 }
 
-/** The DevTools protocol on descriptors 3 and 4: JSON messages, each ended by a zero byte. */
+/** The DevTools protocol on the browser's descriptors 3 and 4. */
 export function pipeTransport(child: ChildProcess): ConnectionTransport {
   const [input, output] = [child.stdio[3] as Writable, child.stdio[4] as Readable];
-  const write = (message: string): void => void input.write(`${message}\0`);
-  const starts = new HeldStarts(write);
+  const pipe = new PipeTransport(input, output, () => undefined);
+  const starts = new HeldStarts((message) => pipe.send(message));
   const transport: ConnectionTransport = {
     send(message) {
-      if (!starts.holds(message)) write(message);
+      if (!starts.holds(message)) pipe.send(message);
     },
     close: () => input.end(),
   };
-  let rest = '';
-  output.setEncoding('utf8').on('data', (text: string) => {
-    const messages = (rest + text).split('\0');
-    rest = messages.pop()!;
-    // Puppeteer expects the promises that one message settles to run before the next arrives.
-    for (const message of messages) {
-      setImmediate(() => {
-        starts.hear(message);
-        transport.onmessage?.(message);
-      });
-    }
-  });
-  output.on('close', () => transport.onclose?.());
-  for (const pipe of [input, output]) pipe.on('error', () => {});
+  pipe.onmessage = (message) => {
+    starts.onMessage(message);
+    transport.onmessage?.(message);
+  };
+  pipe.onclose = () => transport.onclose?.();
   return transport;
 }
 
-/** Left alone, Puppeteer begins to watch a pop-up once its first page has come, and misses that page's request. */
+/**
+ * A target filter that attaches to each page at once. Puppeteer would wait for a pop-up's first document, and miss its
+ * request.
+ */
 export function watchFromStart(target: Target): boolean {
   if (target.type() === 'page') target.page().catch(() => {});
   return true;
@@ -96,7 +91,7 @@ export function watchWebSockets(browserSession: CDPSession): () => boolean {
   };
 }
 
-/** Holds requests in the browser's own session. A page's session does not see those of a service worker. */
+/** Adds headers by intercepting requests in the browser's own session. A page's session misses a service worker's. */
 export function headerSetter(session: CDPSession): Engine['setHeaders'] {
   let added: Readonly<Record<string, string>> = {};
   session.on('Fetch.requestPaused', ({ requestId, request }) => {

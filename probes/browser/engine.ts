@@ -15,7 +15,7 @@ export interface Route {
   readonly others: Readonly<Record<string, string>>;
 }
 
-/** Whether a confined browser is kept from this host. */
+/** Whether the route blocks this host. */
 export function isBlocked({ hosts, others }: Route, hostname: string): boolean {
   const host = hostname.replace(/^\[|\]$/g, '');
   const matches = (name: string): boolean =>
@@ -51,7 +51,10 @@ export interface Download {
   readonly state: 'begun' | 'complete' | 'failed';
 }
 
-/** A browser, and what Puppeteer cannot do in both of them. It serves one visit at a time. */
+/**
+ * A browser, with the operations that Puppeteer does not offer for both Chromium and Firefox. It serves one visit at a
+ * time.
+ */
 export interface Engine {
   readonly browser: Browser;
   /** What confines it, if anything does. */

@@ -1,7 +1,7 @@
 import type { Page } from 'puppeteer-core';
 import { publicAddress } from '../../model/credentials.ts';
 import { addressContains } from '../journeys/address.ts';
-import { type Actions, nameOf, type PageExpectation } from '../journeys/visit.ts';
+import { type Actions, nameOf, type Expectation } from '../journeys/visit.ts';
 import { hasValues } from './in-page.ts';
 import { NotYet, type Browsing, Wait } from './locate.ts';
 
@@ -14,7 +14,7 @@ const comparisons = {
 };
 
 /** Throws unless all that is expected holds in this tab at once. */
-async function check(wait: Wait, tab: Page, { selector, text, url, absent }: PageExpectation): Promise<void> {
+async function check(wait: Wait, tab: Page, { selector, text, url, absent }: Expectation): Promise<void> {
   const shows = async (what: string, text?: string): Promise<boolean> =>
     (await wait.find(what, { purpose: 'see', text }, { tab })).length > 0;
   if (selector !== undefined && !(await shows(selector))) throw wait.nothingMatched(selector);
@@ -22,7 +22,7 @@ async function check(wait: Wait, tab: Page, { selector, text, url, absent }: Pag
     throw new NotYet(`the address did not contain ${publicAddress(url) || 'the query'}`);
   if (text !== undefined && !(await shows(selector ?? ':root', text)))
     throw new NotYet(`${selector ?? 'the page'} did not show "${text}"`);
-  if (absent !== undefined && (await wait.find(absent, { purpose: 'miss' }, { tab })).length > 0)
+  if (absent !== undefined && (await wait.find(absent, { purpose: 'absent' }, { tab })).length > 0)
     throw new NotYet(`${absent} was still visible`);
 }
 
@@ -31,10 +31,10 @@ export function expectations(browsing: Browsing, signal: AbortSignal): Expectati
   return {
     async expect(expectation, waiting) {
       const { selector, text, url, absent } = expectation;
-      // A module may pass a variable that holds nothing, and that would expect nothing.
+      // A module may pass an undefined or empty variable, and such a check could never fail.
       const checks = [selector, text, url, absent].filter((each) => each !== undefined);
       if (checks.length === 0 || checks.includes('')) throw new Error('expect needs a selector, text, url or absent');
-      // What the last step set off may be about to bring the element.
+      // A request that the last step started may be about to show the element.
       if (absent !== undefined) await browsing.recorder.idle();
       const wait = new Wait(browsing, signal, waiting);
       return wait.until(() => check(wait, browsing.tabs.current, expectation));
@@ -46,7 +46,7 @@ export function expectations(browsing: Browsing, signal: AbortSignal): Expectati
       const hasDetails = attributes !== undefined || properties !== undefined;
       return wait.until(async () => {
         const most = hasDetails ? Infinity : operator === '>=' ? Math.max(1, count) : count + 1;
-        const found = await wait.find(selector, { purpose: visible ? 'see' : 'miss' }, { most });
+        const found = await wait.find(selector, { purpose: visible ? 'see' : 'absent' }, { most });
         const fits = hasDetails
           ? await Promise.all(found.map((element) => element.evaluate(hasValues, attributes ?? {}, properties ?? {})))
           : [];

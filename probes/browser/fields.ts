@@ -4,7 +4,7 @@ import type { ElementHandle, JSHandle } from 'puppeteer-core';
 /** `keys`: the field has the focus, with its text selected, and awaits the keys. `set`: it has been given the text. */
 type Filling = { how: 'keys' } | { how: 'set'; held: string } | { how: 'unfit'; problem: string };
 
-/** While keys are typed into it, no other field of its frame takes them. */
+/** A field that is being typed into. No other field of its frame takes input until `firstflightRelease` is called. */
 type Guarded = HTMLInputElement & { firstflightRelease?: () => void };
 
 export type FieldKind = 'list' | 'password' | 'other' | 'read-only';
@@ -31,8 +31,8 @@ function focusOn(element: Element): Element {
 }
 
 /**
- * Runs in the page. Keys go to whatever has the focus when each arrives, and a script may move it at any time. So a
- * secret is inserted in one go, in the same task that checks the focus.
+ * Runs in the page. Sets the field's text, or selects it so that keys replace it. A secret is inserted at once, in the
+ * same task that checks the focus: keys go to whatever has the focus, and a script may move it at any time.
  */
 function begin(element: Element, text: string, isSecret: boolean): Filling {
   const field = element as HTMLInputElement;
@@ -69,8 +69,8 @@ function begin(element: Element, text: string, isSecret: boolean): Filling {
   return { how: 'set', held: held() };
 }
 
-/** Runs in the page. Undefined if the page has dropped the field. */
-function heldBy(element: Element): string | undefined {
+/** Runs in the page. Gives the field's text, or undefined if the page has removed the field. */
+function readField(element: Element): string | undefined {
   const field = element as Guarded;
   field.firstflightRelease?.();
   if (!field.isConnected) return undefined;
@@ -102,7 +102,7 @@ export async function fill(
   if (filling.how === 'keys') await keyboard.type(text);
   // Some forms enable their button on a key, and not on input.
   else if (isSecret) await keyboard.press('End').catch(() => {});
-  const now = filling.how === 'keys' || isSecret ? await field.evaluate(heldBy).catch(() => undefined) : undefined;
+  const now = filling.how === 'keys' || isSecret ? await field.evaluate(readField).catch(() => undefined) : undefined;
   // A field for a one-time code may send it at once, and then be emptied.
   const wasSent = now === '' && /^\d{6,8}$/.test(text);
   const held = filling.how === 'set' && (now === undefined || wasSent) ? filling.held : now;

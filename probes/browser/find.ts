@@ -1,56 +1,61 @@
-// Finds what a person sees: in any frame, and inside web components.
+// Finds visible elements, in any frame and inside web components.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ElementHandle, Frame, Page } from 'puppeteer-core';
 import { messageOf } from '../../model/errors.ts';
 import { focusedElement } from './in-page.ts';
-import { isSeen, type Sight } from './sight.ts';
+import { isVisible, type VisibilityQuery } from './visibility.ts';
 
-/** A frame that has not loaded never answers. */
+/** How long a child frame gets to answer. One that has not loaded never does. */
 const frameAnswerMs = 2000;
 
 export function isBadSelector(error: unknown): boolean {
   return /valid selector|Unknown selector|SyntaxError|valid XPath/i.test(messageOf(error));
 }
 
-async function isShown(frame: Frame, { purpose }: Sight): Promise<boolean> {
+async function isShown(frame: Frame, { purpose }: VisibilityQuery): Promise<boolean> {
   const parent = frame.parentFrame();
   if (!parent) return true;
-  return Boolean(await (await frame.frameElement())?.evaluate(isSeen, { purpose })) && isShown(parent, { purpose });
+  return Boolean(await (await frame.frameElement())?.evaluate(isVisible, { purpose })) && isShown(parent, { purpose });
 }
 
 /** Up to `most` visible matches in one frame. Most steps need only the first match, which is the cheapest to get. */
-async function seenIn(frame: Frame, selector: string, sight: Sight, most: number): Promise<ElementHandle[]> {
+async function visibleIn(
+  frame: Frame,
+  selector: string,
+  query: VisibilityQuery,
+  most: number,
+): Promise<ElementHandle[]> {
   // Puppeteer's own query takes several round trips, and is needed only for its own kinds of selector.
-  const query = most === 1 ? frame.evaluateHandle((css) => document.querySelector(css), selector) : undefined;
-  const first = (await query?.catch(() => undefined))?.asElement() as ElementHandle | null | undefined;
-  const found = first && (await first.evaluate(isSeen, sight)) ? [first] : [];
+  const quick = most === 1 ? frame.evaluateHandle((css) => document.querySelector(css), selector) : undefined;
+  const first = (await quick?.catch(() => undefined))?.asElement() as ElementHandle | null | undefined;
+  const found = first && (await first.evaluate(isVisible, query)) ? [first] : [];
   if (found.length === 0) {
     // `pierce/` takes only plain CSS, and not Puppeteer's own kinds of selector.
     const pierced = await frame.$$(`pierce/${selector}`).catch(() => []);
     for (const element of pierced.length > 0 ? pierced : await frame.$$(selector)) {
-      if (found.length < most && (await element.evaluate(isSeen, sight))) found.push(element);
+      if (found.length < most && (await element.evaluate(isVisible, query))) found.push(element);
     }
   }
-  return found.length > 0 && (await isShown(frame, sight)) ? found : [];
+  return found.length > 0 && (await isShown(frame, query)) ? found : [];
 }
 
 /**
  * The visible matches of the first of `selectors` that has any, in the first of `frames` that has any. It throws if the
  * first frame cannot be asked, as while its page is being replaced: that is not the same as finding nothing.
  */
-export async function findSeen(
+export async function findVisible(
   frames: readonly Frame[],
   selectors: readonly string[],
-  sight: Sight,
+  query: VisibilityQuery,
   most = 1,
 ): Promise<ElementHandle[]> {
   async function ask(frame: Frame): Promise<ElementHandle[]> {
-    const refusals: unknown[] = [];
+    const errors: unknown[] = [];
     for (const selector of selectors) {
-      const found = await seenIn(frame, selector, sight, most).catch((error: unknown) => void refusals.push(error));
+      const found = await visibleIn(frame, selector, query, most).catch((error: unknown) => void errors.push(error));
       if (found?.length) return found;
     }
-    if (refusals.length === selectors.length) throw refusals[0];
+    if (errors.length === selectors.length) throw errors[0];
     return [];
   }
   const [main, ...others] = frames;
@@ -62,7 +67,7 @@ export async function findSeen(
   return (await Promise.all(answers)).find((answer) => answer.length > 0) ?? [];
 }
 
-/** The main one first. */
+/** The tab's frames, the main one first. */
 export function framesOf(tab: Page): Frame[] {
   return [...new Set([tab.mainFrame(), ...tab.frames()])];
 }

@@ -5,7 +5,7 @@ import { isIP } from 'node:net';
 import { join } from 'node:path';
 import puppeteer from 'puppeteer-core';
 import { type BrowserSpec, desktopWindow, type Engine, type Route, type Spawn } from './engine.ts';
-import { startGate } from './gate.ts';
+import { startHostFilter } from './host-filter.ts';
 import { installRoots } from './trust.ts';
 
 type Preferences = Record<string, string | number | boolean>;
@@ -34,14 +34,14 @@ const measuring: Preferences = {
 };
 
 // No step can look into Firefox's own viewers and panels, so a PDF is a download and JSON is text.
-const plain: Preferences = {
+const noViewers: Preferences = {
   'pdfjs.disabled': true,
   'devtools.jsonview.enabled': false,
   'browser.download.alwaysOpenPanel': false,
 };
 
 // Work that each new tab would set off, and that competes with its handshake for the CPU.
-const sparing: Preferences = {
+const lowCpu: Preferences = {
   'fission.webContentIsolationStrategy': 0,
   'dom.ipc.processCount': 1,
   'dom.ipc.keepProcessesAlive.web': 1,
@@ -83,11 +83,11 @@ const offline: Preferences = {
 };
 
 async function routing({ hosts, ports, address, others }: Route): Promise<Preferences> {
-  const gate = await startGate(others);
+  const filterPort = await startHostFilter(others);
   // Firefox's plain list of exceptions would let subdomains through too.
   const script = `function FindProxyForURL(url, host) {
     const isOwn = ${JSON.stringify(hosts)}.some((name) => name === '[' + host + ']' || shExpMatch(host, name));
-    return isOwn ? 'DIRECT' : 'PROXY 127.0.0.1:${gate}';
+    return isOwn ? 'DIRECT' : 'PROXY 127.0.0.1:${filterPort}';
   }`;
   return {
     'network.proxy.type': 2,
@@ -107,10 +107,10 @@ async function routing({ hosts, ports, address, others }: Route): Promise<Prefer
 function endpointOf(child: ChildProcess): Promise<string> {
   return new Promise((resolve) => {
     let output = '';
-    child.stderr?.on('data', function look(text: string) {
+    child.stderr?.on('data', function onData(text: string) {
       const url = /BiDi listening on (ws:\S+)\s/.exec((output += text))?.[1];
       if (url === undefined) return;
-      child.stderr?.off('data', look);
+      child.stderr?.off('data', onData);
       resolve(`${url}/session`);
     });
   });
@@ -122,7 +122,10 @@ interface BidiConnection {
   on(event: string, listener: (event: { url: string; status?: string }) => void): void;
 }
 
-/** For the browser's own window. Firefox copies headers to the next request of a redirect, so others lose them again. */
+/**
+ * A script for the browser's own window, which adds the headers to requests for one origin. It removes them from all
+ * others, because Firefox copies headers to the next request of a redirect.
+ */
 const headerObserver = `
   globalThis.firstflightAdds = { origin: '', headers: {} };
   Services.obs.addObserver((subject) => {
@@ -137,7 +140,7 @@ const headerObserver = `
     }
   }, 'http-on-modify-request')`;
 
-/** `network.dns.forceResolve` leaves this one name out. */
+/** A script that resolves localhost to another address. `network.dns.forceResolve` covers every name but this one. */
 const resolveLocalhost = (to: string): string => `
   Cc['@mozilla.org/network/native-dns-override;1']
     .getService(Ci.nsINativeDNSResolverOverride)
@@ -152,8 +155,8 @@ export async function startFirefox(spec: BrowserSpec, spawn: Spawn): Promise<Eng
     'browser.download.folderList': 2,
     'browser.download.dir': downloadFolder,
     ...measuring,
-    ...plain,
-    ...sparing,
+    ...noViewers,
+    ...lowCpu,
     ...offline,
     ...(spec.verification === 'cold' && cold),
     ...(spec.isMarked && { 'security.ssl3.ecdhe_rsa_chacha20_poly1305_sha256': false }),
@@ -179,7 +182,7 @@ export async function startFirefox(spec: BrowserSpec, spawn: Spawn): Promise<Eng
     'moz:scope': 'chrome',
   });
   const target = { context: tree.result.contexts[0]?.context };
-  /** Only code in the browser's own window may reach its network stack. */
+  /** Runs a script in the browser's own window, the only place that can reach its network stack. */
   async function inOwnWindow(purpose: string, expression: string): Promise<void> {
     const command = { expression: `${expression}; undefined`, target, awaitPromise: false };
     const { result } = await connection.send<{ type: string }>('script.evaluate', command);

@@ -96,7 +96,7 @@ export interface DocumentTiming {
   readonly origin: number;
   readonly responseStart: number;
   readonly loadEventStart: number;
-  /** It has the means to load itself again. */
+  /** The page has a script or a meta refresh, so it could reload itself. */
   readonly mayReload: boolean;
 }
 
@@ -124,7 +124,7 @@ export function hasValues(element: Element, attributes: Record<string, string>, 
 }
 
 export interface Vitals {
-  /** Tells one document from the next. */
+  /** The document's time origin, which tells it from the next one. */
   readonly origin: number;
   readonly lcpMs: number | undefined;
   readonly cls: number | undefined;

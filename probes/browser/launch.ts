@@ -32,7 +32,7 @@ export function launchBrowser(spec: BrowserSpec, path: string | undefined): Prom
         const version = (await engine.browser.version()).replace(/^.*\//, '');
         resolve({ ...engine, route: spec.route, process: child, version });
       })
-      // If the browser died, its last words say more than the broken connection.
+      // Waits for a possible exit first: the browser's last output says more than the broken connection.
       .catch((error: unknown) => setTimeout(() => reject(error), 1000));
   });
 }

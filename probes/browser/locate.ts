@@ -1,11 +1,11 @@
-// The one way in which a step waits: a Puppeteer locator, which tries again and again until its element can be used.
+// How every step waits: a Puppeteer locator retries until the step's element can be used.
 import type { ElementHandle, Frame, Locator, Page } from 'puppeteer-core';
 import { messageOf } from '../../model/errors.ts';
 import { nameOf, type Selector, type Waiting } from '../journeys/visit.ts';
-import { findSeen, framesOf, isBadSelector } from './find.ts';
+import { findVisible, framesOf, isBadSelector } from './find.ts';
 import type { Recorder } from './recorder.ts';
 import type { RequestLog } from './requests.ts';
-import { obstacleTo, type Sight } from './sight.ts';
+import { obstacleTo, type VisibilityQuery } from './visibility.ts';
 import type { Tabs } from './tabs.ts';
 
 /** What a visit's steps work on. */
@@ -14,11 +14,14 @@ export interface Browsing {
   readonly recorder: Recorder;
   readonly log: RequestLog;
   readonly stepTimeoutMs: number;
-  /** The locator that all others are made from. Its own element is never used. */
+  /** The locator that all others are derived from. Its own element is never used. */
   readonly seed: Locator<Element>;
 }
 
-/** What keeps a step waiting. `isAbsent`: its element has not appeared, so an optional step would be skipped. */
+/**
+ * The reason why a step must keep waiting. `isAbsent` means that its element has not appeared, which skips an optional
+ * step.
+ */
 export class NotYet extends Error {
   readonly isAbsent: boolean;
 
@@ -34,8 +37,8 @@ interface Mappable {
 }
 
 /**
- * The locator's own conditions are off, and `obstacleTo` checks them in their place: they keep waiting on an element
- * that the page has replaced, and do not say which of them failed.
+ * Makes `Browsing.seed`. Puppeteer's own preconditions are turned off, and `obstacleTo` checks them instead:
+ * Puppeteer's keep waiting on an element that the page has replaced, and do not say which of them failed.
  */
 export async function seedOf(tab: Page): Promise<Locator<Element>> {
   return (await tab.evaluateHandle(() => document.documentElement as Element))
@@ -66,11 +69,15 @@ export class Wait {
   }
 
   /** The visible matches in the current tab, or in the frame that a recorded selector names. */
-  find(selector: Selector, sight: Sight, { tab = this.#browsing.tabs.current, most = 1 } = {}): Promise<ElementHandle[]> {
-    if (typeof selector === 'string') return findSeen(framesOf(tab), [selector], sight, most);
+  find(
+    selector: Selector,
+    query: VisibilityQuery,
+    { tab = this.#browsing.tabs.current, most = 1 } = {},
+  ): Promise<ElementHandle[]> {
+    if (typeof selector === 'string') return findVisible(framesOf(tab), [selector], query, most);
     const frame: Frame | undefined = this.#browsing.tabs.frameAt(selector);
     this.#namedTab = frame?.page();
-    return findSeen(frame ? [frame] : [], selector.anyOf, sight, most);
+    return findVisible(frame ? [frame] : [], selector.anyOf, query, most);
   }
 
   nothingMatched(selector: Selector): NotYet {
@@ -91,9 +98,9 @@ export class Wait {
   }
 
   /**
-   * Has a locator repeat `attempt` until it throws no more, and do `action` on the element that it gives. If the action
-   * finds the element gone or covered, all begins again. Meanwhile the site may load another page, and that may fail.
-   * The deadline is checked between attempts, so that no click is ever cut in half. False if the step was skipped.
+   * Retries `attempt` until it no longer throws, then runs `action` on the element that it gives. If the action finds
+   * the element gone or covered, both start again. A page that the site loads meanwhile may fail the step. The deadline
+   * is checked only between attempts, so that no click is cut in half. Gives false if the step was skipped.
    */
   async until(
     attempt: () => Promise<ElementHandle | void>,

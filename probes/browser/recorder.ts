@@ -50,13 +50,13 @@ const withoutQuery = (url: string): string => url.replace(/[?#].*/, '');
 const waitingStatuses = [403, 429, 503];
 /** How long a page that has loaded gets to paint. One that shows nothing never does. */
 const paintWaitMs = 500;
-/** How long after an aborted request its cause gets to show: another page, a download, or the tab's end. */
+/** How long to wait after an aborted request for its harmless cause: another page, a download, or the tab closing. */
 const abortGraceMs = 3000;
 /** How long a new tab gets to ask for a page. A script may fill it instead. */
 const blankTabMs = 3000;
 /** A request that has taken this long is a long poll or a stream, and is not waited for. */
 const longRequestMs = 2000;
-/** A script that got an answer often asks again at once. */
+/** How long the network must stay quiet to count as idle. A script often follows a response with another request. */
 const followUpMs = 100;
 
 /** Notes every page that a visit's tabs load, whether a step or the site's own script asked for it, and each download. */
@@ -70,9 +70,9 @@ export class Recorder {
   /** The new tabs that have asked for no page yet. */
   readonly #blankSinceMs = new Map<Page, number>();
   /** When a page asked for each tab that has yet to appear. On a busy machine, Chromium takes a while to show one. */
-  readonly #comingSinceMs: number[] = [];
-  /** How many of the navigations no step needs to wait for or to judge any more. */
-  #judged = 0;
+  readonly #pendingTabsSinceMs: number[] = [];
+  /** How many navigations, counted from the first, have been checked. Later steps ignore them. */
+  #checked = 0;
   #asked = 0;
   #vitalsNoted = Promise.resolve();
   #loadedMs = 0;
@@ -87,7 +87,7 @@ export class Recorder {
     tabs.forEach((tab) => {
       tab.on('load', () => void this.#timeDocument(tab));
       tab.on('close', () => void log.events.emit('change'));
-      clientOf(tab).on('Page.windowOpen', () => void this.#comingSinceMs.push(performance.now()));
+      clientOf(tab).on('Page.windowOpen', () => void this.#pendingTabsSinceMs.push(performance.now()));
       if (tab !== tabs.first) this.#noteTab(tab);
     });
     engine.downloads.removeAllListeners().on('change', (download) => this.#noteDownload(download));
@@ -111,7 +111,7 @@ export class Recorder {
 
   #noteTab(tab: Page): void {
     this.#asked++;
-    this.#comingSinceMs.pop();
+    this.#pendingTabsSinceMs.pop();
     const client = clientOf(tab);
     const own = this.#navigations.filter((navigation) => !navigation.tab && lastOf(navigation).client === client);
     for (const navigation of own) navigation.tab = tab;
@@ -136,7 +136,7 @@ export class Recorder {
       if (navigation) navigation.isDownload = true;
       this.#leaveIfEmpty(navigation?.tab ?? this.#tabs.current);
       // Chromium never shows a tab that a link opened for a download.
-      this.#comingSinceMs.pop();
+      this.#pendingTabsSinceMs.pop();
       this.#hasNoConnection = false;
       this.#asked++;
     }
@@ -170,7 +170,7 @@ export class Recorder {
       .filter(({ tab }) => tab !== null && tab === navigation.tab);
   }
 
-  /** Whether nothing more is to come of it, though it may have no page. */
+  /** Whether the navigation has ended without needing a page: as a download, with no content, or by being left. */
   #isOver(navigation: Navigation): boolean {
     const { isDownload, tab } = navigation;
     const isClosed = tab ? tab.isClosed() : lastOf(navigation).client.detached;
@@ -205,8 +205,8 @@ export class Recorder {
     return navigation.timing || request.failure() || this.#isOver(navigation) ? 0 : 1000;
   }
 
-  /** Throws if a page that has come waits for nothing but requests that the site has left unanswered for too long. */
-  #refuseStall(loading: readonly Navigation[]): void {
+  /** Throws if every loading page has its document, and the site has answered nothing else for `step_timeout`. */
+  #throwIfStalled(loading: readonly Navigation[]): void {
     const isSilent = performance.now() - this.#log.lastEventMs >= this.#stepTimeoutMs;
     const waiting = isSilent && loading.every((navigation) => statusOf(navigation) > 0) ? this.#log.underWay() : [];
     // The browser says nothing while a body comes, which may take long on a slow network.
@@ -220,34 +220,34 @@ export class Recorder {
 
   /** Waits for the pages that are loading and for downloads. Throws if one failed, but only once for each. */
   async settle(signal: AbortSignal): Promise<void> {
-    let troubleMs: number | undefined;
+    let firstProblemMs: number | undefined;
     try {
       for (; ; await this.#log.nextChange(100)) {
         signal.throwIfAborted();
-        const open = this.#navigations.slice(this.#judged);
+        const open = this.#navigations.slice(this.#checked);
         const problems = open.flatMap((navigation) => {
           const problem = this.#problemOf(navigation);
           return problem ? { problem, graceMs: this.#graceOf(navigation, problem) } : [];
         });
-        if (problems.length > 0) troubleMs ??= performance.now();
-        const final = problems.find(({ graceMs }) => performance.now() - troubleMs! >= graceMs);
+        if (problems.length > 0) firstProblemMs ??= performance.now();
+        const final = problems.find(({ graceMs }) => performance.now() - firstProblemMs! >= graceMs);
         if (final) throw new Error(final.problem);
         const failed = [...this.#downloads.values()].find(({ state }) => state === 'failed');
         if (failed) throw new Error(`the download of ${failed.url} failed`);
         const loading = open.filter((each) => !this.#isOver(each) && !(each.timing && statusOf(each) > 0));
-        this.#refuseStall(loading);
+        this.#throwIfStalled(loading);
         const blank = [...this.#blankSinceMs].filter(
           ([tab, ms]) => !tab.isClosed() && performance.now() - ms < blankTabMs,
         );
-        const coming = this.#comingSinceMs.filter((ms) => performance.now() - ms < blankTabMs);
-        if (problems.length + loading.length + blank.length + coming.length + this.#downloads.size === 0) return;
+        const pending = this.#pendingTabsSinceMs.filter((ms) => performance.now() - ms < blankTabMs);
+        if (problems.length + loading.length + blank.length + pending.length + this.#downloads.size === 0) return;
       }
     } finally {
       if (!signal.aborted) this.dismiss();
     }
   }
 
-  /** What has yet to come, as a clause. Empty if nothing has. */
+  /** What the visit still waits for, as a clause for an error message. Empty if there is nothing. */
   awaited(): string {
     const [download] = this.#downloads.values();
     return download ? `the download of ${download.url} did not finish` : this.#log.unanswered();
@@ -255,7 +255,7 @@ export class Recorder {
 
   /** Later steps will neither wait for what has been asked for so far, nor fail by it. */
   dismiss(): void {
-    this.#judged = this.#navigations.length;
+    this.#checked = this.#navigations.length;
     this.#downloads.clear();
   }
 
@@ -289,7 +289,7 @@ export class Recorder {
     return (this.#vitalsNoted = this.#vitalsNoted.then(() => this.#readVitals()));
   }
 
-  /** The browser stops looking for a largest paint at the first input, so no input may come before this. */
+  /** Resolves once the vitals are read. Await it before any input, at which the browser stops measuring LCP. */
   get vitalsNoted(): Promise<void> {
     return this.#vitalsNoted;
   }

@@ -12,20 +12,20 @@ interface Stamps {
   endMs?: number;
 }
 
-/** The newest are kept, since a failure lies at the end. */
+/** The most requests that are kept. The oldest are dropped, since a failure lies at the end. */
 const mostRequests = 1000;
 
 /** The wall clock, finer than a millisecond. */
 export function nowMs(): number {
   const fine = performance.timeOrigin + performance.now();
-  // The fine clock does not follow when the system's is set.
+  // The monotonic clock does not follow a change of the system's clock.
   return Math.abs(fine - Date.now()) < 2 ? fine : Date.now();
 }
 
 /** Why the request got no answer, if it is known to have failed. */
 export function failureOf(request: HTTPRequest, route: Route | undefined): string | undefined {
   const { host, hostname } = new URL(request.url());
-  // A service worker can answer for any host. Firefox's gate refuses with 403.
+  // A service worker can answer for any host. In Firefox, host-filter.ts refuses a blocked one with 403.
   const isAnswered = ![undefined, 403].includes(request.response()?.status());
   if (route && !isAnswered && isBlocked(route, hostname))
     return `${host} is not one of the site's names: list it in probes.allow_hosts`;
@@ -106,7 +106,7 @@ export class RequestLog {
       .map(([request]) => request);
   }
 
-  /** A tab has replaced its document. The browser does not always say that the old one's requests have ended. */
+  /** Marks the requests of a tab's previous document as ended, since the browser does not always report that. */
   forgetUpTo(document: HTTPRequest, tab: Page): void {
     const { startMs, responseMs = startMs } = this.#requests.get(document) ?? { startMs: 0 };
     for (const request of this.#underWay.keys()) {

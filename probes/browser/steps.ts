@@ -14,12 +14,12 @@ interface Started {
 }
 
 export interface StepHooks {
-  /** These two run after a step, and are part of none. */
+  /** These two run after a step, and do not count towards its time. */
   afterSuccess(): Promise<void>;
   afterFailure(error: unknown): Promise<void>;
 }
 
-/** A module may loop. Its later steps run, and count as part of the last one. */
+/** The most steps that are recorded, since a module may loop. Later ones still run, unrecorded. */
 const mostSteps = 500;
 
 /** Notes when each step of a visit began and ended. */
@@ -53,7 +53,7 @@ export class StepLog {
     };
   }
 
-  /** For a failure that the last step set off, and that showed only after its end. */
+  /** Assigns to the last step a failure that it caused, but that showed only after it had ended. */
   failLast(failure: unknown): void {
     this.#steps.at(-1)!.failure ??= failure;
   }
@@ -66,7 +66,7 @@ export class StepLog {
     return step?.label;
   }
 
-  /** The first with an error is the one that failed the visit: a module has caught the errors of any before it. */
+  /** The steps as they are stored. Errors that a module caught are left out, so the first error is the visit's. */
   steps(): RecordedStep[] {
     const first = this.#blamed ? this.#steps.indexOf(this.#blamed) : Infinity;
     return this.#steps.map(({ verb, subject, time_ms, endMs = nowMs(), failure }, index) => ({

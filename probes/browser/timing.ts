@@ -31,11 +31,12 @@ export function serverTiming(header: string | undefined, metric: string): string
 }
 
 /**
- * Read from the browser's network events. Navigation Timing has the same stamps, but only for the last request of a
- * redirect chain, which reuses the connection: after a login it would show no handshake.
+ * The connection's times, from the browser's network events, and the edge's Server-Timing. Navigation Timing has the
+ * same stamps, but only for the last request of a redirect chain, which reuses the connection: after a login it would
+ * show no handshake.
  */
 export function connectionFacts(response: HTTPResponse | null): ConnectionFacts {
-  // A stored response carries the header of an earlier connection.
+  // A cached response carries the header of an earlier connection.
   if (!response || response.fromCache() || response.fromServiceWorker()) return unknownConnection;
   const timing = response.timing();
   const header = response.headers()['server-timing'];

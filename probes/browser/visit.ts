@@ -37,18 +37,18 @@ export interface VisitOutcome {
   readonly needsNewBrowser: boolean;
 }
 
-/** Opening a tab is no part of the visit's deadline: a slow agent is not a failing site. */
+/** The time limit for opening a tab. It is apart from the visit's deadline: a slow agent is not a failing site. */
 const openingMs = 45_000;
 /** How long a browser gets for a screenshot, and again for closing a visit's window. */
-const tidyUpMs = 10_000;
+const cleanUpMs = 10_000;
 
 /** How long the `finally` steps get, whatever the others took. */
 const finallyMs = 60_000;
 /** After a last click that loaded no page, how long its script gets to load one or to open a tab. */
-const aftermathMs = 1000;
+const lateNavigationMs = 1000;
 
 /** The most that `runVisit` takes beyond the visit's deadline. */
-export const overheadMs = openingMs + finallyMs + 2 * tidyUpMs;
+export const overheadMs = openingMs + finallyMs + 2 * cleanUpMs;
 
 class Stuck extends Error {}
 
@@ -96,8 +96,9 @@ async function closeTab(engine: Engine, tab: Page): Promise<true> {
   return true;
 }
 
-export async function changeTab(engine: Engine, spent: Page | undefined): Promise<Page> {
-  if (spent) await within(tidyUpMs, closeTab(engine, spent));
+/** Closes the last visit's tab, if any, and opens one for the next visit. */
+export async function changeTab(engine: Engine, used: Page | undefined): Promise<Page> {
+  if (used) await within(cleanUpMs, closeTab(engine, used));
   return within(openingMs, openTab(engine));
 }
 
@@ -127,22 +128,25 @@ async function browsingOn(
   };
 }
 
-/** The record with its text made fit to store. */
+/** The record with its text redacted, and cut to the length that is stored. */
 function withoutSecrets<Row extends object>(row: Row, secrets: JourneySecrets): Row {
   const texts = Object.entries(row).filter(([key, value]) => ['url', 'error', 'subject'].includes(key) && value);
   const clean = texts.map(([key, value]) => [key, secrets.redact(value as string).slice(0, 500)]);
   return { ...row, ...Object.fromEntries(clean) };
 }
 
-/** The visit as it stood when something failed. Steps that tidy up afterwards are no part of it. */
-interface Evidence {
+/** The state of the visit when something failed, before any `finally` step has run. */
+interface Snapshot {
   readonly error: unknown;
   readonly pages: RecordedPage[];
   readonly requests: RecordedRequest[];
   readonly screenshot: Uint8Array | undefined;
 }
 
-/** `tab` is an unused one, and is left open. Without it, the visit opens and closes its own. */
+/**
+ * Makes one visit. If `tab` is given, it must be unused, and is left open. Otherwise the visit opens and closes its
+ * own.
+ */
 export async function runVisit(
   engine: Engine,
   walk: Walk,
@@ -157,66 +161,70 @@ export async function runVisit(
   const attempt = <T>(ms: number, work: Promise<T>): Promise<T | undefined> =>
     within(ms, work, crash.promise).catch(() => undefined);
   const steps = new StepLog();
-  const evidence: Evidence[] = [];
+  const snapshots: Snapshot[] = [];
   let browsing: Browsing | undefined;
-  let failure: (Evidence & { readonly message: string }) | undefined;
+  let failure: (Snapshot & { readonly message: string }) | undefined;
   let isStuck = false;
 
-  async function gather(error: unknown): Promise<Evidence> {
-    const known = evidence.find((each) => each.error === error);
+  async function snapshotOf(error: unknown): Promise<Snapshot> {
+    const known = snapshots.find((each) => each.error === error);
     if (known) return known;
     const [pages, requests] = [browsing?.recorder.pages() ?? [], browsing?.log.requests() ?? []];
     const screenshot =
       browsing &&
       (await attempt(
-        tidyUpMs,
+        cleanUpMs,
         browsing.tabs.raise().then((tab) => screenshotOf(tab, secrets.used)),
       ));
-    // A module may catch errors in a loop.
-    evidence.splice(0, evidence.push({ error, pages, requests, screenshot }) - 10);
-    return evidence.at(-1)!;
+    // Only the last ten are kept, since a module may catch errors in a loop.
+    snapshots.splice(0, snapshots.push({ error, pages, requests, screenshot }) - 10);
+    return snapshots.at(-1)!;
   }
 
   async function walkPart(part: WalkPart, title: string, signal: AbortSignal): Promise<void> {
     const { recorder } = browsing!;
-    let hasAftermath = false;
+    let mayYetNavigate = false;
     const run = steps.runner(title, signal, {
       async afterSuccess() {
         const noted = options.vitals === false ? undefined : recorder.noteVitals();
-        // The next step finds its element meanwhile, but a module may act on the page by itself.
+        // The next step waits for the vitals before its input, but a module may use `page` directly.
         if (walk.isModule) await noted;
       },
-      afterFailure: async (error) => void (failure ?? (await gather(error))),
+      afterFailure: async (error) => void (failure ?? (await snapshotOf(error))),
     });
     const step: RunStep = (verb, subject, work) =>
       run(verb, subject, async () => {
-        const [before, hadAftermath] = [recorder.asked, hasAftermath];
-        hasAftermath = false;
+        const [before, mightNavigate] = [recorder.asked, mayYetNavigate];
+        mayYetNavigate = false;
         const result = await work();
         await recorder.settle(signal);
         const didNothing = result === false || verb === 'keyUp';
-        hasAftermath = didNothing ? hadAftermath : recorder.asked === before && !/^(expect|waitFor)/.test(verb);
+        mayYetNavigate = didNothing ? mightNavigate : recorder.asked === before && !/^(expect|waitFor)/.test(verb);
         return result;
       });
     try {
       await part(actionsOn(browsing!, options.target, secrets, signal), step);
     } finally {
       // Closing the tab now could cut off a sign-out.
-      if (hasAftermath) {
+      if (mayYetNavigate) {
         const before = recorder.asked;
         await recorder.idle(Math.min(options.stepTimeoutMs, 5000));
-        await recorder.until(() => recorder.asked > before, aftermathMs);
+        await recorder.until(() => recorder.asked > before, lateNavigationMs);
       }
     }
     await recorder.vitalsNoted;
     await recorder.settle(signal).catch((error: unknown) => {
-      if (hasAftermath) steps.failLast(error);
+      if (mayYetNavigate) steps.failLast(error);
       throw error;
     });
   }
 
   /** Runs `work` until its deadline, and notes the visit's first failure. */
-  async function guarded(what: string, ms: number, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  async function runWithDeadline(
+    what: string,
+    ms: number,
+    work: (signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
     const stop = new AbortController();
     const late = (): string =>
       [`${what} did not end within ${ms / 1000} s`, browsing?.recorder.awaited()].filter(Boolean).join('; ');
@@ -225,7 +233,7 @@ export async function runVisit(
       isStuck ||= error instanceof Stuck;
       const step = steps.blame(error);
       if (failure) return;
-      const found = await gather(error);
+      const found = await snapshotOf(error);
       const cause = engine.browser.connected ? messageOf(error) : crashed.message;
       failure = { ...found, message: step && !walk.isModule ? `${step}: ${cause}` : cause };
     });
@@ -235,7 +243,7 @@ export async function runVisit(
   try {
     const page = tab ?? (await attempt(openingMs, openTab(engine)));
     if (!page) return { pages: [], needsNewBrowser: true };
-    await guarded('the visit', options.timeoutMs, async (signal) => {
+    await runWithDeadline('the visit', options.timeoutMs, async (signal) => {
       page.on('error', onCrash);
       browsing = await browsingOn(page, engine, options, secrets);
       await walkPart(walk.steps, 'step', signal);
@@ -243,7 +251,7 @@ export async function runVisit(
     });
     if (walk.finally && browsing && engine.browser.connected) {
       browsing.recorder.dismiss();
-      await guarded('finally', finallyMs, (signal) => walkPart(walk.finally!, 'finally step', signal));
+      await runWithDeadline('finally', finallyMs, (signal) => walkPart(walk.finally!, 'finally step', signal));
     }
     const { pages, requests } = failure ?? { pages: browsing!.recorder.pages(), requests: browsing!.log.requests() };
     if (failure) pages.push({ ...(pages.pop() ?? failedPage(failure.message)), error: failure.message });
@@ -254,7 +262,7 @@ export async function runVisit(
       requests: clean(requests),
       screenshot: failure?.screenshot,
       spentCodes: secrets.takeSpentCodes(),
-      needsNewBrowser: isStuck || (!tab && !(await attempt(tidyUpMs, closeTab(engine, page)))),
+      needsNewBrowser: isStuck || (!tab && !(await attempt(cleanUpMs, closeTab(engine, page)))),
     };
   } finally {
     engine.browser.off('disconnected', onCrash);

@@ -1,10 +1,10 @@
-// One browser on one network and device, which makes rounds of visits until it has its answer.
+// A cell of the comparison's table: one browser on one network and device. It makes rounds of visits until it stops.
 import { CheckError, messageOf } from '../../model/errors.ts';
 import { controlArm } from '../../model/record.ts';
 import type { BrowserCell } from '../../queries/browsers/cell.ts';
 import type { Plan } from '../agent/plan.ts';
 import type { Prober, VisitResult } from '../agent/prober.ts';
-import { measuresOf, type Round, standingOf, type TimedVisit } from './tally.ts';
+import { measuresOf, type Round, stateOf, type TimedVisit } from './tally.ts';
 import type { BrowserPace } from './turns.ts';
 
 export interface Goal {
@@ -31,14 +31,14 @@ export interface CellContext {
   warn(message: string): void;
 }
 
-/** A turn begins at most so many rounds, and none after so long. */
-export interface CellTurn {
+/** The limits of one turn: it starts at most `rounds` rounds, and none after `ms`. */
+export interface Turn {
   readonly rounds: number;
   readonly ms: number;
 }
 
 /** A browser that makes pairs of visits. */
-export interface BrowserLane {
+export interface Lane {
   readonly prober: Prober;
   readonly pace: BrowserPace;
 }
@@ -48,7 +48,7 @@ type Place = Pick<BrowserCell, 'browser' | 'network' | 'network_emulated' | 'dev
 export const cellLabel = ({ browser, network, device }: Place): string =>
   [browser, network, ...(device === 'real' ? [] : [device])].join(' ');
 
-/** `plan` has one browser. What cannot be emulated here is real. */
+/** The browser, network and device of a plan with one browser. What this machine cannot emulate is given as `real`. */
 export function placeOf(plan: Plan, prober: Prober): Place {
   const network = prober.isOnLink ? plan.network : undefined;
   return {
@@ -61,7 +61,7 @@ export function placeOf(plan: Plan, prober: Prober): Place {
 
 export class CellRun {
   readonly #plan: Plan;
-  readonly #lanes: readonly BrowserLane[];
+  readonly #lanes: readonly Lane[];
   readonly #goal: Goal;
   readonly #arms: readonly string[];
   readonly #rounds: Round[] = [];
@@ -70,7 +70,7 @@ export class CellRun {
   readonly place: Place;
 
   /** `plan` has one browser, and control among its arms. */
-  constructor(plan: Plan, lanes: readonly BrowserLane[], goal: Goal) {
+  constructor(plan: Plan, lanes: readonly Lane[], goal: Goal) {
     this.#plan = plan;
     this.#lanes = lanes;
     this.#goal = goal;
@@ -82,11 +82,11 @@ export class CellRun {
     return this.#stopped === undefined;
   }
 
-  /** A round that has begun is finished, so that a slow visit is not lost for being slow. */
-  async run(turn: CellTurn, context: CellContext): Promise<void> {
+  /** Runs one turn. A round that has begun is finished, so that a slow visit is not lost for being slow. */
+  async run(turn: Turn, context: CellContext): Promise<void> {
     const [last, endMs] = [this.#begun + turn.rounds, performance.now() + turn.ms];
     const hasTurn = (): boolean => this.#begun < last && performance.now() < endMs;
-    const drive = async (lane: BrowserLane): Promise<void> => {
+    const drive = async (lane: Lane): Promise<void> => {
       while (hasTurn() && !this.#reasonToStop(context)) {
         const open = this.#journeysWith('open');
         await this.#walk(open[this.#begun++ % open.length]!, lane, context);
@@ -104,8 +104,8 @@ export class CellRun {
     const setupOf = (name: string): string | null => entrances.find(({ arm }) => arm === name)?.setup ?? null;
     return this.#arms.map((arm) => {
       const measures = measuresOf(this.#rounds, arm);
-      const standings = this.#plan.journeys.map(({ name }) => this.#standing(arm, name));
-      const settled = standings.includes('precise') ? 'precision' : 'failures';
+      const states = this.#plan.journeys.map(({ name }) => this.#state(arm, name));
+      const settled = states.includes('precise') ? 'precision' : 'failures';
       return {
         ...this.place,
         region: settings.region,
@@ -114,7 +114,7 @@ export class CellRun {
         arm,
         setups: { control: setupOf(controlArm), treatment: setupOf(arm) },
         ...measures,
-        stopped_by: standings.includes('open') ? (this.#stopped ?? 'interrupted') : settled,
+        stopped_by: states.includes('open') ? (this.#stopped ?? 'interrupted') : settled,
         errors: [controlArm, arm].flatMap((side) => this.#errorsIn(side)),
       };
     });
@@ -127,13 +127,13 @@ export class CellRun {
     return this.#begun >= (this.#goal.leastRounds ?? 1) && performance.now() >= endMs ? 'max_time' : undefined;
   }
 
-  #standing(arm: string, journey: string): ReturnType<typeof standingOf> {
-    return standingOf(this.#rounds, arm, journey, this.#goal.precisionMs);
+  #state(arm: string, journey: string): ReturnType<typeof stateOf> {
+    return stateOf(this.#rounds, arm, journey, this.#goal.precisionMs);
   }
 
-  #journeysWith(standing: ReturnType<typeof standingOf>): string[] {
+  #journeysWith(state: ReturnType<typeof stateOf>): string[] {
     const names = this.#plan.journeys.map(({ name }) => name);
-    return names.filter((journey) => this.#arms.some((arm) => this.#standing(arm, journey) === standing));
+    return names.filter((journey) => this.#arms.some((arm) => this.#state(arm, journey) === state));
   }
 
   #errorsIn(arm: string): ComparedCell['errors'] {
@@ -141,7 +141,7 @@ export class CellRun {
     return [...Map.groupBy(errors, (error) => error)].map(([error, same]) => ({ arm, error, visits: same.length }));
   }
 
-  async #walk(journey: string, { prober, pace }: BrowserLane, context: CellContext): Promise<void> {
+  async #walk(journey: string, { prober, pace }: Lane, context: CellContext): Promise<void> {
     const visits = new Map<string, TimedVisit>();
     for await (const visit of prober.run(1, [journey], { pace })) {
       pace.learn(visit);

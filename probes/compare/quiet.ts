@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { until } from '../../infra/host/until.ts';
 
-/** Of the threads that could run at this moment, all but the one that asks. */
+/** How many threads are runnable now, not counting this one. */
 const othersRunning = (): number => parseInt(readFileSync('/proc/loadavg', 'utf8').split(' ')[3]!) - 1;
 
 /** Waits until more than half of the cores have been free for 20 ms on end, or for 300 ms if they never are. */

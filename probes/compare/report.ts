@@ -3,7 +3,7 @@ import { formatBrowserCells } from '../../queries/browsers/format.ts';
 import { cellLabel, type ComparedCell, type Goal } from './cell.ts';
 
 /** The table, then why visits failed, and which cells fell short of the precision. */
-export function formatCompared(cells: readonly ComparedCell[], { precisionMs }: Pick<Goal, 'precisionMs'>): string {
+export function formatComparison(cells: readonly ComparedCell[], { precisionMs }: Pick<Goal, 'precisionMs'>): string {
   const failures = cells.flatMap((cell) =>
     cell.errors.map(({ arm, error, visits }) => `FAILED ${visits}× ${cellLabel(cell)}, ${arm}: ${error}`),
   );

@@ -38,7 +38,7 @@ const progressEveryMs = 10_000;
 const bytesPerBrowser = 600e6;
 const mostOpenCells = 12;
 const mostBusy = 0.5;
-/** With this round trip, a page spends most of its time waiting. */
+/** From this round trip on, a network counts as slow: a page spends most of its time waiting. */
 const slowRttMs = 150;
 
 function plansOf({ plan, networks, devices }: ComparisonPlan): Plan[] {
@@ -64,7 +64,7 @@ function progressOf(cell: CellRun): string {
   return `${cellLabel(cell.place)} ${pairs}${Number.isFinite(precisionMs) ? ` (±${precisionMs.toFixed(1)} ms)` : ''}`;
 }
 
-/** When the signal aborts, gives the table as it stands: its intervals hold whenever one stops. */
+/** Runs the comparison. If the signal aborts, gives the table so far: its intervals are valid at any stopping time. */
 export async function runComparison(
   comparison: ComparisonPlan,
   context: ComparisonContext,
@@ -83,7 +83,7 @@ export async function runComparison(
     if (!warnings.has(message)) context.progress(message);
     warnings.add(message);
   };
-  // The least of three looks, since an edge or a store that has just started is busy for a moment.
+  // The lowest of three samples, since an edge or a store that has just started is busy for a moment.
   const busy = Math.min(await busyShare(), await busyShare(), await busyShare());
   if (busy > mostBusy) {
     warn(
@@ -95,7 +95,7 @@ export async function runComparison(
   const cells = new Map<string, CellRun>();
 
   async function runBatch(own: readonly Plan[], hasRoom: boolean): Promise<void> {
-    // A slow cell with no other to wait beside gets a second browser.
+    // Slow cells run side by side. If there is only one, it gets a second browser instead.
     const plans = hasRoom && own.filter(isSlow).length === 1 ? [...own, ...own.filter(isSlow)] : own;
     const starts = await Promise.allSettled(plans.map((plan) => Prober.start(plan, { ...context, progress: warn })));
     const probers = starts.flatMap((start) => (start.status === 'fulfilled' ? [start.value] : []));

@@ -1,10 +1,13 @@
-// Which cells have the machine. A browser goes on working for a while after a visit, and the machine's speed drifts
-// within seconds, so a cell makes several whole pairs on end, and not a visit at a time among others.
-import type { CellContext, CellRun, CellTurn } from './cell.ts';
+// Shares the machine between cells. A cell makes several whole pairs in a row, not one visit among others': a browser
+// goes on working for a while after a visit, and the machine's speed drifts within seconds.
+import type { CellContext, CellRun, Turn } from './cell.ts';
 
-const turn: CellTurn = { rounds: 6, ms: 20_000 };
+const turn: Turn = { rounds: 6, ms: 20_000 };
 
-/** The cells of a group run side by side. A group that overruns its turn, as when its visits time out, owes that time. */
+/**
+ * Runs the groups in turn, and the cells of a group side by side. The group that has used the least time goes next, so
+ * one that overruns its turn, as when its visits time out, waits longer.
+ */
 export async function runInTurns(groups: readonly (readonly CellRun[])[], context: CellContext): Promise<void> {
   const accounts = groups.map((cells) => ({ cells, usedMs: 0 }));
   for (;;) {

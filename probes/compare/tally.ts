@@ -26,7 +26,7 @@ interface Pair extends ByArm<TimedVisit> {
 export type Measures = Pick<BrowserCell, 'pairs' | 'failed_visits' | 'tls' | 'first_response' | 'load' | 'journeys'>;
 
 /** After this many failed pairs in a row, more of them would tell nothing new. */
-export const failuresToGiveUp = 5;
+const failuresToGiveUp = 5;
 
 function pairsOf(rounds: readonly Round[], arm: string): Pair[] {
   return rounds.flatMap(({ journey, visits }) => {
@@ -84,7 +84,7 @@ export function precisionOf(change: Change): number {
 }
 
 /** Whether an arm needs more pairs of a journey, has enough, or keeps failing in it. */
-export function standingOf(
+export function stateOf(
   rounds: readonly Round[],
   arm: string,
   journey: string,

@@ -2,14 +2,17 @@
 // handshake, and whatever runs beside a handshake shows in its time.
 import type { VisitPace, VisitResult } from '../agent/prober.ts';
 
-type Kind = 'chore' | 'walk';
+type Kind = 'tabChange' | 'walk';
 
-/** Chores run together, and a walk alone. Each waits for those that asked before it, except that chores go as a batch. */
+/**
+ * A lock on the machine. Tab changes share it, and a walk has it alone. It is granted in order, except that all waiting
+ * tab changes go together.
+ */
 export class Turns {
   readonly #running: Kind[] = [];
   readonly #waiting: { readonly kind: Kind; start(): void }[] = [];
 
-  /** Resolves with the way to end the turn, which may be called more than once. */
+  /** Waits for the lock. Gives the function that releases it, which may be called more than once. */
   async take(kind: Kind): Promise<() => void> {
     await new Promise<void>((start) => {
       this.#waiting.push({ kind, start });
@@ -26,7 +29,7 @@ export class Turns {
   #admit(): void {
     const first = this.#waiting[0];
     if (!first || this.#running.some((kind) => kind === 'walk' || first.kind === 'walk')) return;
-    for (const turn of first.kind === 'walk' ? [first] : this.#waiting.filter(({ kind }) => kind === 'chore')) {
+    for (const turn of first.kind === 'walk' ? [first] : this.#waiting.filter(({ kind }) => kind === 'tabChange')) {
       this.#waiting.splice(this.#waiting.indexOf(turn), 1);
       this.#running.push(turn.kind);
       turn.start();
@@ -34,16 +37,18 @@ export class Turns {
   }
 }
 
-/** For a handshake that ends later than its arm's last one did. */
+/** How much later than its arm's last one a handshake may end, and still have the machine to itself. */
 const marginMs = 60;
 
-/** One browser's turns. It gives the machine up after its first handshake, and loads the rest beside any others. */
+/**
+ * Schedules one browser's visits. A walk releases the lock after its first handshake, and loads the rest beside others.
+ */
 export class BrowserPace implements VisitPace {
   readonly #turns: Turns;
   readonly #untilQuiet: () => Promise<void>;
   readonly #arms: number;
   /** By arm: how far into its last walk the first handshake ended. */
-  readonly #shakenMs = new Map<string | null, number>();
+  readonly #handshakeEndMs = new Map<string | null, number>();
   #beganMs = 0;
 
   constructor(turns: Turns, untilQuiet: () => Promise<void>, arms: number) {
@@ -52,8 +57,8 @@ export class BrowserPace implements VisitPace {
     this.#arms = arms;
   }
 
-  async chore<T>(work: () => Promise<T>): Promise<T> {
-    const end = await this.#turns.take('chore');
+  async tabChange<T>(work: () => Promise<T>): Promise<T> {
+    const end = await this.#turns.take('tabChange');
     return work().finally(end);
   }
 
@@ -63,8 +68,10 @@ export class BrowserPace implements VisitPace {
     try {
       await this.#untilQuiet();
       this.#beganMs = Date.now();
-      // Every arm waits for the slowest. A neighbour would otherwise disturb only that one, and so widen the gap.
-      if (this.#shakenMs.size >= this.#arms) timer = setTimeout(end, Math.max(...this.#shakenMs.values()) + marginMs);
+      // Every arm holds the lock as long as the slowest needs. Otherwise other browsers would disturb only that arm,
+      // and widen the gap.
+      if (this.#handshakeEndMs.size >= this.#arms)
+        timer = setTimeout(end, Math.max(...this.#handshakeEndMs.values()) + marginMs);
       return await work();
     } finally {
       clearTimeout(timer);
@@ -72,10 +79,10 @@ export class BrowserPace implements VisitPace {
     }
   }
 
-  /** Takes the timing of the walk that has just ended. */
+  /** Notes when the first handshake ended in the walk that has just finished. */
   learn({ arm, pages: [first] }: Pick<VisitResult, 'arm' | 'pages'>): void {
     if (!first?.connect_us || !first.tls_us) return;
-    const shakenMs = Math.max(0, first.time_ms - this.#beganMs) + (first.connect_us + first.tls_us) / 1000;
-    this.#shakenMs.set(arm, shakenMs);
+    const handshakeEndMs = Math.max(0, first.time_ms - this.#beganMs) + (first.connect_us + first.tls_us) / 1000;
+    this.#handshakeEndMs.set(arm, handshakeEndMs);
   }
 }

@@ -6,7 +6,7 @@ import { type Address, isLoopback } from '../../model/address.ts';
 import { codeOf, InputError } from '../../model/errors.ts';
 import type { VisitorKind } from './kinds.ts';
 
-/** Linux answers for all of 127/8. The emulated link uses 127.192.0.0/10. */
+/** The visitors' source addresses. All of 127/8 is local on Linux, and the emulated link uses 127.192.0.0/10. */
 export const crowdNetwork = '127.64.0.0/10';
 
 export interface CrowdOptions {
@@ -16,7 +16,7 @@ export interface CrowdOptions {
   readonly roots: { readonly rsa: string; readonly ecdsa: string };
   readonly kinds: readonly VisitorKind[];
   readonly visitors: number;
-  /** At most: a busy machine gets fewer. */
+  /** An upper limit: a busy machine reaches less. */
   readonly visitorsPerSecond: number;
   /** Numbers the first visitor. A visitor's number gives its address. */
   readonly firstVisitor?: number;
@@ -24,7 +24,7 @@ export interface CrowdOptions {
   readonly signal?: AbortSignal;
 }
 
-/** What one kind of visitor saw for itself: a witness that owes nothing to the edge's records. */
+/** What the visitors of one kind counted themselves, independently of the edge's records. */
 export interface KindTally {
   visitors: number;
   connections: number;
@@ -37,7 +37,7 @@ export interface KindTally {
   errors: Record<string, number>;
 }
 
-/** Few, so that handshakes are not timed while they queue in this process. */
+/** How many visitors connect at once. With more, handshakes would be timed while they queue in this process. */
 const concurrency = 3;
 const connectionDeadlineMs = 15_000;
 
@@ -47,17 +47,17 @@ export function visitorAddress(index: number): string {
   return `127.${64 + ((block >> 8) & 63)}.${block & 255}.${host + 1}`;
 }
 
-/** The same seed gives the same people, whatever the order in which they are served. */
-export function castVisitor(
+/** A visitor's kind and number of pages. They depend only on the seed and the index, not on the order of service. */
+export function drawVisitor(
   kinds: readonly VisitorKind[],
   seed: number,
   index: number,
 ): { kind: VisitorKind; pages: number } {
-  const dice = createHash('sha256').update(`${seed}/${index}`).digest();
-  let ticket = (dice.readUInt32BE(0) / 2 ** 32) * kinds.reduce((sum, { weight }) => sum + weight, 0);
-  const kind = kinds.find(({ weight }) => (ticket -= weight) < 0)!;
+  const random = createHash('sha256').update(`${seed}/${index}`).digest();
+  let draw = (random.readUInt32BE(0) / 2 ** 32) * kinds.reduce((sum, { weight }) => sum + weight, 0);
+  const kind = kinds.find(({ weight }) => (draw -= weight) < 0)!;
   // Pareto: three in four see one page, a few see many.
-  const pages = Math.min(12, Math.floor((1 - dice.readUInt32BE(4) / 2 ** 32) ** -0.5));
+  const pages = Math.min(12, Math.floor((1 - random.readUInt32BE(4) / 2 ** 32) ** -0.5));
   return { kind, pages };
 }
 
@@ -133,7 +133,7 @@ export async function runCrowd(options: CrowdOptions): Promise<Record<string, Ki
       // Time lost to a stall is not made up in a burst.
       due = Math.max(due + 1000 / visitorsPerSecond, performance.now() - 100);
       if (due > performance.now() + 1) await sleep(due - performance.now());
-      const { kind, pages } = castVisitor(kinds, seed, index);
+      const { kind, pages } = drawVisitor(kinds, seed, index);
       const visitor: Visitor = { kind, address: visitorAddress(index), context: contexts.get(kind)! };
       const tally = tallies[kind.name]!;
       tally.visitors++;

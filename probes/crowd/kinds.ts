@@ -13,7 +13,7 @@ export interface VisitorKind {
 }
 
 /** Ends every User-Agent of the crowd, so that nobody takes its rows for a browser's. */
-export const simulatedMark = 'firstflight-simulated';
+const simulatedMark = 'firstflight-simulated';
 
 const aes128 = 'ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256';
 const aes256 = 'ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384';

@@ -37,7 +37,9 @@ export class BoundedFolder {
     return [];
   }
 
-  /** Gives the names of the files that the limit cost. One that is larger than the limit is not written. */
+  /**
+   * Writes a file, and gives the names of those that were dropped to make room. One over the limit is dropped itself.
+   */
   add(name: string, content: string | Uint8Array): string[] {
     const size = Buffer.byteLength(content);
     if (size > this.#limitBytes) return [name];

@@ -1,4 +1,4 @@
-import { attributesOf, serverOf, unixNanos } from './otlp.ts';
+import { attributesOf, resourceLogsOf, serverOf, unixNanos } from './otlp.ts';
 
 /** Who made a record. An agent gives its name and period, and a single run its id. */
 export interface Reporter {
@@ -60,7 +60,5 @@ function logRecord({ time_ms, ...fields }: CheckRecord): object {
 
 /** The JSON body of a POST to an OTLP/HTTP receiver's /v1/logs. */
 export function encodeChecks(checks: readonly CheckRecord[]): string {
-  const resource = { attributes: attributesOf({ 'service.name': 'firstflight.check' }) };
-  const scopeLogs = [{ scope: { name: 'firstflight' }, logRecords: checks.map(logRecord) }];
-  return JSON.stringify({ resourceLogs: [{ resource, scopeLogs }] });
+  return JSON.stringify({ resourceLogs: [resourceLogsOf('check', checks.map(logRecord))] });
 }

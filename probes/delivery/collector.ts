@@ -31,7 +31,7 @@ export class BusyError extends Error {
   }
 }
 
-/** A wrong header must not stop an agent's deliveries for good. */
+/** The longest `Retry-After` that is obeyed, so that a wrong header cannot stop an agent's deliveries for good. */
 const longestWaitMs = 600_000;
 
 /** `Retry-After` is seconds or a date. NaN if it is missing or neither. */
@@ -39,9 +39,9 @@ function waitMsOf({ headers: { 'retry-after': after = '' } }: IncomingMessage): 
   return Math.min(longestWaitMs, /^\d+$/.test(after) ? Number(after) * 1000 : Date.parse(after) - Date.now());
 }
 
-/** OTLP allows another try after these. */
-const passing = [429, 502, 503, 504];
-/** These are about the address or the token, so they would cost every record. The operator can mend them. */
+/** The statuses that OTLP allows a retry after. */
+const retryable = [429, 502, 503, 504];
+/** Whether a status means a wrong address or token. The operator can mend those, so the records are kept. */
 const isAboutSetup = (status: number): boolean => status < 400 || [401, 403, 404, 405, 407].includes(status);
 
 async function post({ url, token, tls }: Collector, signal: 'logs' | 'traces', json: string): Promise<IncomingMessage> {
@@ -69,10 +69,10 @@ async function sendLogs(collector: Collector, json: string, noun: string): Promi
   if (status === 401 || status === 403) throw new Error('it refused the token');
   if (status !== 200) {
     const message = `it answered ${status} ${body.trim().slice(0, 100)}`;
-    if (passing.includes(status) && waitMsOf(response) > 0) throw new BusyError(message, waitMsOf(response));
-    throw passing.includes(status) || isAboutSetup(status) ? new Error(message) : new RefusedError(message);
+    if (retryable.includes(status) && waitMsOf(response) > 0) throw new BusyError(message, waitMsOf(response));
+    throw retryable.includes(status) || isAboutSetup(status) ? new Error(message) : new RefusedError(message);
   }
-  // Some other server's 200 must not cost the results.
+  // A 200 from some other server must not pass for a delivery, which would delete the records.
   if (!response.headers['content-type']?.includes('json')) throw new Error('its answer is not OTLP');
   type Answer = { partialSuccess?: { rejectedLogRecords?: string | number; errorMessage?: string } };
   const { rejectedLogRecords = 0, errorMessage = '' } = (JSON.parse(body || '{}') as Answer).partialSuccess ?? {};
@@ -88,7 +88,10 @@ export function sendChecks(collector: Collector, checks: readonly CheckRecord[])
   return sendLogs(collector, encodeChecks(checks), 'certificate checks');
 }
 
-/** A collector takes traces only if it has `collector.forward`. Like all that it forwards, they get no second try. */
+/**
+ * Sends the visits as traces, without a retry. A collector takes them only if it has `collector.forward`, and does not
+ * retry what it forwards either.
+ */
 export async function sendTraces(collector: Collector, pages: readonly PageLoad[]): Promise<void> {
   await post(collector, 'traces', encodeTraces(pages))
     .then(text)

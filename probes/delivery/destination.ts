@@ -9,7 +9,7 @@ import { secretsOf } from '../../infra/host/secrets.ts';
 import type { StackStatus } from '../../model/status.ts';
 import { readCertificates } from '../../certs/roots.ts';
 
-export const tokenVariable = 'FIRSTFLIGHT_COLLECTOR_TOKEN';
+const tokenVariable = 'FIRSTFLIGHT_COLLECTOR_TOKEN';
 
 function remoteCollector(url: string, config: PartialConfig, env: Environment): Collector {
   const { token_env = config.collector.token_env, ca } = config.probes.collector;
@@ -29,7 +29,10 @@ function remoteCollector(url: string, config: PartialConfig, env: Environment): 
   };
 }
 
-/** Read for each delivery: a restart may move the port, and a renewal changes the certificate. */
+/**
+ * The collector of this data folder. Call it for each delivery: a restart may move the port, and a renewal changes the
+ * certificate.
+ */
 export function localCollector(config: PartialConfig, env: Environment): Collector {
   const address = parseAddress(recordedEndpoints(config.data_dir).collector ?? '');
   if (!address) throw new Error('its address is not recorded in the data folder');
@@ -59,7 +62,7 @@ export function destinationOf(
   }
   const hasStack = status !== undefined || config.edge !== undefined;
   if (!hasStack || recordedEndpoints(config.data_dir).collector === undefined) return undefined;
-  // A missing token is bad input now, not an outage later.
+  // Called once now, so that a missing token is an input error and not a later outage.
   localCollector(config, env);
   return () => localCollector(config, env);
 }

@@ -7,11 +7,17 @@ function anyValue(value: string | number | boolean): object {
   return typeof value === 'string' ? { stringValue: value.toWellFormed() } : { boolValue: value };
 }
 
-/** What is unknown is left out. */
+/** The values as OTLP attributes. Null and undefined ones are left out. */
 export function attributesOf(values: Readonly<Record<string, AttributeValue>>): object[] {
   return Object.entries(values).flatMap(([key, value]) =>
     value === null || value === undefined ? [] : [{ key, value: anyValue(value) }],
   );
+}
+
+/** The log records of one service, as an element of `resourceLogs`. */
+export function resourceLogsOf(service: string, logRecords: readonly object[]): object {
+  const resource = { attributes: attributesOf({ 'service.name': `firstflight.${service}` }) };
+  return { resource, scopeLogs: [{ scope: { name: 'firstflight' }, logRecords }] };
 }
 
 export const unixNanos = (timeMs: number): string => `${Math.round(timeMs * 1000)}000`;
@@ -26,9 +32,13 @@ export function serverOf(url: string | null | undefined): Record<string, Attribu
   return { 'server.address': hostname.replace(/^\[|\]$/g, ''), 'server.port': Number(port || usualPort) };
 }
 
-/** `error.type` must have few values: an HTTP status, a browser's own code, `timeout` or `_OTHER`. */
+/**
+ * The `error.type` attribute, which must have few values: an HTTP status, a browser's own code, `timeout` or `_OTHER`.
+ */
 export function errorTypeOf(error: string): string {
   const [, status, code] =
-    /HTTP status (\d{3})|\b((?:net::ERR|(?:NS|SEC|SSL|MOZILLA_PKIX)_ERROR)_[A-Z\d_]+)/.exec(error) ?? [];
-  return status ?? code ?? (/timed out|timeout|deadline|(within|after) [\d.]+ s/i.test(error) ? 'timeout' : '_OTHER');
+    /HTTP (?:status )?(\d{3})\b|\b((?:net::ERR|(?:NS|SEC|SSL|MOZILLA_PKIX)_ERROR)_[A-Z\d_]+)/.exec(error) ?? [];
+  return (
+    status ?? code ?? (/timed out|timeout|deadline|(within|after|for) [\d.]+ s\b/i.test(error) ? 'timeout' : '_OTHER')
+  );
 }

@@ -1,6 +1,6 @@
 import type { RecordedRequest, RecordedStep } from '../../model/visit.ts';
 import type { Reporter } from './check-record.ts';
-import { attributesOf, errorTypeOf, serverOf, traceIdOf, unixNanos } from './otlp.ts';
+import { attributesOf, errorTypeOf, resourceLogsOf, serverOf, traceIdOf, unixNanos } from './otlp.ts';
 
 /** A row of `page_loads`. What is unknown is null or left out. */
 export interface PageLoad extends Reporter {
@@ -42,7 +42,7 @@ export interface PageLoad extends Reporter {
   readonly cls?: number | null;
   readonly retried?: boolean | null;
   readonly failed_step?: string | null;
-  /** These three are about the whole visit, and stand on the page that failed, or else on the last. */
+  /** These three describe the whole visit. They are set on the page that failed, or else on the last. */
   readonly steps?: readonly RecordedStep[];
   readonly requests?: readonly RecordedRequest[];
   /** Base64. */
@@ -79,9 +79,8 @@ function logRecord({ time_ms, source, steps, requests, ...fields }: PageLoad): o
 
 /** The JSON body of a POST to an OTLP/HTTP receiver's /v1/logs. */
 export function encodePageLoads(pages: readonly PageLoad[]): string {
-  const resourceLogs = [...Map.groupBy(pages, (page) => page.source)].map(([source, group]) => ({
-    resource: { attributes: attributesOf({ 'service.name': `firstflight.${source}` }) },
-    scopeLogs: [{ scope: { name: 'firstflight' }, logRecords: group.map(logRecord) }],
-  }));
+  const resourceLogs = [...Map.groupBy(pages, (page) => page.source)].map(([source, group]) =>
+    resourceLogsOf(source, group.map(logRecord)),
+  );
   return JSON.stringify({ resourceLogs });
 }

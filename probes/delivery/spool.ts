@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, messageOf } from '../../model/errors.ts';
+import { sum } from '../../queries/stats/clusters.ts';
 import { BoundedFolder } from './bounded-folder.ts';
 import { RefusedError } from './collector.ts';
 import type { CheckRecord } from './check-record.ts';
@@ -17,18 +18,16 @@ function fileNameOf(records: readonly (PageLoad | CheckRecord)[]): string {
   return `${'check_id' in first ? first.check_id : first.visit_id}.${records.length}.json`;
 }
 
-const total = (numbers: readonly number[]): number => numbers.reduce((sum, number) => sum + number, 0);
-
 /**
- * Results on their way to the collector, one file for each visit or check. A file goes only once the collector has
- * taken it, so a crash may send it again, and the store shows it once.
+ * Results that wait on disk for the collector, one file for each visit or check. A file is deleted only once the
+ * collector has taken it. After a crash it may be sent twice, and the store deduplicates it.
  */
 export class Spool<Item extends PageLoad | CheckRecord = PageLoad> {
   readonly #folder: BoundedFolder;
   readonly #refused: BoundedFolder;
   readonly #warn: (message: string) => void;
   readonly #noun: string;
-  /** What a full or read-only disk refused. */
+  /** Records that wait in memory, because the disk is full or read-only. */
   readonly #unwritten: Item[] = [];
 
   constructor(dir: string, limitBytes: number, warn: (message: string) => void, noun = 'page loads') {
@@ -48,14 +47,13 @@ export class Spool<Item extends PageLoad | CheckRecord = PageLoad> {
       if (this.#unwritten.length === 0) this.#warn(`Results wait in memory, not on disk: ${messageOf(error)}`);
       return void this.#unwritten.push(...records);
     }
-    if (dropped.length > 0)
-      this.#warn(`The spool is full: ${total(dropped.map(recordsIn))} ${this.#noun} were dropped.`);
+    if (dropped.length > 0) this.#warn(`The spool is full: ${sum(dropped.map(recordsIn))} ${this.#noun} were dropped.`);
   }
 
   size(): { records: number; bytes: number } {
     const files = this.#folder.list();
-    const records = this.#unwritten.length + total(files.map(({ name }) => recordsIn(name)));
-    return { records, bytes: total(files.map(({ bytes }) => bytes)) };
+    const records = this.#unwritten.length + sum(files.map(({ name }) => recordsIn(name)));
+    return { records, bytes: sum(files.map(({ bytes }) => bytes)) };
   }
 
   /** Sends everything, oldest first. If `send` throws, the rest stays, unless the collector refused it for good. */

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { type AttributeValue, attributesOf, errorTypeOf, serverOf, traceIdOf, unixNanos } from './otlp.ts';
 import type { PageLoad } from './page-load.ts';
 
-interface TraceSpan {
+interface Span {
   /** Unique within the visit. */
   readonly key: string;
   readonly parent?: string;
@@ -12,7 +12,7 @@ interface TraceSpan {
   readonly endMs: number;
   readonly isRequest?: boolean;
   readonly error?: string | null | undefined;
-  /** For an HTTP error, which is all the cause that there is to give. */
+  /** The status of an HTTP error. The span then has no error message. */
   readonly errorStatus?: number | undefined;
   readonly attributes: Readonly<Record<string, AttributeValue>>;
 }
@@ -21,11 +21,11 @@ const ms = (micros: number | null | undefined): number => (micros ?? 0) / 1000;
 
 const knownMethods = ['CONNECT', 'DELETE', 'GET', 'HEAD', 'OPTIONS', 'PATCH', 'POST', 'PUT', 'TRACE'];
 
-function pageSpans(page: PageLoad, index: number, steps: readonly TraceSpan[]): TraceSpan[] {
+function pageSpans(page: PageLoad, index: number, steps: readonly Span[]): Span[] {
   const step = steps.findLast(({ startMs }) => startMs <= page.time_ms);
   const handshakeMs = page.time_ms + ms(page.connect_us);
   const method = knownMethods.find((known) => known === page.method);
-  const span: TraceSpan = {
+  const span: Span = {
     key: `page ${index}`,
     parent: step?.key ?? 'visit',
     name: method ?? 'HTTP',
@@ -55,10 +55,10 @@ function pageSpans(page: PageLoad, index: number, steps: readonly TraceSpan[]): 
   return [span, { key: `handshake ${index}`, parent: span.key, name: 'TLS handshake', ...times, attributes }];
 }
 
-function spansOf(pages: readonly PageLoad[]): TraceSpan[] {
+function spansOf(pages: readonly PageLoad[]): Span[] {
   const last = pages.at(-1)!;
   const steps = (pages.find(({ steps }) => steps)?.steps ?? []).map(
-    ({ verb, subject, time_ms, duration_us, error }, index): TraceSpan => ({
+    ({ verb, subject, time_ms, duration_us, error }, index): Span => ({
       key: `step ${index}`,
       parent: 'visit',
       name: `${verb} ${subject}`.trim(),
@@ -70,7 +70,7 @@ function spansOf(pages: readonly PageLoad[]): TraceSpan[] {
   );
   const inner = [...steps, ...pages.flatMap((page, index) => pageSpans(page, index, steps))];
   const own = ['region', 'journey', 'network', 'device', 'arm', 'target', 'retried', 'agent'] as const;
-  const visit: TraceSpan = {
+  const visit: Span = {
     key: 'visit',
     name: `visit ${last.journey}`,
     startMs: Math.min(...inner.map(({ startMs }) => startMs)),
@@ -89,7 +89,7 @@ function spansOf(pages: readonly PageLoad[]): TraceSpan[] {
 const kinds = { internal: 1, client: 3 };
 const failedStatus = 2;
 
-function outcomeOf({ error, errorStatus }: TraceSpan): { type?: string; status?: object } {
+function outcomeOf({ error, errorStatus }: Span): { type?: string; status?: object } {
   if (errorStatus) return { type: String(errorStatus), status: { code: failedStatus } };
   return error ? { type: errorTypeOf(error), status: { code: failedStatus, message: error.toWellFormed() } } : {};
 }

@@ -1,8 +1,8 @@
 // Whether a tab's address is the one that a journey expects.
 
 /**
- * A path that stands only in the query, as in `/login?next=/account`, says where the visitor has not got to. Nor is
- * `/account` a part of `https://accounts.example.com/login`.
+ * Whether the address contains `part`. A part that starts with `/` is sought in the path only: `/account` is neither in
+ * `/login?next=/account` nor in `https://accounts.example.com/login`.
  */
 export function addressContains(address: string, part: string): boolean {
   if (!part.startsWith('/')) return address.includes(part);
@@ -10,10 +10,12 @@ export function addressContains(address: string, part: string): boolean {
   return (part.includes('?') ? rest : rest.replace(/\?[^#]*/, '').replace(/\?.*/, '')).includes(part);
 }
 
-/** A number, or a token with a digit in it: an order or a session has a new one each time. */
+/**
+ * Whether a path segment is an id, which differs for each order or session: a number, or a token with a digit in it.
+ */
 const isId = (segment: string): boolean => /^\d+$|^(?=.*\d)[\w.~%=-]{8,}$/.test(segment);
 
-/** The path, and after it that of a single-page app that keeps its own behind `#/`. */
+/** The segments of the path, followed by those of a single-page app's route after `#/`. */
 function segmentsOf({ pathname, hash }: URL): string[] {
   const route = /^#!?(\/[^?]*)/.exec(hash)?.[1] ?? '';
   return (pathname + route)
@@ -58,7 +60,7 @@ export function hasArrived(from: string, trail: readonly string[], recorded: Rec
   return [from, recorded.from].some((start) => pathOf(start) === pathOf(recorded.to)) && isSamePage(last, recorded.to);
 }
 
-/** A site often sends its visitors from one of these two names to the other. */
+/** The host name without `www.`, since sites often redirect between the two. */
 export function siteOf(address: string): string | undefined {
   return URL.parse(address)?.hostname.replace(/^www\./, '');
 }

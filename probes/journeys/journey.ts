@@ -3,7 +3,7 @@ import { builtInJourneys, type RequestHeaders } from '../../model/config/probes.
 import { InputError } from '../../model/errors.ts';
 import { type Environment, secretFromEnvironment } from '../../model/secret.ts';
 import { limits, readUserFile } from '../../model/text.ts';
-import { readRecording, type RecordedFlow } from './recording.ts';
+import { readRecording, type Recording } from './recording.ts';
 import { totpFrom } from './secrets.ts';
 import { readYamlJourney, type Step } from './yaml.ts';
 
@@ -15,7 +15,7 @@ export type Journey = {
   readonly retries?: number;
 } & (
   | { readonly steps: readonly Step[]; readonly finally?: readonly Step[] }
-  | { readonly recording: RecordedFlow }
+  | { readonly recording: Recording }
   | { readonly module: string }
 );
 

@@ -15,7 +15,7 @@ const additions = z.object({
 
 export type ReplayStep = Step & z.output<typeof additions>;
 
-export interface RecordedFlow {
+export interface Recording {
   /** The origin of its first web page. */
   readonly origin: string;
   readonly timeoutMs: number | undefined;
@@ -23,7 +23,7 @@ export interface RecordedFlow {
   readonly finally: readonly ReplayStep[];
 }
 
-/** A recording may start on the browser's own page. */
+/** Whether the step navigates to a web page. A recording may start on one of the browser's own pages. */
 export function loadsWebPage(step: Step): boolean {
   return step.type === StepType.Navigate && /^https?:/.test(URL.parse(step.url)?.protocol ?? '');
 }
@@ -54,13 +54,13 @@ function readStep(given: unknown): ReplayStep {
   return { ...(JSON.parse(JSON.stringify(step)) as Step), ...added };
 }
 
-/** V8's message may quote the text, which holds what was typed. */
+/** Describes a JSON syntax error by its position only. V8's message may quote the file, which holds what was typed. */
 function syntaxProblem(error: unknown): string {
   const place = /\(line \d+ column \d+\)/.exec(messageOf(error))?.[0];
   return `it is not valid JSON${place ? ` ${place}` : ''}`;
 }
 
-export function readRecording(file: string): RecordedFlow {
+export function readRecording(file: string): Recording {
   const text = readUserText(file, 'the journey', limits.settings);
   let json: { steps?: unknown; finally?: unknown };
   let timeoutMs: number | undefined;

@@ -8,14 +8,14 @@ import {
 import type { KeyInput } from 'puppeteer-core';
 import { publicAddress } from '../../model/credentials.ts';
 import { hasArrived, isSamePage, siteOf } from './address.ts';
-import { isInert, loadsWebPage, type RecordedFlow, type ReplayStep } from './recording.ts';
-import { type Actions, type Place, type RunStep, type Selector, tidyUp, type Walk } from './visit.ts';
+import { isInert, loadsWebPage, type Recording, type ReplayStep } from './recording.ts';
+import { type Actions, type Place, type RunStep, type Selector, runFinally, type Walk } from './visit.ts';
 import { typedOf } from './yaml.ts';
 
 const isModifier = (key: string): boolean => /^(Shift|Control|Alt|Meta)/.test(key);
 const asserts = (step: ReplayStep | undefined): boolean => Boolean(step?.assertedEvents?.length);
 
-/** The Recorder makes a field's `text/` selector from what was typed into it, so that one is never shown. */
+/** The selector to show in records and errors. It avoids `text/` ones, which the Recorder makes from what was typed. */
 function selectorName(selectors: readonly RecordedSelector[]): string {
   const shown = selectors
     .map((selector) => [selector].flat())
@@ -23,7 +23,7 @@ function selectorName(selectors: readonly RecordedSelector[]): string {
   return shown?.join(' ') ?? [selectors[0]!].flat().join(' ');
 }
 
-/** Of a key only its name, such as Enter: a single character may belong to a password. */
+/** What the step acts on. A key is shown only if it has a name, such as Enter: a character may belong to a password. */
 function subjectOf(step: ReplayStep): string {
   if (step.type === StepType.Navigate) return publicAddress(step.url);
   if ('key' in step) return [...step.key].length > 1 ? step.key : '';
@@ -32,7 +32,7 @@ function subjectOf(step: ReplayStep): string {
 
 /** Plays one list of a recording's steps. */
 class Player {
-  readonly #recording: RecordedFlow;
+  readonly #recording: Recording;
   readonly #steps: readonly ReplayStep[];
   readonly #actions: Actions;
   /** Where the last action began: the address, and the length of the trail. */
@@ -40,11 +40,11 @@ class Player {
   /** The last address that the recording asserted. */
   #asserted = '';
 
-  constructor(recording: RecordedFlow, steps: readonly ReplayStep[], actions: Actions) {
+  constructor(recording: Recording, steps: readonly ReplayStep[], actions: Actions) {
     [this.#recording, this.#steps, this.#actions] = [recording, steps, actions];
   }
 
-  /** Every step is recorded, the skipped ones too, so that each has the number that it has in the file. */
+  /** Plays one step. Skipped steps are recorded too, so that each keeps the number that it has in the file. */
   play(step: ReplayStep, run: RunStep, isSkipped = false): Promise<boolean> {
     return run(step.type, subjectOf(step), async () => {
       if (isSkipped) return false;
@@ -55,7 +55,7 @@ class Player {
         this.#start = { address: step.type === StepType.Navigate ? '' : tab.url(), seen: tabs.trail.length };
       }
       if ((await this.#act(step)) === false) return false;
-      if (asserts(step)) await this.#arrive(step);
+      if (asserts(step)) await this.#awaitArrival(step);
       return true;
     });
   }
@@ -82,8 +82,10 @@ class Player {
     };
   }
 
-  /** Holds the step to the navigation that it asserts. Chrome's titles are often those of the page before. */
-  async #arrive(step: ReplayStep): Promise<void> {
+  /**
+   * Waits for the navigation that the step asserts. Titles are ignored: Chrome often records that of the page before.
+   */
+  async #awaitArrival(step: ReplayStep): Promise<void> {
     const { tabs } = this.#actions;
     const place = this.#placeOf(step);
     const wanted = step.assertedEvents!.at(-1)!.url;
@@ -183,10 +185,10 @@ class Player {
   }
 }
 
-export function walkOfRecording(recording: RecordedFlow): Walk {
+export function walkOfRecording(recording: Recording): Walk {
   const finish: Walk['finally'] = (actions, run) => {
     const player = new Player(recording, recording.finally, actions);
-    return tidyUp(recording.finally, loadsWebPage, (step, isSkipped) => player.play(step, run, isSkipped));
+    return runFinally(recording.finally, loadsWebPage, (step, isSkipped) => player.play(step, run, isSkipped));
   };
   return {
     async steps(actions, run) {

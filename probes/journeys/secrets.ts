@@ -8,10 +8,13 @@ import { type Environment, secretFromEnvironment } from '../../model/secret.ts';
 /** What a step types: text, an environment variable, or the one-time code for the secret in one. */
 export type Typed = string | { readonly env: string } | { readonly totp: string };
 
-/** Hiding less, such as the first letters of a password in a recording, would garble every message. */
+/**
+ * The shortest value that is redacted. Shorter ones, such as a password's first letters in a recording, would garble
+ * every message.
+ */
 const shortestHidden = 4;
 
-/** The maker of one-time codes for a variable that holds a key in Base32, or the `otpauth://` address of a QR code. */
+/** The TOTP generator for a variable that holds a key in Base32, or the `otpauth://` address of a QR code. */
 export function totpFrom(env: Environment, variable: string, where: string): TOTP {
   if (!env[variable] && /^[A-Z2-7]{16,}$/i.test(variable))
     throw new InputError(
@@ -76,7 +79,7 @@ export class JourneySecrets {
     if (typeof typed !== 'object' || typed === null) throw new Error('type needs text, { env } or { totp }');
     if ('env' in typed) return withoutLineEnd(this.reveal(typed.env));
     const totp = totpFrom(this.#env, typed.totp, 'the journey');
-    // A code in the last tenth of its time could end before the site has it.
+    // A code in the last tenth of its period could expire before the site has it.
     const leftMs = totp.remaining();
     if (leftMs < totp.period * 100) await sleep(leftMs + 10);
     return this.code(typed.totp);
@@ -123,5 +126,5 @@ function plainOrEscaped(character: string): string {
   return `(?:${escaped}|${plain}${character === ' ' ? `|${plainOrEscaped('+')}` : ''})`;
 }
 
-/** A variable that was filled from a file ends in a line break, which no field holds. */
+/** Strips the line break that ends a variable filled from a file, since no field holds one. */
 const withoutLineEnd = (text: string): string => text.replace(/[\r\n]+$/, '');

@@ -1,7 +1,7 @@
 import type { ClickOptions, Frame, Page } from 'puppeteer-core';
 import type { JourneySecrets, Typed } from './secrets.ts';
 
-export interface PageExpectation {
+export interface Expectation {
   readonly selector?: string;
   /** Shown in the element, or anywhere on the page. */
   readonly text?: string;
@@ -39,7 +39,7 @@ export interface Visit {
   select(selector: string, value: string, options?: PageChange): Promise<boolean>;
   /** A key such as Enter or Control+a, in the element that has the focus or in the one named. */
   press(key: string, options?: PageChange & { readonly selector?: string }): Promise<boolean>;
-  expect(expectation: string | (PageExpectation & Optional), options?: Optional): Promise<boolean>;
+  expect(expectation: string | (Expectation & Optional), options?: Optional): Promise<boolean>;
   /** Closes the new tab or pop-up that the journey is in, and returns to the tab before it. */
   close(): Promise<boolean>;
   /** Runs an action that loads a page, on a new connection, and waits for it. */
@@ -54,7 +54,7 @@ export interface Visit {
 export interface Place {
   /** The address of a pop-up, or of another site's frame. Left out, the first tab. */
   readonly target?: string | undefined;
-  /** The way from there to a frame, by each one's position among its siblings. */
+  /** The path from there to a frame: each frame's index among its siblings. */
   readonly frame?: readonly number[] | undefined;
 }
 
@@ -68,15 +68,18 @@ export interface Waiting extends Optional {
   readonly timeoutMs?: number | undefined;
 }
 
-/** Whether a new page follows. A recorded step has `asserted` a navigation or is `silent` on it, and checks that itself. */
-export type Sequel = boolean | 'asserted' | 'silent';
+/**
+ * Whether a new page follows an action. A recorded step is `asserted` if it has a navigation event and `silent` if not;
+ * the player checks the event itself.
+ */
+export type NewPage = boolean | 'asserted' | 'silent';
 
-type Acting = Waiting & { readonly newPage?: Sequel | undefined };
+type Acting = Waiting & { readonly newPage?: NewPage | undefined };
 
 export interface Count {
   readonly count?: number;
   readonly operator?: '>=' | '==' | '<=';
-  /** False turns the condition round. */
+  /** False negates the condition. */
   readonly visible?: boolean;
   readonly attributes?: Record<string, string>;
   readonly properties?: object;
@@ -103,9 +106,9 @@ export interface Actions {
   type(selector: Selector, text: Typed, options?: Acting): Promise<boolean>;
   select(selector: Selector, value: string, options?: Acting): Promise<boolean>;
   press(chord: string, options?: Acting & { readonly selector?: string; readonly place?: Place }): Promise<boolean>;
-  expect(expectation: PageExpectation, options?: Waiting): Promise<boolean>;
+  expect(expectation: Expectation, options?: Waiting): Promise<boolean>;
   expectCount(selector: Selector, count: Count, options?: Waiting): Promise<boolean>;
-  /** Waits until there is no problem. */
+  /** Waits until `problemOf` gives undefined. Its last answer is the error on timeout. */
   waitUntil(problemOf: () => Promise<string | undefined> | string | undefined, options?: Waiting): Promise<void>;
 }
 
@@ -117,7 +120,7 @@ export type RunStep = (verb: string, subject: string, work: () => Promise<boolea
 
 export type WalkPart = (actions: Actions, step: RunStep) => Promise<unknown>;
 
-/** A journey, as functions. */
+/** A journey that is ready to run, whichever format it was written in. */
 export interface Walk {
   readonly steps: WalkPart;
   /** Runs afterwards, also if the steps failed or ran out of time. */
@@ -130,18 +133,18 @@ export interface Walk {
  * Runs each of a list of `finally` steps. After one fails, the next could act on the wrong page, so the list goes on at
  * its next step that loads an address. Throws the first failure at the end.
  */
-export async function tidyUp<Step>(
+export async function runFinally<Step>(
   steps: readonly Step[],
   loadsAddress: (step: Step) => boolean,
   perform: (step: Step, isSkipped: boolean) => Promise<unknown>,
 ): Promise<void> {
   const failures: unknown[] = [];
-  let isLost = false;
+  let hasFailed = false;
   for (const step of steps) {
-    isLost &&= !loadsAddress(step);
-    await perform(step, isLost).catch((error: unknown) => {
+    hasFailed &&= !loadsAddress(step);
+    await perform(step, hasFailed).catch((error: unknown) => {
       failures.push(error);
-      isLost = true;
+      hasFailed = true;
     });
   }
   if (failures.length > 0) throw failures[0];

@@ -3,10 +3,13 @@ import { publicAddress } from '../../model/credentials.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { Journey } from './journey.ts';
 import { walkOfRecording } from './replay.ts';
-import { type Actions, type RunStep, tidyUp, type Visit, type Walk, type WalkPart } from './visit.ts';
+import { type Actions, type RunStep, runFinally, type Visit, type Walk, type WalkPart } from './visit.ts';
 import { type Step, typedOf } from './yaml.ts';
 
-/** The actions, each recorded as a step. One that runs inside another, as in `navigate`, belongs to that one. */
+/**
+ * The API that modules get: the actions, each recorded as a step. One that runs inside another, as in `navigate`, is
+ * part of that step.
+ */
 function visitOf(actions: Actions, step: RunStep): Visit {
   const { tabs, target, secrets } = actions;
   const shown = (url: string): string => publicAddress(secrets.redact(url));
@@ -46,7 +49,7 @@ function perform(step: Step, visit: Visit): Promise<boolean> {
 
 function walkOfSteps(steps: readonly Step[], last: readonly Step[] = []): Walk {
   const finish: WalkPart = (actions, run) =>
-    tidyUp(
+    runFinally(
       last,
       ({ goto }) => goto !== undefined,
       (step, isSkipped) =>

@@ -6,7 +6,7 @@ import { createInterface } from 'node:readline';
 import { type Address, dialable, formatAddress } from '../../model/address.ts';
 import { CheckError, InputError, messageOf } from '../../model/errors.ts';
 import { type NetworkProfile, queueBytesOf } from './profiles.ts';
-import { type LinkStats, strainOf } from './stats.ts';
+import { type LinkStats, inaccuracyOf } from './stats.ts';
 
 /** This machine does not let this user make network namespaces. */
 export class LinkUnavailableError extends CheckError {}
@@ -21,19 +21,16 @@ export interface LinkSide {
   readonly host: string;
   /** Runs `command` on this side. The process id and open descriptors stay the same. */
   wrap(command: string, args?: readonly string[]): Command;
-  /** The same, for a launcher that takes only a path and an environment. */
-  launcher(program: string): { executablePath: string; env: Record<string, string> };
 }
 
 function sideOf(program: string, handle: string, host: string): LinkSide {
   return {
     host,
     wrap: (command, args = []) => ({ command: program, args: ['enter', handle, command, ...args] }),
-    launcher: (target) => ({ executablePath: program, env: { FIRSTFLIGHT_LINK_ENTER: `${handle}\n${target}` } }),
   };
 }
 
-/** The program's answers, in the order of the requests. */
+/** The link program's process. It answers requests in order, a line each. */
 class Channel {
   readonly child: ChildProcessWithoutNullStreams;
   readonly ended: Promise<void>;
@@ -41,7 +38,7 @@ class Channel {
   #stderr = '';
 
   constructor({ command, args }: Command) {
-    // Its own process group keeps Ctrl-C from it: it must live to clean up, which it does when its stdin ends.
+    // A process group of its own shields it from Ctrl-C: it must live to clean up, which it does when its stdin ends.
     this.child = spawn(command, args, { detached: true, env: {} });
     this.child.stdin.on('error', () => {});
     this.child.on('error', (error) => (this.#stderr += error.message));
@@ -69,7 +66,7 @@ async function lookUp({ host, port }: Address): Promise<string[]> {
   const found = await lookup(host, { all: true, order: 'ipv4first' }).catch((error: unknown) => {
     throw new CheckError(`cannot look up ${host}: ${messageOf(error)}`);
   });
-  // IPv6 has one loopback address, so the relay could not tell an edge there the link's RTT.
+  // The relay encodes the link's RTT in its loopback source address, and IPv6 has only one of those.
   const usable = found.filter(({ address }) => address !== '::1');
   if (usable.length === 0) throw new InputError('an emulated network cannot reach ::1', 'Use 127.0.0.1.');
   return usable.map(({ address }) => formatAddress({ host: address, port }));
@@ -84,14 +81,14 @@ interface Greeting {
 /** Two network namespaces, and an emulated network between them. */
 export class Link {
   readonly profile: NetworkProfile;
-  /** For clients. It reaches `near` and what is forwarded, and nothing else. */
+  /** The clients' side. It reaches `near` and the forwarded addresses, and nothing else. */
   readonly far: LinkSide;
-  /** For servers whose own sockets must see the link. */
+  /** The servers' side, for a server whose own sockets must see the link. */
   readonly near: LinkSide;
   /** Whether it is in a user namespace. */
   readonly unprivileged: boolean;
   readonly #channel: Channel;
-  #review: (() => Promise<void>) | undefined;
+  #checkAccuracy: (() => Promise<void>) | undefined;
   readonly #hosts: string[] = [];
   readonly #lookups = new Map<string, string[]>();
   readonly #relays = new Map<string, Promise<Address>>();
@@ -138,18 +135,23 @@ export class Link {
     if (!this.#hosts.includes(host)) this.#hosts.push(host);
     const index = this.#hosts.indexOf(host) + 1;
     const there = { host: `198.19.${index >> 8}.${index & 255}`, port };
-    return this.#relay(there, async () => ['forward', formatAddress(there), ...(await this.#serversFor(server))]);
+    const key = formatAddress(there);
+    const relay =
+      this.#relays.get(key) ??
+      this.#route(there, server).then(
+        () => there,
+        (error: unknown) => {
+          this.#relays.delete(key);
+          throw error;
+        },
+      );
+    this.#relays.set(key, relay);
+    return relay;
   }
 
   /** From now on, new connections to the address that `forward(first)` gives go to `server`. */
   async redirect(first: Address, server: Address): Promise<void> {
-    const there = formatAddress(await this.forward(first));
-    await this.#channel.ask(['forward', there, ...(await this.#serversFor(server))].join(' '));
-  }
-
-  /** Makes a port on the far side's loopback reachable on ours, without delay: for controlling a browser. */
-  expose(port: number): Promise<Address> {
-    return this.#relay({ host: '127.0.0.1', port }, async () => ['expose', String(port)]);
+    await this.#route(await this.forward(first), server);
   }
 
   stats(): Promise<LinkStats> {
@@ -159,22 +161,22 @@ export class Link {
   /** Calls `warn` at most once, if this machine turns out too busy for the link to keep to its profile. */
   watch(warn: (message: string) => void): void {
     let hasWarned = false;
-    this.#review = async () => {
-      const strain = await this.stats().then(
-        (stats) => strainOf(this.profile, stats),
+    this.#checkAccuracy = async () => {
+      const inaccuracy = await this.stats().then(
+        (stats) => inaccuracyOf(this.profile, stats),
         () => undefined,
       );
-      if (strain === undefined || hasWarned) return;
+      if (inaccuracy === undefined || hasWarned) return;
       hasWarned = true;
-      warn(`This machine is too busy to emulate ${this.profile.name} exactly: ${strain}.`);
+      warn(`This machine is too busy to emulate ${this.profile.name} exactly: ${inaccuracy}.`);
     };
-    const timer = setInterval(() => void this.#review?.(), 10_000).unref();
+    const timer = setInterval(() => void this.#checkAccuracy?.(), 10_000).unref();
     void this.#channel.ended.then(() => clearInterval(timer));
   }
 
   /** Also kills whatever still runs on either side. */
   async close(): Promise<void> {
-    await this.#review?.();
+    await this.#checkAccuracy?.();
     this.#channel.child.stdin.end();
     await this.#channel.ended;
   }
@@ -186,19 +188,8 @@ export class Link {
     return servers;
   }
 
-  #relay(address: Address, request: () => Promise<string[]>): Promise<Address> {
-    const key = formatAddress(address);
-    const start = async (): Promise<Address> => {
-      try {
-        await this.#channel.ask((await request()).join(' '));
-        return address;
-      } catch (error) {
-        this.#relays.delete(key);
-        throw error;
-      }
-    };
-    const relay = this.#relays.get(key) ?? start();
-    this.#relays.set(key, relay);
-    return relay;
+  /** Has the link program relay new connections to `there` on to `server`. */
+  async #route(there: Address, server: Address): Promise<void> {
+    await this.#channel.ask(['forward', formatAddress(there), ...(await this.#serversFor(server))].join(' '));
   }
 }

@@ -4,7 +4,7 @@ import { InputError } from '../../model/errors.ts';
 export interface NetworkProfile {
   readonly name: string;
   readonly rttMs: number;
-  /** Of IP packets, headers included. Left out, the direction is not limited. */
+  /** The rates count whole IP packets, headers included. Left out, the direction is not limited. */
   readonly downKbps?: number | undefined;
   readonly upKbps?: number | undefined;
   /** The RTT varies by up to this much either way. */
@@ -28,7 +28,10 @@ export const networkProfiles = {
   '2g': { name: '2g', rttMs: 800, downKbps: 280, upKbps: 256 },
 } as const satisfies Record<(typeof builtInNetworkNames)[number], NetworkProfile>;
 
-/** TCP fills a link only if the queue holds one round trip's bytes, and a first flight should never overflow it. */
+/**
+ * The size of the link's queue. TCP fills a link only if the queue holds one round trip's bytes, and a first flight
+ * should never overflow it.
+ */
 export function queueBytesOf({ queueBytes, rttMs, downKbps = 0, upKbps = 0 }: NetworkProfile): number {
   return queueBytes ?? Math.max(64_000, Math.round((Math.max(downKbps, upKbps) * rttMs) / 8));
 }

@@ -20,7 +20,7 @@ export interface LinkStats {
 }
 
 /** How the link fell short of its profile, if by more than 2% or 1 ms of the RTT. */
-export function strainOf({ rttMs }: NetworkProfile, { up, down }: LinkStats): string | undefined {
+export function inaccuracyOf({ rttMs }: NetworkProfile, { up, down }: LinkStats): string | undefined {
   const [overruns, lateMs] = [up.overruns + down.overruns, (up.lateMeanUs + down.lateMeanUs) / 1000];
   if (overruns > 0) return `it dropped ${overruns} packets`;
   return lateMs > Math.max(1, rttMs / 50) ? `round trips took ${lateMs.toFixed(1)} ms too long on average` : undefined;

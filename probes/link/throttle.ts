@@ -18,7 +18,10 @@ export interface Throttle {
   close(): Promise<void>;
 }
 
-/** Short, so that a handshake of a few milliseconds meets the limit. The kernel's least quota is 1 ms. */
+/**
+ * The quota's period. It is short, so that a handshake of a few milliseconds is throttled. The kernel's least quota is
+ * 1 ms.
+ */
 const periodUs = 5000;
 
 export interface CpuCgroup {
@@ -41,7 +44,10 @@ export function findCpuCgroup(cgroups: string, mountinfo: string): CpuCgroup | u
   return { version: first ? 1 : 2, mountPoint, path: join(mountPoint, relative(root, own)) };
 }
 
-/** Version 2 gives no controller to the children of a group that has processes, so ours goes beside or above it. */
+/**
+ * Where to make our cgroup. Version 2 gives no controller to the children of a group that has processes, so there it
+ * goes beside or above this process's group.
+ */
 function parentFor({ version, mountPoint, path }: CpuCgroup): string {
   if (version === 1) return path;
   for (let dir = path; dir.startsWith(mountPoint); dir = dirname(dir)) {
@@ -63,7 +69,9 @@ function childrenByParent(): Map<number, number[]> {
   return children;
 }
 
-/** A parent moves before its children are listed, so a child born meanwhile is born inside. */
+/**
+ * Moves a process tree into the cgroup. A parent moves before its children are listed, so a new child is born inside.
+ */
 function moveTree(root: number, path: string): void {
   for (let level = [root]; level.length > 0;) {
     for (const pid of level) {
@@ -78,7 +86,7 @@ function moveTree(root: number, path: string): void {
   }
 }
 
-// A cgroup outlives its maker. The pipe on stdin closes when we die, by whatever signal.
+// Removes the cgroup, which would outlive this process. The pipe on its stdin closes when we die, by whatever signal.
 const removeScript = `trap '' INT TERM HUP; read -r _
 for _ in $(seq 300); do [ -d "$1" ] || exit; rmdir "$1" && exit; kill -KILL $(cat "$1/cgroup.procs"); sleep 0.1; done`;
 

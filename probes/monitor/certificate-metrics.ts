@@ -25,7 +25,7 @@ export function checkRecordsOf({ time, target, arm, address, checks }: TargetChe
   }));
 }
 
-/** An agent wrote this JSON, so it may be anything. */
+/** The chain of a stored check, or none if it is malformed: an agent wrote this JSON, so it may be anything. */
 export function chainOf({ chain }: CheckRecord): ChainEntry[] {
   try {
     return (JSON.parse(chain ?? '[]') as ChainEntry[]).filter(({ bytes }) => Number.isFinite(bytes));
@@ -41,7 +41,7 @@ export function expirySamples(labels: Labels, validFromMs: number, expiresMs: nu
   ];
 }
 
-export function checkLabels({ region, target, arm, address, key }: CheckRecord): Labels {
+function checkLabels({ region, target, arm, address, key }: CheckRecord): Labels {
   return { region, target, arm, address, key };
 }
 
@@ -69,7 +69,9 @@ function samplesOf(check: CheckRecord): Sample[] {
   ];
 }
 
-/** Of checks with the same labels, as from two entries for one site or two agents in one region, the worst. */
+/**
+ * Keeps the worst of the checks that share their labels, as from two entries for one site or two agents in one region.
+ */
 export function worstChecks(checks: readonly CheckRecord[]): CheckRecord[] {
   const worstFirst = checks.toSorted(
     (a, b) =>

@@ -67,8 +67,8 @@ export interface TargetCheck {
 }
 
 type Settings = Pick<MonitorConfig, 'timeout' | 'min_validity'>;
-/** What a chain is held to. */
-interface Demand {
+/** What a chain is checked against. */
+interface Requirements {
   readonly hostname: string;
   readonly ca: string;
   readonly minValidityMs: number;
@@ -77,7 +77,7 @@ interface Demand {
 }
 type Judgement = Omit<CertificateCheck, 'key' | 'duration_us'>;
 
-/** The server chose these names, and they end up in a terminal. */
+/** Makes text that the server chose safe for a terminal. */
 const safe = (text: string, length: number): string => text.replace(/\p{C}/gu, '\ufffd').slice(0, length);
 const printable = (name: string): string => safe(shortName(name), 100);
 
@@ -93,7 +93,10 @@ function entryOf(certificate: X509Certificate): ChainEntry {
   };
 }
 
-function judgeChain(handshake: CompletedHandshake, { hostname, ca, minValidityMs, hasFallback }: Demand): Judgement {
+function judgeChain(
+  handshake: CompletedHandshake,
+  { hostname, ca, minValidityMs, hasFallback }: Requirements,
+): Judgement {
   const chain = handshake.chain.map(entryOf);
   const { problem: refusal, lapsed, firstToExpire } = judgeServed(handshake, hostname, ca, new Date());
   const first = { ...firstToExpire, subject: safe(firstToExpire.subject, 100) };
@@ -121,12 +124,12 @@ function judgeChain(handshake: CompletedHandshake, { hostname, ca, minValidityMs
   };
 }
 
-function judge(handshake: Handshake, mayBeAbsent: boolean, demand: Demand): Judgement {
+function judge(handshake: Handshake, mayBeAbsent: boolean, requirements: Requirements): Judgement {
   const failed = (problem: string): Judgement => ({ result: 'failed', problem, warning: null, served: null });
   if (handshake.kind === 'broken') return failed(handshake.reason);
   if (handshake.kind === 'completed') {
     try {
-      return judgeChain(handshake, demand);
+      return judgeChain(handshake, requirements);
     } catch {
       return failed('the chain holds a key or a date that cannot be read');
     }
@@ -156,10 +159,15 @@ export async function checkTarget(target: MonitorTarget, settings: Settings, sto
     attempts.push({ key, handshake, duration_us: Math.round((performance.now() - started) * 1000) });
   }
   const completed = attempts.filter(({ handshake }) => handshake.kind === 'completed').length;
-  const demand = { hostname, ca: target.ca ?? '', minValidityMs: settings.min_validity, hasFallback: completed > 1 };
+  const requirements = {
+    hostname,
+    ca: target.ca ?? '',
+    minValidityMs: settings.min_validity,
+    hasFallback: completed > 1,
+  };
   const checks = attempts.map(({ key, handshake, duration_us }) => ({
     key,
-    ...judge(handshake, completed > 0 && !target.expect?.includes(key), demand),
+    ...judge(handshake, completed > 0 && !target.expect?.includes(key), requirements),
     duration_us,
   }));
   const place = {
@@ -177,7 +185,7 @@ function nameOf({ target, arm, address }: Pick<TargetCheck, 'target' | 'arm' | '
   return arm ? `${target} (${arm})` : address ? `${target} at ${address}` : target;
 }
 
-/** For a terminal. */
+/** The checks as lines for a terminal. */
 export function describeChecks(result: TargetCheck): string[] {
   const lines = result.checks.map(({ key, result, problem, warning, served }) => {
     const facts = served && [

@@ -8,14 +8,16 @@ type Dates = Pick<Validity, 'not_before' | 'not_after'>;
 
 const lifeOf = ({ not_before, not_after }: Dates): number => Date.parse(not_after) - Date.parse(not_before);
 
-/** The limits shrink with the lifetime, since a six-day certificate is not always near its end. */
+/**
+ * How urgent the expiry is. The limits shrink with the lifetime, or a six-day certificate would always be near its end.
+ */
 export function expiryLevel(first: Dates, leaf: Dates, nowMs: number): ExpiryLevel {
   const [leftMs, lifeMs] = [Date.parse(first.not_after) - nowMs, Math.max(lifeOf(first), lifeOf(leaf))];
   if (leftMs < Math.min(3 * dayMs, lifeMs / 12)) return 'bad';
   return leftMs < Math.min(14 * dayMs, lifeMs / 4) ? 'warn' : 'good';
 }
 
-/** Rounded down, so that it never promises time that is not there. */
+/** A duration in words. It is rounded down, so that it never promises time that is not there. */
 export function timeLeft(ms: number): string {
   if (ms >= 2 * dayMs) return `${Math.floor(ms / dayMs)} days`;
   return ms >= hourMs ? `${Math.floor(ms / hourMs)} h` : `${Math.floor(ms / minuteMs)} min`;

@@ -58,7 +58,10 @@ const ianaGroups: Readonly<Record<string, string>> = { X25519: 'x25519', prime25
 
 const contexts = new Map<string, SecureContext>();
 
-/** It trusts no root: the chain is judged afterwards, by the browsers' rules and not by OpenSSL's. */
+/**
+ * A TLS context that offers one kind of key. It trusts no root: the chain is checked afterwards, by the browsers' rules
+ * and not by OpenSSL's.
+ */
 function contextFor(key: KeyKind, offer: Offer): SecureContext {
   // The edge's suites are those that browsers offer.
   const suites = ciphers.map(({ name }) => name).filter((name) => name.includes('ECDSA') === (key === 'ecdsa'));
@@ -160,7 +163,7 @@ async function attempt({ address, hostname, key, signal }: HandshakeRequest, off
   }
 }
 
-/** A key that Node cannot read is left for the chain's judge to report. */
+/** Whether the server used another kind of key than `key`. One that Node cannot read is left for check.ts to report. */
 function hasOtherKey({ chain }: CompletedHandshake, key: KeyKind): boolean {
   try {
     return chain[0]?.publicKey.asymmetricKeyType !== keyTypes[key];
@@ -169,7 +172,9 @@ function hasOtherKey({ chain }: CompletedHandshake, key: KeyKind): boolean {
   }
 }
 
-/** Sends no request. An invalid chain still completes, so that its expiry can be told. */
+/**
+ * Makes a handshake, and sends no request. It completes with an invalid chain too, so that its expiry can be reported.
+ */
 export async function shakeHands(request: HandshakeRequest): Promise<Handshake> {
   const narrow = await attempt(request, 'only');
   if (narrow.kind !== 'refused') return narrow;

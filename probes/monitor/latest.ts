@@ -3,7 +3,7 @@ import type { MonitorConfig } from '../../model/config/monitor.ts';
 import { readSql } from '../../model/sql.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';
 import type { CheckRecord } from '../delivery/check-record.ts';
-import { type Arrival, estimatePeriodMs, judgeArrivals, runHoldsMs, type Series } from './series.ts';
+import { type Arrival, estimatePeriodMs, judgeArrivals, runCurrentMs, type Series } from './series.ts';
 
 export interface Moment extends QueryOptions {
   /** The time to judge by. Rows are read from `lookBackMs` before it, and up to `toMs`. */
@@ -12,7 +12,7 @@ export interface Moment extends QueryOptions {
   readonly toMs: number;
 }
 
-/** Rows from a clock that is further ahead must not stand for the present. */
+/** How far ahead an agent's clock may be. Rows from further in the future are ignored. */
 export const clockSlackMs = 300_000;
 /** Agents choose their own labels, so there can be any number of series. The most recent are read. */
 const mostSeries = 10_000;
@@ -42,7 +42,7 @@ export type LatestJourney = JourneyRow & Series & { readonly arrival: Arrival; r
 export type LatestCheck = CheckRecord & StoredSeries & Series & { readonly arrival: Arrival };
 
 function read<Row>(store: Store, name: string, { atMs, lookBackMs, toMs, signal }: Moment): Promise<Row[]> {
-  const range = { fromMs: Math.max(0, atMs - lookBackMs), toMs, recentMs: atMs - runHoldsMs, most: mostSeries };
+  const range = { fromMs: Math.max(0, atMs - lookBackMs), toMs, recentMs: atMs - runCurrentMs, most: mostSeries };
   return store.rows<Row>(readSql(import.meta, `sql/${name}`), range, { signal });
 }
 
@@ -59,8 +59,9 @@ export async function latestJourneys(store: Store, { regions }: MonitorConfig, w
     ...seriesOf(row, [row.target, row.browser, row.network, row.device, row.arm], row.journey, row.latest_ms),
   }));
   return judgeArrivals(series, when.atMs, regions).map((one) => {
-    // A site that hangs slows its agent down, which must not end the alert.
-    const isRecent = one.arrival === 'current' || (one.arrival === 'silent' && when.atMs - one.lastMs <= runHoldsMs);
+    // An overdue failure still counts for a while: a site that hangs slows its agent down, which must not end the
+    // alert.
+    const isRecent = one.arrival === 'current' || (one.arrival === 'silent' && when.atMs - one.lastMs <= runCurrentMs);
     return { ...one, isFailing: one.failed_in_a_row > 0 && isRecent };
   });
 }

@@ -3,7 +3,7 @@
 
 export interface Series {
   readonly region: string | null;
-  /** What a restart or a renaming leaves as it is, such as the site and the browser. */
+  /** The labels that stay the same when an agent restarts or a journey is renamed, such as the site and the browser. */
   readonly place: string;
   /** The journey, or the kind of key. */
   readonly subject: string | null;
@@ -23,12 +23,18 @@ export type Arrival = 'current' | 'silent' | 'ended';
 
 const [minuteMs, dayMs] = [60_000, 86_400_000];
 /** How long a single run's result counts as current. */
-export const runHoldsMs = 15 * minuteMs;
+export const runCurrentMs = 15 * minuteMs;
 
-/** Visits come in random order, so two can be over two periods apart. The rest is for delivery. */
-const patienceMs = ({ isRun, periodMs }: Series): number => (isRun ? runHoldsMs : 3 * periodMs + 30_000);
+/**
+ * How long after its last result a series is overdue. Visits come in random order, so two can be over two periods
+ * apart. The rest allows for delivery.
+ */
+const overdueAfterMs = ({ isRun, periodMs }: Series): number => (isRun ? runCurrentMs : 3 * periodMs + 30_000);
 
-/** For rows that state no period: the mean of the latest gaps, in which an outage counts for little. */
+/**
+ * Estimates the period of rows that state none: the mean of the latest gaps, each capped so that an outage counts for
+ * little.
+ */
 export function estimatePeriodMs(timesMs: readonly number[]): number {
   const gaps = timesMs.slice(1).map((time, index) => Math.abs(time - timesMs[index]!));
   if (gaps.length < 3) return Math.max(5 * minuteMs, ...gaps);
@@ -39,15 +45,16 @@ export function estimatePeriodMs(timesMs: readonly number[]): number {
 /** Whether `next` began as `old` stopped. In a rolling update, a new agent briefly runs beside a long-lived one. */
 function follows(next: Series, old: Series, isOverdue: boolean): boolean {
   if (next.firstMs > old.lastMs) return true;
-  const slackMs = patienceMs(old);
+  const slackMs = overdueAfterMs(old);
   return isOverdue && next.lastMs > old.lastMs && next.firstMs > Math.max(old.lastMs - slackMs, old.firstMs + slackMs);
 }
 
 /**
- * The series that a restart has replaced, and those that it has dropped or renamed. Each new series takes the place of
- * one old one at most, so the restart of one agent does not cover for another that has died.
+ * Finds the series that a restart of their agent has ended: `same` if a new series has the same subject, and `other` if
+ * the subject was dropped or renamed. Each new series replaces at most one old one, so the restart of one agent does
+ * not hide the death of another.
  */
-function succession(series: readonly Series[], isOverdue: (one: Series) => boolean): Map<Series, 'same' | 'other'> {
+function findReplaced(series: readonly Series[], isOverdue: (one: Series) => boolean): Map<Series, 'same' | 'other'> {
   const replaced = new Map<Series, 'same' | 'other'>();
   const taken = new Set<Series>();
   const latestFirst = series.toSorted((a, b) => b.lastMs - a.lastMs);
@@ -78,17 +85,17 @@ function succession(series: readonly Series[], isOverdue: (one: Series) => boole
 }
 
 /**
- * Judges each series at a time, and leaves out those that no longer matter. `regions` is `monitor.regions`: where it is
- * set, only agents in those regions are missed.
+ * Gives each series its `arrival` as of `atMs`, and leaves out those that were replaced or are long gone. `regions` is
+ * `monitor.regions`: if it is set, only series in those regions can be `silent`.
  */
 export function judgeArrivals<One extends Series>(
   series: readonly One[],
   atMs: number,
   regions: readonly string[] | undefined,
 ): (One & { readonly arrival: Arrival })[] {
-  const isOverdue = (one: Series): boolean => atMs - one.lastMs > patienceMs(one);
+  const isOverdue = (one: Series): boolean => atMs - one.lastMs > overdueAfterMs(one);
   const ofAgents = series.filter(({ isRun }) => !isRun);
-  const replaced = succession(ofAgents, isOverdue);
+  const replaced = findReplaced(ofAgents, isOverdue);
   // An agent that still reports was not restarted, whatever began between two of its visits.
   const alive = new Set(ofAgents.filter((one) => !isOverdue(one)).flatMap(({ agent }) => agent ?? []));
   const reporting = new Set(ofAgents.filter((one) => !isOverdue(one)).map(({ region }) => region));

@@ -11,18 +11,22 @@ import { handshakeLabel, recentMinutes } from './visit-metrics.ts';
 /** Agents choose their own labels, and each combination costs Prometheus a series. */
 const mostSeries = 2000;
 
-/** Each statement leaves out rows from the future: a success from a clock that is ahead must not count as the latest. */
+/**
+ * Runs a statement of sql/. Each leaves out rows from the future: a success from a clock that is ahead must not count
+ * as the latest.
+ */
 function ask<Row>(admin: Store, name: string, options: QueryOptions): Promise<Row[]> {
   return admin.rows<Row>(readSql(import.meta, `sql/${name}`), { minutes: recentMinutes, most: mostSeries }, options);
 }
 
-const slotsOfAnAgent = 6;
-/** An agent that was stopped sooner was someone's trial, unless its region is in `monitor.regions`. */
-const shortestLifeMs = slotsOfAnAgent * 300_000;
+/** A region that has reported in this many five-minute slots has an agent, and not just a single run. */
+const leastAgentSlots = 6;
+/** An agent that ran for less time was a trial, and is not missed unless its region is in `monitor.regions`. */
+const shortestLifeMs = leastAgentSlots * 300_000;
 
-/** Several agents may share a series' labels, and a failure of any of them stands. */
+/** The result of each journey. If several agents share its labels, a failure of any of them counts. */
 function journeySamples(journeys: readonly LatestJourney[]): Sample[] {
-  // Whoever made one failed run was trying something, and has seen it.
+  // One failed single run raises no alert: whoever started it has seen the failure.
   const known = journeys.filter(({ isFailing, isRun, recent_runs, arrival }) =>
     isFailing ? !isRun || recent_runs > 1 : arrival === 'current',
   );
@@ -49,7 +53,7 @@ function journeySamples(journeys: readonly LatestJourney[]): Sample[] {
 export async function regionSamples(admin: Store, config: MonitorConfig, options: QueryOptions): Promise<Sample[]> {
   const { regions } = config;
   const seen = await ask<{ region: string; seen: number; slots: number }>(admin, 'regions', options);
-  const expected = regions ?? seen.filter(({ slots }) => slots >= slotsOfAnAgent).map(({ region }) => region);
+  const expected = regions ?? seen.filter(({ slots }) => slots >= leastAgentSlots).map(({ region }) => region);
   const when = { ...options, atMs: Date.now(), lookBackMs: 86_400_000, toMs: Date.now() + clockSlackMs };
   const journeys = await latestJourneys(admin, config, when);
   const checks = await latestChecks(admin, config, when);

@@ -16,7 +16,7 @@ export interface MonitoredVisit {
   readonly pages: readonly { tlsUs: number | null; loadUs: number | null; resumed?: boolean | undefined }[];
 }
 
-/** Of every metric about the recent past, here and in the web app. */
+/** The window of every metric about the recent past, here and in the web app. */
 export const recentMinutes = 15;
 
 const labelNames = ['region', 'target', 'journey', 'browser', 'network', 'device', 'arm'];
@@ -25,7 +25,7 @@ const buckets = [0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10
 export const handshakeLabel = (resumed: boolean | null | undefined): string =>
   resumed === true ? 'resumed' : resumed === false ? 'full' : 'unknown';
 
-function median(values: readonly number[]): number {
+export function median(values: readonly number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
 }
@@ -69,7 +69,8 @@ export class VisitMetrics {
     // Both results exist from the first visit on, or increase() would miss the first failure.
     this.#visits.inc({ ...labels, result: 'ok' }, ok ? 1 : 0);
     this.#visits.inc({ ...labels, result: 'failed' }, ok ? 0 : 1);
-    // A visit that falls back to the real network replaces the emulated one, which must not stay as it last was.
+    // The key leaves out the network and device: a visit that falls back to the real ones must replace the emulated
+    // one's result.
     if (!visit.retried)
       this.#latest.set(JSON.stringify([target, journey, browser, arm]), [
         sample('probe_success', { ...labels, probe: 'journey' }, ok),

@@ -2,9 +2,9 @@
 import { createHash } from 'node:crypto';
 import { crc32, deflateSync } from 'node:zlib';
 
-export const htmlBytes = 18 * 1024;
-export const imageBytes = 1245;
-export const imagesPerPage = 7;
+const htmlBytes = 18 * 1024;
+const imageBytes = 1245;
+const imagesPerPage = 7;
 
 export interface Page {
   /** The id of its `main` element, and the folder of its images: no page finds another's in the cache. */

@@ -6,18 +6,18 @@ export interface SiteRequest {
   readonly cookies: URLSearchParams;
 }
 
-export type SiteReply = { readonly status?: number; readonly cookie?: readonly [name: string, value: string] } & (
+export type Reply = { readonly status?: number; readonly cookie?: readonly [name: string, value: string] } & (
   { readonly page: Page } | { readonly location: string }
 );
 
-type Route = (request: SiteRequest) => SiteReply;
+type Route = (request: SiteRequest) => Reply;
 
 const page = (id: string, title: string, body: string): { page: Page } => ({ page: { id, title, body } });
 const field = (name: string, label: string, type = 'text'): string =>
   `<label>${label}<input id="${name}" name="${name}" type="${type}" autocomplete="off" required></label>`;
 const form = (action: string, fields: string, id: string, label: string): string =>
   `<form method="post" action="${action}">${fields}<button id="${id}">${label}</button></form>`;
-const refused = (reason: string): SiteReply => ({
+const refused = (reason: string): Reply => ({
   ...page('refused', 'That did not work', `<p>${reason}</p>`),
   status: 400,
 });
@@ -42,7 +42,7 @@ const shop: Record<string, Route> = {
   },
 };
 
-export const bankPassword = 'flight';
+const bankPassword = 'flight';
 
 const login = form(
   '/bank/login',
@@ -55,12 +55,12 @@ const menu = `<nav>${['accounts', 'statement', 'payees', 'transfer', 'messages']
   .join('')}</nav>${form('/bank/logout', '', 'sign-out', 'Sign out')}`;
 
 const signedIn =
-  (route: (user: string, form: URLSearchParams) => SiteReply): Route =>
+  (route: (user: string, form: URLSearchParams) => Reply): Route =>
   ({ cookies, form }) => {
     const user = cookies.get('session');
     return user ? route(escapeHtml(user), form) : { location: '/bank' };
   };
-const account = (id: string, title: string, body: string): SiteReply => page(id, title, body + menu);
+const account = (id: string, title: string, body: string): Reply => page(id, title, body + menu);
 
 const bank: Record<string, Route> = {
   'GET /bank': () => page('login', 'Sign in', `<p>Any user will do. The password is ${bankPassword}.</p>${login}`),
@@ -92,4 +92,4 @@ export const routes: ReadonlyMap<string, Route> = new Map(
   }),
 );
 
-export const notFound: SiteReply = { ...page('missing', 'No such page', '<a href="/">Home</a>'), status: 404 };
+export const notFound: Reply = { ...page('missing', 'No such page', '<a href="/">Home</a>'), status: 404 };

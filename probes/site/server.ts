@@ -5,7 +5,7 @@ import type { Address } from '../../model/address.ts';
 import { noise, renderImage, renderPage } from './pages.ts';
 import { notFound, routes } from './routes.ts';
 
-export const largestPageBytes = 16 * 1024 * 1024;
+const largestPageBytes = 16 * 1024 * 1024;
 const largestFormBytes = 4096;
 
 export interface SiteOptions {

@@ -8,7 +8,7 @@ import type { Chain } from '../../certs/issue.ts';
 import type { Address } from '../../model/address.ts';
 import type { Link } from '../../probes/link/link.ts';
 import { type NetworkProfile, networkProfiles } from '../../probes/link/profiles.ts';
-import { strainOf } from '../../probes/link/stats.ts';
+import { inaccuracyOf } from '../../probes/link/stats.ts';
 import { labChain } from '../support/certs.ts';
 import { runOn, serveTcp } from '../support/link.ts';
 import { toolbox } from '../support/tools.ts';
@@ -25,7 +25,7 @@ async function withLink<T>(profile: NetworkProfile, work: (link: Link) => Promis
   try {
     const result = await work(link);
     const { up, down } = await link.stats();
-    const strain = strainOf(profile, { up, down });
+    const strain = inaccuracyOf(profile, { up, down });
     if (strain) console.log(`  ${profile.name}: the machine was too busy: ${strain}`);
     return result;
   } finally {

@@ -47,7 +47,7 @@ async function compare(cli: Cli, flags: Flags): Promise<void> {
     verification: flags.verification ?? file.probes.verification,
   };
   const { compareInBrowsers } = await import('../../compare/run.ts');
-  const { exitCodeOf, formatCompared } = await import('../../../probes/compare/report.ts');
+  const { exitCodeOf, formatComparison } = await import('../../../probes/compare/report.ts');
   const goal = { precisionMs: flags.precision ?? 1, maxTimeMs: flags.maxTime ?? 300_000 };
   const choices = { networks: flags.network, devices: flags.device, arms: flags.arm, serial: flags.serial };
   const progress = (message: string): void => cli.progress(printableLines(message));
@@ -57,7 +57,7 @@ async function compare(cli: Cli, flags: Flags): Promise<void> {
   );
   cli.result(flags, result, () =>
     [
-      result.cells.length > 0 ? formatCompared(result.cells, goal) : 'It was stopped before the first visit.',
+      result.cells.length > 0 ? formatComparison(result.cells, goal) : 'It was stopped before the first visit.',
       ...result.warnings.map(printable),
       ...(result.stored ? [`The visits are stored. With earlier ones: ${cli.suggest('query compare-browsers')}`] : []),
       ...(flags.journey ? [] : [`For whole journeys on the test site, add --journey ${probes.siteJourneys.join(',')}`]),

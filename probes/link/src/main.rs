@@ -30,8 +30,6 @@ use wire::Wire;
 const NEAR: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 const FAR: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
 const FORWARDS: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 1);
-/// Holds a handle, a newline and a program, for launchers that take a path but no leading arguments.
-const ENTER_VARIABLE: &str = "FIRSTFLIGHT_LINK_ENTER";
 /// sysexits.h's EX_UNAVAILABLE.
 const UNAVAILABLE: u8 = 69;
 
@@ -97,11 +95,6 @@ impl Link {
                     .set_tcp_congestion(name.as_bytes())?;
                 self.congestion = name.to_string();
             }
-            ["expose", port] => {
-                let (address, far) = (SocketAddr::from((Ipv4Addr::LOCALHOST, parse(port)?)), self.far);
-                let dial = move |_: &TcpStream| far.within(|| TcpStream::connect(address)).ok();
-                relay::serve(relay::listen(address)?, forever(dial));
-            }
             ["stats"] => return Ok(format!(r#"{{"up":{},"down":{}}}"#, self.up.report(), self.down.report())),
             _ => return Err(invalid(format!("unknown request {request}"))),
         }
@@ -130,19 +123,17 @@ fn run(arguments: &[OsString]) -> io::Result<()> {
 
 fn enter(handle: &str, program: OsString, arguments: &[OsString]) -> io::Result<()> {
     namespace::enter(handle)?;
-    let error = Command::new(&program).args(arguments).env_remove(ENTER_VARIABLE).exec();
+    let error = Command::new(&program).args(arguments).exec();
     sys::during(&format!("cannot run {}", program.to_string_lossy()), Err(error))
 }
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = env::args_os().skip(1).collect();
-    let launch = env::var(ENTER_VARIABLE).unwrap_or_default();
-    let (result, failure) = match (launch.split_once('\n'), &arguments[..]) {
-        (Some((handle, program)), all) => (enter(handle, program.into(), all), 127),
-        (None, [verb, handle, program, rest @ ..]) if verb == "enter" => {
+    let (result, failure) = match &arguments[..] {
+        [verb, handle, program, rest @ ..] if verb == "enter" => {
             (enter(&handle.to_string_lossy(), program.clone(), rest), 127)
         }
-        (None, [verb, rest @ ..]) if verb == "run" => (run(rest), UNAVAILABLE),
+        [verb, rest @ ..] if verb == "run" => (run(rest), UNAVAILABLE),
         _ => (Err(invalid("the first argument must be run or enter".into())), 2),
     };
     result.map_or_else(

@@ -63,7 +63,7 @@ impl Namespace {
         on_own_thread(|| join(&self.file, libc::CLONE_NEWNET).and_then(|()| work()))
     }
 
-    /// What `enter` takes.
+    /// The handle by which `enter` finds this namespace.
     pub fn handle(&self) -> String {
         format!("{}:{}:{}", process::id(), self.file.as_raw_fd(), self.inode)
     }
@@ -105,7 +105,7 @@ pub fn enter(handle: &str) -> io::Result<()> {
         join(&user, libc::CLONE_NEWUSER)?;
     }
     join(&network, libc::CLONE_NEWNET)?;
-    // Covers the case where the link is killed along with our parent, and so evicts nobody.
+    // Dies with its parent, in case the link is killed along with that parent and so cannot kill this process.
     // SAFETY: takes no pointers.
     check("following the parent", unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) }).map(drop)
 }

@@ -8,9 +8,9 @@ use std::thread;
 use std::time::Duration;
 
 const RTT_SOURCES: Ipv4Addr = Ipv4Addr::new(127, 192, 0, 0);
-/// The next value would be loopback's broadcast address.
+/// The largest RTT that the source address can encode. The next value would be loopback's broadcast address.
 const LARGEST_RTT_US: u32 = (1 << 22) - 2;
-/// Of `tcpi_min_rtt` in `struct tcp_info`, in 32-bit words. glibc's copy of the struct ends before it.
+/// The offset of `tcpi_min_rtt` in `struct tcp_info`, in 32-bit words. glibc's copy of the struct ends before it.
 const MIN_RTT_WORD: usize = 37;
 
 /// The server's own socket sees only loopback, so the source address tells it the RTT of the connection behind:

@@ -1,4 +1,4 @@
--- The newest heartbeat of each edge, with what it said unless that is old news.
+-- The newest heartbeat of each edge, with its vitals unless they are stale.
 SELECT edge, toUnixTimestamp(max(time)) AS seen,
     if(max(time) >= now() - INTERVAL 2 MINUTE, argMax(payload, time), '') AS said
 FROM events

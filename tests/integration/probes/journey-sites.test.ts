@@ -103,7 +103,8 @@ testJourneys(site, {
   },
   'a new tab that lacks the text fails, though its opener shows it': {
     journey: [{ goto: '/tabs' }, { click: '#good' }, { expect: { text: 'Shop' } }],
-    fails: /^step 3 \(expect\): the page did not show "Shop" within 3 s, in a new tab, on https:\/\/shop.example.com\/terms$/,
+    fails:
+      /^step 3 \(expect\): the page did not show "Shop" within 3 s, in a new tab, on https:\/\/shop.example.com\/terms$/,
   },
   "nor does an action reach the new tab's opener": {
     journey: [{ goto: '/tabs' }, { click: '#good' }, { click: 'h2' }],

@@ -10,7 +10,6 @@ import { describe, test, type TestContext } from 'node:test';
 import { linkObstacle, openLink, tryOpenLink } from '../../../probes/link/open.ts';
 import { packagePath } from '../../../infra/files.ts';
 import { run } from '../../../infra/process/child.ts';
-import { freePort } from '../../../infra/process/ports.ts';
 import { debianTool } from '../../../infra/tools/debian.ts';
 import { linkTool } from '../../../infra/tools/links.ts';
 import { Toolbox } from '../../../infra/tools/toolbox.ts';
@@ -87,17 +86,6 @@ for (const [who, user] of Object.entries(users)) {
   });
 }
 
-test('an exposed port is reached without crossing the link', async (t) => {
-  const link = await open(t, { rttMs: 2000 });
-  const serve = `require('http').createServer((_, response) => response.end('far'))
-    .listen(${await freePort()}, '127.0.0.1', function () { console.log(this.address().port) })`;
-  const { command, args } = link.far.wrap(process.execPath, ['-e', serve]);
-  const [port] = (await once(createInterface(spawn(command, args).stdout), 'line')) as [string];
-  await link.expose(Number(port));
-  assert.equal(await (await fetch(`http://127.0.0.1:${port}`)).text(), 'far');
-  assert.equal((await link.stats()).up.packets, 0);
-});
-
 test('a link that fell behind says so, once', async (t) => {
   const link = await open(t, { rttMs: 50, downKbps: 100 });
   const said: string[] = [];
@@ -116,13 +104,6 @@ test('a link that fell behind says so, once', async (t) => {
   await link.close();
   assert.equal(said.length, 1);
   assert.match(said.join(), /too busy to emulate test exactly: round trips took [\d.]+ ms too long/);
-});
-
-test('a launcher enters the link, with its arguments and without our variable', async (t) => {
-  const link = await open(t, { rttMs: 1 });
-  const { executablePath, env } = link.far.launcher('/bin/sh');
-  const { stdout } = await run(executablePath, ['-c', 'echo "<$FIRSTFLIGHT_LINK_ENTER>"; cat /proc/net/dev'], { env });
-  assert.match(stdout, /^<>\n[^]*wire:/);
 });
 
 test("the relay's source address gives the RTT that the client met", async (t) => {
@@ -158,7 +139,6 @@ test('forwards keep the port, take names, and are all that the far side reaches'
   assert.equal((await runOn(link.far, exchange, { to: named, bytes: 5 })).bytes, 5);
   assert.equal((await runOn(link.far, exchange, { to: echo, bytes: 5 })).error, 'ECONNREFUSED');
   await assert.rejects(link.forward({ ...echo, host: '::1' }), /cannot reach ::1/);
-  await assert.rejects(link.expose(echo.port), /cannot expose \d+: Address already in use/);
 });
 
 test('a redirect leads a forwarded address to another server, and back', async (t) => {

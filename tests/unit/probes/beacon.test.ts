@@ -7,7 +7,7 @@ import * as fc from 'fast-check';
 import { BeaconQueue } from '../../../probes/beacon/queue.ts';
 import { beaconSchema } from '../../../model/config/beacon.ts';
 import type { PageLoad } from '../../../probes/delivery/page-load.ts';
-import { Limiter, unitOf } from '../../../probes/beacon/limiter.ts';
+import { Limiter, clientOf } from '../../../probes/beacon/limiter.ts';
 import { readReport } from '../../../probes/beacon/report.ts';
 import { beaconScript } from '../../../probes/beacon/script.ts';
 
@@ -92,7 +92,7 @@ test('the script reports once, and only for its sample', () => {
 });
 
 test('a client is an IPv4 address or an IPv6 /64', () => {
-  assert.equal(unitOf('2001:db8::1'), unitOf('2001:DB8:0:0:ffff:1:2:3'));
+  assert.equal(clientOf('2001:db8::1'), clientOf('2001:DB8:0:0:ffff:1:2:3'));
   const distinct = [
     '2001:db8::1',
     '2001:db8:0:1::1',
@@ -102,7 +102,7 @@ test('a client is an IPv4 address or an IPv6 /64', () => {
     '192.0.2.4',
     '',
   ];
-  assert.equal(new Set(distinct.map(unitOf)).size, distinct.length);
+  assert.equal(new Set(distinct.map(clientOf)).size, distinct.length);
 });
 
 test('a client over its limit costs the others nothing, and both limits lapse', () => {

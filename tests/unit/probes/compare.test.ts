@@ -4,7 +4,7 @@ import { setImmediate as tick } from 'node:timers/promises';
 import { parseConfig } from '../../../model/config/index.ts';
 import { setupOf } from '../../../probes/agent/setup.ts';
 import { CellRun } from '../../../probes/compare/cell.ts';
-import { exitCodeOf, formatCompared } from '../../../probes/compare/report.ts';
+import { exitCodeOf, formatComparison } from '../../../probes/compare/report.ts';
 import { runInTurns } from '../../../probes/compare/schedule.ts';
 import { BrowserPace, Turns } from '../../../probes/compare/turns.ts';
 import { scratchDir } from '../../support/basics.ts';
@@ -62,7 +62,7 @@ test('a cell stops at the precision, or at the time limit with no answer', async
     [1, 'max_time', 'no_answer', 3],
   );
   assert.match(
-    formatCompared(late, { precisionMs: 1 }),
+    formatComparison(late, { precisionMs: 1 }),
     /no answer yet: 1 of the 10 pairs[^]*Time ran out before ±1 ms/,
   );
   const [patient] = await runCell(answer, { maxTimeMs: 0, leastRounds: 12 });
@@ -90,7 +90,7 @@ test('failed visits are counted and never timed, and an arm that always fails ho
     ],
   );
   assert.equal(exitCodeOf(cells), 1);
-  assert.match(formatCompared(cells, { precisionMs: 1 }), /FAILED 20× chromium real, broken: refused/);
+  assert.match(formatComparison(cells, { precisionMs: 1 }), /FAILED 20× chromium real, broken: refused/);
   const [alone] = await runCell(answer, { arms: ['control', 'broken'] });
   assert.deepEqual([alone.failed_visits, alone.stopped_by], [{ control: 0, treatment: 5 }, 'failures']);
 });
@@ -117,7 +117,7 @@ test('each journey gets its pairs, and resumed pages dilute the gain', async () 
 test('tabs change together, a walk has the machine to itself, and none is kept from its turn', async () => {
   const turns = new Turns();
   const started = new Map<string, () => void>();
-  for (const name of ['chore 1', 'chore 2', 'walk 1', 'chore 3', 'walk 2', 'chore 4'])
+  for (const name of ['tabChange 1', 'tabChange 2', 'walk 1', 'tabChange 3', 'walk 2', 'tabChange 4'])
     void turns.take(name.split(' ')[0] as any).then((end) => started.set(name, end));
   const newAfter = async (...ended: string[]) => {
     const before = started.size;
@@ -125,11 +125,11 @@ test('tabs change together, a walk has the machine to itself, and none is kept f
     await tick();
     return [...started.keys()].slice(before);
   };
-  assert.deepEqual(await newAfter(), ['chore 1', 'chore 2']);
-  assert.deepEqual(await newAfter('chore 1', 'chore 1'), []);
-  assert.deepEqual(await newAfter('chore 2'), ['walk 1']);
-  assert.deepEqual(await newAfter('walk 1'), ['chore 3', 'chore 4']);
-  assert.deepEqual(await newAfter('chore 3', 'chore 4'), ['walk 2']);
+  assert.deepEqual(await newAfter(), ['tabChange 1', 'tabChange 2']);
+  assert.deepEqual(await newAfter('tabChange 1', 'tabChange 1'), []);
+  assert.deepEqual(await newAfter('tabChange 2'), ['walk 1']);
+  assert.deepEqual(await newAfter('walk 1'), ['tabChange 3', 'tabChange 4']);
+  assert.deepEqual(await newAfter('tabChange 3', 'tabChange 4'), ['walk 2']);
 });
 
 test('a walk lets others work once the slowest arm is through its handshake', async (t) => {
@@ -144,7 +144,7 @@ test('a walk lets others work once the slowest arm is through its handshake', as
     void pace.walk(() => new Promise((resolve) => setTimeout(resolve, 5000)));
     const began = Date.now();
     let kept;
-    void paceIn(turns).chore(async () => (kept = Date.now() - began));
+    void paceIn(turns).tabChange(async () => (kept = Date.now() - began));
     for (await tick(); kept === undefined; await tick()) t.mock.timers.tick(10);
     return kept;
   }

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { castVisitor, runCrowd, visitorAddress } from '../../../probes/crowd/crowd.ts';
+import { drawVisitor, runCrowd, visitorAddress } from '../../../probes/crowd/crowd.ts';
 import { ordinaryKinds } from '../../../probes/crowd/kinds.ts';
 
 const indexes = [...Array(70_000).keys()];
@@ -12,7 +12,7 @@ test('each visitor has an address of its own in 127.64.0.0/10', () => {
 });
 
 test('kinds come in the shares of their weights, and a few visitors see many pages', () => {
-  const cast = indexes.slice(0, 20_000).map((index) => castVisitor(ordinaryKinds, 1, index));
+  const cast = indexes.slice(0, 20_000).map((index) => drawVisitor(ordinaryKinds, 1, index));
   const percent = (has: (visitor: (typeof cast)[0]) => boolean) => cast.filter(has).length / 200;
   for (const kind of ordinaryKinds) assert.ok(Math.abs(percent((visitor) => visitor.kind === kind) - kind.weight) < 1);
   assert.ok(Math.abs(percent(({ pages }) => pages === 1) - 75) < 1);

@@ -119,4 +119,7 @@ test("a page's span is an HTTP client span, as the semantic conventions define i
     ['SEC_ERROR_EXPIRED_CERTIFICATE', 'no page was asked for within 30 s', 'order 17 is missing'].map(errorTypeOf),
     ['SEC_ERROR_EXPIRED_CERTIFICATE', 'timeout', '_OTHER'],
   );
+  const stalled = 'the page did not finish loading: for 30 s, https://shop.example.com/a.png did not answer';
+  // The first is how the beacon words a status.
+  assert.deepEqual(['HTTP 503', stalled].map(errorTypeOf), ['503', 'timeout']);
 });

@@ -4,9 +4,9 @@ import { type AddressInfo, connect } from 'node:net';
 
 /**
  * A loopback proxy that tunnels to port 443 of the allowed hosts and refuses all else. Firefox can only redirect every
- * host or none, so the site under test bypasses this proxy and all other traffic meets it. Gives its port.
+ * host or none, so the site under test bypasses this proxy and all other traffic goes through it. Gives its port.
  */
-export async function startGate(allowed: Readonly<Record<string, string>>): Promise<number> {
+export async function startHostFilter(allowed: Readonly<Record<string, string>>): Promise<number> {
   const destinations = new Map(Object.entries(allowed).map(([host, to]) => [`${host}:443`, to]));
   const server = createServer((_request, response) => response.writeHead(403).end());
   server.on('connect', (request, client) => {

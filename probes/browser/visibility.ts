@@ -1,40 +1,46 @@
-// What a person can see and use. Puppeteer sends these functions to the page as text, so each stands alone.
+// Whether an element is visible and usable. Puppeteer sends these functions to the page as text, so none may use
+// anything outside its own body.
 
-export interface Sight {
+export interface VisibilityQuery {
   /** Asks whether this text can be read in the element, and not about the element itself. */
   readonly text?: string | undefined;
   /**
-   * `use` also takes a control that the page draws in its own way over the real one. `miss` is for what should be gone,
-   * so it scrolls nothing and takes what lies behind a full-window cover.
+   * Why the step asks. `see` is for an expectation. `use` is for an action, and also accepts a native control that the
+   * page hides behind a drawing of its own. `absent` is for what should be gone: it scrolls nothing, and counts what
+   * lies behind a full-window overlay.
    */
-  readonly purpose: 'see' | 'use' | 'miss';
+  readonly purpose: 'see' | 'use' | 'absent';
 }
 
 /**
  * Whether a person sees `root`, or would after scrolling. Puppeteer's `isVisible` also takes what is transparent, cut
  * off by a collapsed panel, moved off the page, or there for screen readers only.
  */
-export function isSeen(root: Element, { text, purpose }: Sight): boolean {
+export function isVisible(root: Element, { text, purpose }: VisibilityQuery): boolean {
   type Box = Pick<DOMRect, 'left' | 'right' | 'top' | 'bottom'>;
   const { documentElement: html, body } = document;
   const parentOf = (node: Element): Element | null =>
     node.assignedSlot ?? node.parentElement ?? (node.parentNode as ShadowRoot | null)?.host ?? null;
-  const lineOf = (node: Element | null): Element[] => (node ? [node, ...lineOf(parentOf(node))] : []);
+  const ancestorsOf = (node: Element | null): Element[] => (node ? [node, ...ancestorsOf(parentOf(node))] : []);
   const overlaps = (box: Box, left: number, top: number, right: number, bottom: number): boolean =>
     Math.min(box.right, right) - Math.max(box.left, left) > 1 &&
     Math.min(box.bottom, bottom) - Math.max(box.top, top) > 1;
 
-  /** Whether some of `start`, which lies in `line[0]`, is left by all that clips it. What scrolls hides nothing. */
-  function isReachable(start: Box, line: readonly Element[]): boolean {
+  /**
+   * Whether a part of the box `start` survives clipping by `ancestors`, innermost first. A scrollable one clips
+   * nothing.
+   */
+  function isReachable(start: Box, ancestors: readonly Element[]): boolean {
     const box = { left: start.left, right: start.right, top: start.top, bottom: start.bottom };
     let position = 'static';
-    for (const element of line) {
+    for (const element of ancestors) {
       const style = getComputedStyle(element);
       if (style.display === 'contents') continue;
       if (/^rect\((\dpx)(,? \1){3}\)/.test(style.clip) && /absolute|fixed/.test(style.position)) return false;
       if (/^(inset\((50|100)%\)|circle\(0)/.test(style.clipPath)) return false;
-      const holdsAll = style.transform !== 'none' || /paint|layout|strict|content/.test(style.contain);
-      if (!holdsAll && (position === 'fixed' || (position === 'absolute' && style.position === 'static'))) continue;
+      const isContainingBlock = style.transform !== 'none' || /paint|layout|strict|content/.test(style.contain);
+      if (!isContainingBlock && (position === 'fixed' || (position === 'absolute' && style.position === 'static')))
+        continue;
       position = style.position;
       if (element === html || element === body || style.display === 'inline') continue;
       const frame = element.getBoundingClientRect();
@@ -58,7 +64,7 @@ export function isSeen(root: Element, { text, purpose }: Sight): boolean {
   }
 
   /** Whether an opaque layer over the whole window, such as an app's loading screen, lies on top. */
-  function isBehindCover(box: Box, line: readonly Element[]): boolean {
+  function isBehindOverlay(box: Box, ancestors: readonly Element[]): boolean {
     const within = (from: number, to: number, size: number): number =>
       Math.min(Math.max((from + to) / 2, 1), size - 20);
     const stack = document.elementsFromPoint(
@@ -66,7 +72,7 @@ export function isSeen(root: Element, { text, purpose }: Sight): boolean {
       within(box.top, box.bottom, innerHeight),
     );
     for (const layer of stack) {
-      if (line.includes(layer) && layer !== html && layer !== body) return false;
+      if (ancestors.includes(layer) && layer !== html && layer !== body) return false;
       const { position, backgroundColor, opacity, zIndex } = getComputedStyle(layer);
       const { width, height } = layer.getBoundingClientRect();
       const isOpaque = backgroundColor.startsWith('rgb(') && opacity === '1' && !zIndex.startsWith('-');
@@ -75,12 +81,12 @@ export function isSeen(root: Element, { text, purpose }: Sight): boolean {
     return false;
   }
 
-  function shows(element: Element, box: Box, isWanted: boolean): boolean {
-    const line = lineOf(element);
-    if (!isReachable(box, line) || (purpose === 'see' && isBehindCover(box, line))) return false;
-    if (line.every((each) => Number(getComputedStyle(each).opacity) > 0.02)) return true;
+  function shows(element: Element, box: Box, mayScroll: boolean): boolean {
+    const ancestors = ancestorsOf(element);
+    if (!isReachable(box, ancestors) || (purpose === 'see' && isBehindOverlay(box, ancestors))) return false;
+    if (ancestors.every((each) => Number(getComputedStyle(each).opacity) > 0.02)) return true;
     // Many pages fade a part in once it is scrolled to.
-    if (isWanted && purpose !== 'miss' && !overlaps(box, 0, 0, innerWidth, innerHeight))
+    if (mayScroll && purpose !== 'absent' && !overlaps(box, 0, 0, innerWidth, innerHeight))
       element.scrollIntoView({ block: 'center', behavior: 'instant' });
     return false;
   }
@@ -89,7 +95,9 @@ export function isSeen(root: Element, { text, purpose }: Sight): boolean {
   if (text === undefined) {
     const isRestyled =
       purpose === 'use' && root.matches('select, input:is([type=checkbox], [type=radio], [type=file])');
-    const drawn = isRestyled ? lineOf(parentOf(root)).find((each) => each.getBoundingClientRect().height > 1) : root;
+    const drawn = isRestyled
+      ? ancestorsOf(parentOf(root)).find((each) => each.getBoundingClientRect().height > 1)
+      : root;
     return drawn !== undefined && shows(drawn, drawn.getBoundingClientRect(), true);
   }
 
@@ -149,7 +157,7 @@ export async function obstacleTo(element: Element, mustBeEnabled: boolean): Prom
   const root = element.getRootNode() as Document | ShadowRoot;
   function cover(): Element | null | undefined {
     const boxes = [...element.getClientRects()];
-    // A list that the page draws in its own way is a dot behind that drawing.
+    // A restyled select element is shrunk to a dot behind the page's own drawing of it.
     if (element.localName === 'select' && boxes.every(({ height }) => height <= 1)) return undefined;
     const hits = boxes.flatMap(({ left, right, top, bottom }) => {
       const [from, to] = [Math.max(left, 0), Math.min(right, innerWidth)];
@@ -176,7 +184,8 @@ export async function obstacleTo(element: Element, mustBeEnabled: boolean): Prom
     new Promise((resolve) => [requestAnimationFrame(resolve), setTimeout(resolve, 100)]);
   const before = centre();
   await nextFrame();
-  // A CSS animation may have been read at the coming frame's time already, and stands still for a moment as it starts.
+  // One frame is too few with a CSS animation: the first position may already be that of the coming frame, and an
+  // animation stands still for a moment as it starts.
   for (let more = document.getAnimations().length > 0 ? 3 : 0; more > 0; more--) await nextFrame();
   if (!element.isConnected) return 'kept being replaced by the page';
   if (centre().some((now, axis) => Math.abs(now - before[axis]!) > 0.5)) return 'was still moving';
