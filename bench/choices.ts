@@ -1,4 +1,4 @@
-import type { ClientVersion } from './load/runner.ts';
+import type { TlsVersion } from './load/runner.ts';
 
 /** What to compare, and on which server. */
 export interface Choices {
@@ -6,7 +6,7 @@ export interface Choices {
   readonly server?: 'edge' | 'apache';
   readonly target?: URL;
   readonly serverPid?: readonly number[];
-  readonly tls?: ClientVersion;
+  readonly tls?: TlsVersion;
   readonly group?: readonly string[];
   readonly cipher?: string;
   readonly verify?: boolean;

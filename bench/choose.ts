@@ -1,4 +1,4 @@
-// From the command line's choices to running subjects.
+// Starts the subjects that the command line's choices name.
 import { lookup } from 'node:dns/promises';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -9,7 +9,7 @@ import { readCertificates } from '../certs/roots.ts';
 import type { PartialConfig } from '../model/config/index.ts';
 import { CheckError, InputError, messageOf } from '../model/errors.ts';
 import { ciphers, findCode } from '../model/tls.ts';
-import type { KeyFamily as Offer, ClientTls } from './load/runner.ts';
+import type { ClientTls, KeyFamily } from './load/runner.ts';
 import type { Lab } from './lab.ts';
 import { type Choices, oldGroups } from './choices.ts';
 import { startApache } from './servers/apache.ts';
@@ -27,7 +27,7 @@ const defaultKeys: KeyType[] = ['RSA-2048', 'ECDSA-P256'];
 /** Groups that need OpenSSL as the client: rustls has none of them. */
 const opensslGroups = [...oldGroups, 'P-521'];
 
-/** A name from the config's `certificates`, or a key type for a lab chain. */
+/** The credentials for a name from the config's `certificates`, or a lab chain if the name is a key type. */
 export async function credentialsFor(lab: Lab, config: PartialConfig, name: string): Promise<Credentials> {
   const { certificates = {} } = config;
   if (Object.hasOwn(certificates, name)) return ownCredentials(lab, readBundle(certificates[name]!, lab.toolbox.env));
@@ -42,7 +42,7 @@ const curveOf = (keyType: string): string[] =>
     ?.slice(1)
     .map((bits) => `P-${bits}`) ?? [];
 
-/** One library and one version for all subjects, so that only the key differs. */
+/** The client's TLS settings. All subjects get the same library and version, so that only the key differs. */
 export function clientTls(choices: Choices, keys: readonly string[], group = 'X25519'): ClientTls {
   const cipher = choices.cipher && (findCode(ciphers, choices.cipher)?.iana ?? choices.cipher.toUpperCase());
   const isOldCipher = cipher !== undefined && /CBC|^TLS_(RSA|DHE)_/.test(cipher);
@@ -116,9 +116,9 @@ async function targetServer(url: URL, pids: readonly number[] = []): Promise<Ser
   };
 }
 
-/** Someone else's server picks its certificate from what the client offers to accept. */
+/** Subjects on a server of someone else's. It picks its certificate by the kind of key that the client accepts. */
 async function targetSubjects(lab: Lab, url: URL, choices: Choices): Promise<Subject[]> {
-  const offers: Offer[] = ['rsa', 'ecdsa', 'ed25519', 'ml-dsa'];
+  const offers: KeyFamily[] = ['rsa', 'ecdsa', 'ed25519', 'ml-dsa'];
   const wanted = (choices.key ?? ['rsa', 'ecdsa']).map((name) => {
     const offer = offers.find((known) => known === name.toLowerCase());
     if (!offer) throw new InputError(`with --target, --key ${name} must be one of ${offers.join(', ')}`);

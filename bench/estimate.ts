@@ -1,5 +1,5 @@
-// A figure from repeated rounds. Rounds are the unit, because whatever else the machine does affects all of a run's
-// connections alike.
+// Estimates from repeated rounds. The round is the unit, and not the connection, because whatever else the machine does
+// affects all connections of a run alike.
 import { sum } from '../queries/stats/clusters.ts';
 
 export interface Estimate {
@@ -21,7 +21,10 @@ export function studentT(degrees: number): number {
   return smallT[degrees - 1] ?? 1.96 + 2.372 / degrees + 2.823 / degrees ** 2 + 2.556 / degrees ** 3;
 }
 
-/** Null unless every round has a value: leaving out the rounds that failed would flatter the rest. */
+/**
+ * The mean of the rounds, with its interval. Null unless every round has a value: leaving out the rounds that failed
+ * would bias the result.
+ */
 export function estimateOf(values: readonly (number | null)[]): Figure {
   const rounds = values.filter((value) => value !== null).filter(Number.isFinite);
   if (rounds.length === 0 || rounds.length < values.length) return null;
@@ -43,6 +46,6 @@ export function derive<const Inputs extends readonly (Figure | undefined)[]>(
 }
 
 export const ratio = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x / y);
-export const minus = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x - y);
+export const difference = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x - y);
 /** How much larger `a` is than `b`, as a share of `b`. */
 export const gain = (a: Figure | undefined, b: Figure | undefined): Figure => derive([a, b], ([x, y]) => x / y - 1);

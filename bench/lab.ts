@@ -42,7 +42,7 @@ export class Lab {
   readonly signal: AbortSignal;
   readonly progress: (message: string) => void;
   readonly machine: Machine;
-  /** Commands that keep the server on one core, and everything else off it. */
+  /** Command prefixes that pin the server to one core, and everything else to the others. */
   readonly onServerCore: readonly string[];
   readonly onClientCores: readonly string[];
   readonly clientThreads: number;
@@ -71,7 +71,7 @@ export class Lab {
     return [...this.#warnings.values()];
   }
 
-  /** Keeps the first of the warnings that differ only in their numbers. */
+  /** Adds a warning, unless there is one already that differs only in its numbers. */
   warn(message: string, about = ''): void {
     const key = about + message.replace(/\d+/g, '');
     if (!this.#warnings.has(key)) this.#warnings.set(key, about ? `${about}: ${message}` : message);

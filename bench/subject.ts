@@ -42,7 +42,7 @@ export function describeLoadErrors({ errors }: Pick<LoadResult, 'errors'>): stri
     .join('; ');
 }
 
-/** Makes sure that the two sides can talk, and warms the server up. */
+/** Checks with a trial run that the client and the server can talk, which also warms the server up. */
 export async function prepareSubject(lab: Lab, label: string, server: Server, tls: ClientTls): Promise<Subject> {
   const isOurs = server.counts !== undefined;
   const plan = { connections: isOurs ? 200 : 2, concurrency: isOurs ? 16 : 1, durationMs: 300, timeoutMs: 15_000 };
@@ -69,7 +69,7 @@ export async function measure(lab: Lab, subject: Subject, plan: RunPlan): Promis
   // On a busy machine a very short run can be over before the client has had a core.
   if (result.connections === 0) return measure(lab, subject, { ...plan, durationMs: 2 * (plan.durationMs ?? 1000) });
   if (result.completed === 0) throw new CheckError(`no fetch with ${label} succeeded: ${describeLoadErrors(result)}`);
-  // The first warning of a run that the client limited says so, and the table has a column for that.
+  // If the client was the limit, the first warning says so. It is skipped, since the table has a column for that.
   for (const warning of result.warnings.slice(result.client_limited ? 1 : 0)) lab.warn(warning, label);
   if (!before) return { ...result, confirmed: null };
 
@@ -85,13 +85,16 @@ export async function measure(lab: Lab, subject: Subject, plan: RunPlan): Promis
   return { ...result, confirmed: counted === expected };
 }
 
+export function inMostRuns(runs: readonly LoadResult[], test: (run: LoadResult) => boolean): boolean {
+  return runs.filter(test).length > runs.length / 2;
+}
+
 export type Limit = 'server' | 'client' | 'other' | null;
 
 /** What kept a closed loop from going faster. `other` is the network or other programs; null is not known. */
 export function limitOf(runs: readonly LoadResult[]): Limit {
-  const most = (test: (run: LoadResult) => boolean): boolean => runs.filter(test).length > runs.length / 2;
-  if (most((run) => (run.server_cpu_us ?? 0) >= 0.9 * run.elapsed_us)) return 'server';
-  if (most((run) => run.client_limited)) return 'client';
+  if (inMostRuns(runs, (run) => (run.server_cpu_us ?? 0) >= 0.9 * run.elapsed_us)) return 'server';
+  if (inMostRuns(runs, (run) => run.client_limited)) return 'client';
   return runs.some((run) => run.server_cpu_us === null) ? null : 'other';
 }
 

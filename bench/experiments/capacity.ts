@@ -6,7 +6,7 @@ import { InputError } from '../../model/errors.ts';
 import { controlArm } from '../../model/record.ts';
 import { clientTls, credentialsFor } from '../choose.ts';
 import { sum } from '../../queries/stats/clusters.ts';
-import { derive, minus, type Figure, ratio } from '../estimate.ts';
+import { derive, difference, type Figure, ratio } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
 import { startEdge } from '../servers/edge.ts';
 import { prepareSubject, type Subject } from '../subject.ts';
@@ -39,7 +39,7 @@ export interface CapacityResult {
   readonly savings: Savings;
 }
 
-/** Only a full handshake with a client that can use ECDSA changes. */
+/** The savings at `rate` connections a second. Only full handshakes of clients that can use ECDSA change. */
 export function savingsAt(rate: number, classes: readonly ClassCosts[]): Savings {
   const cores = (served: 'before_us' | 'after_us'): Figure => {
     const terms = classes.map((each) =>
@@ -54,8 +54,8 @@ export function savingsAt(rate: number, classes: readonly ClassCosts[]): Savings
     rate,
     cores_before: before,
     cores_after: after,
-    cores_saved: minus(before, after),
-    cpu_share_saved: ratio(minus(before, after), before),
+    cores_saved: difference(before, after),
+    cpu_share_saved: ratio(difference(before, after), before),
     bytes_saved_per_s: rate * sum(classes.map((each) => each.capable * (each.before_bytes - each.after_bytes))),
   };
 }

@@ -1,5 +1,5 @@
-// Clients behind emulated links. Each has a link to itself and one connection at a time, so none waits for another's
-// bytes; many such lanes make ten thousand handshakes on a slow network bearable.
+// Clients behind emulated links. A lane is one client with a link to itself and one connection at a time, so that none
+// waits for another's bytes. Many lanes side by side make ten thousand handshakes on a slow network practical.
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -57,7 +57,7 @@ function nodeClient(lab: Lab, through: readonly string[]): (request: NodeClientR
   };
 }
 
-/** Without a link, the real network. */
+/** A lane on this link, or on the real network if there is none. */
 export function laneOn(lab: Lab, client: ClientKind, link?: Link): Lane {
   const entry = link?.far.wrap('env');
   const through = entry ? [entry.command, ...entry.args] : [];
@@ -73,7 +73,7 @@ export function laneOn(lab: Lab, client: ClientKind, link?: Link): Lane {
 
 export interface Lanes {
   readonly count: number;
-  /** Shares out the plan's connections. */
+  /** Runs the plan, with its connections divided among the lanes. */
   run(subject: Subject, plan: RunPlan): Promise<LaneRun[]>;
   /** Warns if the links themselves spoiled the times. */
   check(): Promise<void>;

@@ -3,8 +3,8 @@ import { quantileOf } from '../load/histogram.ts';
 import { sum } from '../../queries/stats/clusters.ts';
 import { estimateOf, type Figure } from '../estimate.ts';
 import type { Effort, Lab } from '../lab.ts';
-import { measure, mostConnections, type SubjectRun, type Subject } from '../subject.ts';
-import { findRow, measureThroughput, type ThroughputRow, type FetchMix } from './throughput.ts';
+import { inMostRuns, measure, mostConnections, type SubjectRun, type Subject } from '../subject.ts';
+import { findRow, measureThroughput, type ThroughputRow, type Workload } from './throughput.ts';
 
 export interface LatencyRow {
   readonly subject: string;
@@ -40,14 +40,16 @@ export interface LatencyOptions extends Partial<Pick<Effort, 'rounds' | 'runMs'>
 
 const sharesOfPeak = { quick: [0.1, 0.5, 0.8, 1.2], full: [0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.2] };
 
-/** For a study's curves, on which no finding rests. A queue needs longer runs to build up than a study's are. */
+/**
+ * The options for a study's latency curves: fewer rounds, since no finding rests on them, and longer runs, since a
+ * queue needs time to build up.
+ */
 export function asStudyCurves({ rounds, runMs, quick }: Effort): LatencyOptions {
   return quick ? {} : { rounds: Math.min(rounds, 3), runMs: 5 * runMs, shares: [0.1, 0.5, 0.8, 1, 1.2] };
 }
 
-function rowOf(subject: Subject, workload: FetchMix, rate: number, runs: readonly SubjectRun[]): LatencyRow {
+function rowOf(subject: Subject, workload: Workload, rate: number, runs: readonly SubjectRun[]): LatencyRow {
   const quantile = (q: number): Figure => estimateOf(runs.map((run) => quantileOf(run.first_response_us, q)));
-  const most = (test: (run: SubjectRun) => boolean): boolean => runs.filter(test).length > runs.length / 2;
   return {
     subject: subject.label,
     page_bytes: workload.pageBytes,
@@ -59,8 +61,8 @@ function rowOf(subject: Subject, workload: FetchMix, rate: number, runs: readonl
     // A high quantile of only a few connections would be their maximum under another name.
     p99_us: runs.every((run) => run.completed >= 100) ? quantile(0.99) : null,
     server_busy: estimateOf(runs.map((run) => run.server_cpu_us && run.server_cpu_us / run.elapsed_us)),
-    saturated: most((run) => run.unstarted > 0 || (run.server_cpu_us ?? 0) > 0.97 * run.elapsed_us),
-    client_limited: most((run) => run.client_limited),
+    saturated: inMostRuns(runs, (run) => run.unstarted > 0 || (run.server_cpu_us ?? 0) > 0.97 * run.elapsed_us),
+    client_limited: inMostRuns(runs, (run) => run.client_limited),
     errors: sum(runs.map((run) => run.connections - run.completed)),
     unstarted: sum(runs.map((run) => run.unstarted)),
   };
@@ -69,7 +71,7 @@ function rowOf(subject: Subject, workload: FetchMix, rate: number, runs: readonl
 export async function measureLatency(
   lab: Lab,
   subjects: readonly Subject[],
-  workloads: readonly FetchMix[],
+  workloads: readonly Workload[],
   options: LatencyOptions = {},
 ): Promise<LatencyResult> {
   const { rates, concurrency = 32, rounds = lab.effort.rounds, runMs = lab.effort.runMs } = options;

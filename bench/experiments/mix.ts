@@ -16,7 +16,7 @@ export interface MixRow {
   readonly last_ms: number;
 }
 
-/** Shares of all connections. */
+/** The connections with one TLS version and group. Its three numbers are shares of all connections. */
 export interface MixClass {
   readonly version: '1.2' | '1.3';
   readonly group: string;
@@ -40,7 +40,7 @@ export interface Assumed {
   readonly capable?: number;
 }
 
-/** What the load generator cannot speak is costed as the nearest that it can. */
+/** A row's class. A version or group that the load generator lacks counts as the nearest one that it has. */
 function classOf({ tls_version, key_exchange }: MixRow): Pick<MixClass, 'version' | 'group'> {
   const group = findCode(groups, key_exchange ?? '')?.name;
   return {
@@ -49,7 +49,7 @@ function classOf({ tls_version, key_exchange }: MixRow): Pick<MixClass, 'version
   };
 }
 
-/** `assumed` replaces what the rows say. */
+/** The mix in these rows. A share in `assumed` replaces the recorded one. */
 export function mixOf(rows: readonly MixRow[], assumed: Assumed = {}): Mix {
   const classes = new Map<string, MixClass>();
   let known = 0;
@@ -95,7 +95,7 @@ export async function readMix(store: Store, from: Date, assumed: Assumed): Promi
   return mixOf(await store.rows<MixRow>(readSql(import.meta, 'mix'), { from: sqlTime(from) }), assumed);
 }
 
-/** With no store to ask: TLS 1.3 on X25519 throughout. */
+/** The mix for shares that the user gave, with no store: TLS 1.3 on X25519 throughout. */
 export function givenMix({ resumed, capable }: Required<Assumed>): Mix {
   const shares = { resumed, capable: (1 - resumed) * capable, rsa_only: (1 - resumed) * (1 - capable) };
   const classes = [{ version: '1.3', group: 'X25519', ...shares }] as const;

@@ -1,9 +1,9 @@
 // Handshake times over emulated networks, and a slow client against a loaded server.
 import { CheckError } from '../../model/errors.ts';
 import { type NetworkProfile, networkProfiles } from '../../probes/link/profiles.ts';
-import { type LoadHistogram, meanOf, mergeHistograms, quantileOf } from '../load/histogram.ts';
+import { type Histogram, meanOf, mergeHistograms, quantileOf } from '../load/histogram.ts';
 import { sum } from '../../queries/stats/clusters.ts';
-import { minus, estimateOf, type Figure } from '../estimate.ts';
+import { difference, estimateOf, type Figure } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
 import { describeLoadErrors, generate, mostConnections, type Subject } from '../subject.ts';
 import { type ClientKind, type LaneRun, lanesAllowed, openLanes } from './lanes.ts';
@@ -23,7 +23,7 @@ export interface NetworkRow {
   readonly handshake_p95_us: number | null;
   /** The first subject's median handshake less this one's. */
   readonly saved_us: Figure;
-  readonly handshake_histogram: LoadHistogram;
+  readonly handshake_histogram: Histogram;
 }
 
 export interface SlowClientRow {
@@ -41,12 +41,9 @@ export interface SlowClientRow {
 const day = 86_400_000;
 type Rounds = readonly (readonly LaneRun[])[];
 const total = (rounds: Rounds, of: (run: LaneRun) => number): number => sum(rounds.flat().map(of));
-const byRound = (
-  rounds: Rounds,
-  of: (run: LaneRun) => LoadHistogram,
-  summary: (all: LoadHistogram) => number | null,
-): Figure => estimateOf(rounds.map((runs) => summary(mergeHistograms(runs.map(of)))));
-const median = (histogram: LoadHistogram): number | null => quantileOf(histogram, 0.5);
+const byRound = (rounds: Rounds, of: (run: LaneRun) => Histogram, summary: (all: Histogram) => number | null): Figure =>
+  estimateOf(rounds.map((runs) => summary(mergeHistograms(runs.map(of)))));
+const median = (histogram: Histogram): number | null => quantileOf(histogram, 0.5);
 
 function checked(lab: Lab, label: string, runs: LaneRun[]): LaneRun[] {
   if (runs.every((run) => run.completed === 0))
@@ -91,13 +88,13 @@ async function measureNetwork(
       handshake_us: medians[index]!,
       first_response_us: byRound(rounds, (run) => run.first_response_us, median),
       handshake_p95_us: count >= 20 ? quantileOf(histogram, 0.95) : null,
-      saved_us: index === 0 ? null : minus(medians[0], medians[index]),
+      saved_us: index === 0 ? null : difference(medians[0], medians[index]),
       handshake_histogram: histogram,
     };
   });
 }
 
-/** `handshakes` for each subject on each network. An undefined profile is the real network. */
+/** Makes `handshakes` handshakes for each subject on each network. An undefined profile is the real network. */
 export async function measureNetworks(
   lab: Lab,
   subjects: readonly Subject[],
@@ -142,7 +139,7 @@ export function measureSlowClient(
       : [];
     const weakest = Math.min(...peaks.map((peak) => peak.fetches_per_s!.estimate));
     const rates = loaded ? [0, Math.ceil(weakest * backgroundShare)] : [0];
-    // Two of each three resume. Exactly 68% takes 25 in a lane.
+    // The fewest connections in a lane. With 3, two resume; exactly 68% takes 25.
     const leastEach = lab.effort.runMs < 1000 ? 3 : 25;
     const lanes = await openLanes(lab, 'generator', networkProfiles.lte, { connections: 6 * leastEach, leastEach });
     const cases = rates.flatMap((rate) => subjects.map((subject) => ({ subject, rate })));

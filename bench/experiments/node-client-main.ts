@@ -7,7 +7,7 @@ import { createInterface } from 'node:readline';
 import { connect, createSecureContext, type EphemeralKeyInfo, type SecureContext, type TLSSocket } from 'node:tls';
 import type { Address } from '../../model/address.ts';
 import { messageOf } from '../../model/errors.ts';
-import { type LoadHistogram, mergeHistograms } from '../load/histogram.ts';
+import { type Histogram, mergeHistograms } from '../load/histogram.ts';
 import { keyOf, type Negotiated } from '../load/result.ts';
 import type { ClientTls } from '../load/runner.ts';
 import { sum } from '../../queries/stats/clusters.ts';
@@ -55,7 +55,7 @@ async function fetchHead({ address, serverName, path }: NodeClientRequest, secur
   }
 }
 
-const histogramOf = (times: readonly number[]): LoadHistogram =>
+const histogramOf = (times: readonly number[]): Histogram =>
   mergeHistograms([times.map((ms) => [Math.round(ms * 1000), 1] as const)]);
 
 async function answer(request: NodeClientRequest): Promise<LaneRun> {

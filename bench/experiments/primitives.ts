@@ -25,7 +25,7 @@ const curves: Record<string, string> = {
   'P-521': 'secp521r1',
 };
 const isRsa = (key: string): boolean => key.startsWith('RSA');
-/** OpenSSL has ML-DSA and ML-KEM from 3.5 on. Node brings that version along, where a system may not. */
+/** The keys that are timed in Node's OpenSSL. ML-DSA and ML-KEM need OpenSSL 3.5, which the system may lack. */
 const nodeKeys = ['Ed25519', 'ML-DSA-44', 'ML-DSA-65', 'ML-KEM-768'];
 
 type KeyPair = { publicKey: crypto.KeyObject; privateKey: crypto.KeyObject };
@@ -128,7 +128,7 @@ function boringFilters(key: string): string[] {
   return /^P-(224|256|384|521)$/.test(key) ? [`ECDSA ${key}`, `ECDH ${key}`] : [];
 }
 
-/** Its tool takes a second for each figure, by the wall clock, so a quick run has one round. */
+/** Times the keys with `bssl speed`. That takes a second of wall time for each figure, so a quick run has one round. */
 async function inBoringSsl(lab: Lab, keys: readonly string[]): Promise<PrimitiveRow[]> {
   const tool = await lab.toolbox.find(boringssl);
   if (!tool) return (lab.progress('BoringSSL is left out. On Debian: sudo apt-get install android-boringssl'), []);

@@ -22,7 +22,10 @@ export interface SupportRow {
 type Client = { readonly name: string; fetch(): Promise<unknown> };
 type StartClient = (lab: Lab, subject: Subject) => Promise<Client>;
 
-/** Any answer shows that the client took the chain. A browser would download a page of plain bytes, not load it. */
+/**
+ * The server's root path. Any answer shows that the chain was accepted, and a browser would download a page of plain
+ * bytes instead of loading it.
+ */
 const urlOf = ({ server }: Subject): string => `https://${server.serverName}:${server.address.port}/`;
 const rootOf = ({ tls }: Subject): string => readFileSync(tls.caFile!, 'utf8');
 
@@ -72,7 +75,7 @@ const clients: Record<string, StartClient> = {
   }),
 };
 
-/** The subject needs `tls.caFile`, and a server that speaks today's TLS too. */
+/** Has each client fetch a page. The subject needs `tls.caFile`, and a server that also speaks current TLS versions. */
 export async function checkSupport(lab: Lab, subject: Subject): Promise<SupportRow[]> {
   const rows: SupportRow[] = [];
   for (const [family, start] of Object.entries(clients)) {

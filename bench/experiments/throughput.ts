@@ -2,12 +2,12 @@
 import { loadGenerator } from '../../infra/tools/bench.ts';
 import { type PrimitiveJob, recordBytes, timePrimitives } from '../load/runner.ts';
 import { sum } from '../../queries/stats/clusters.ts';
-import { derive, minus, estimateOf, type Figure, gain } from '../estimate.ts';
+import { derive, difference, estimateOf, type Figure, gain } from '../estimate.ts';
 import type { Lab } from '../lab.ts';
 import { type Limit, limitOf, measure, mostConnections, type SubjectRun, type Subject } from '../subject.ts';
 
-export interface FetchMix {
-  /** Null is whatever someone else's server sends. */
+export interface Workload {
+  /** Null for someone else's server, which has one page of any size. */
   readonly pageBytes: number | null;
   readonly reuse: number;
   readonly method?: 'GET' | 'HEAD';
@@ -51,7 +51,7 @@ export function predictRate(reuse: number, noneReused: number, allReused: number
   return 1 / ((1 - reuse) / noneReused + reuse / allReused);
 }
 
-/** The figure to compare: per CPU-second holds even when the client was the limit. */
+/** The rate to compare: per CPU-second where known, which stays valid even when the client was the limit. */
 export const rateOf = (row: ThroughputRow | undefined): Figure => row?.fetches_per_cpu_s ?? row?.fetches_per_s ?? null;
 
 export function findRow<Row extends { subject: string; page_bytes: number | null; reuse: number }>(
@@ -63,7 +63,7 @@ export function findRow<Row extends { subject: string; page_bytes: number | null
   return rows.find((row) => row.subject === subject && row.page_bytes === pageBytes && row.reuse === reuse);
 }
 
-function rowOf(subject: Subject, { pageBytes, reuse }: FetchMix, runs: readonly SubjectRun[]): ThroughputRow {
+function rowOf(subject: Subject, { pageBytes, reuse }: Workload, runs: readonly SubjectRun[]): ThroughputRow {
   const total = (of: (run: SubjectRun) => number): number => sum(runs.map(of));
   const serverCpu = estimateOf(runs.map((run) => (run.server_cpu_us && run.server_cpu_us / run.completed) || null));
   const [full, resumed] = [total((run) => run.full_handshakes), total((run) => run.resumed_handshakes)];
@@ -86,7 +86,7 @@ function rowOf(subject: Subject, { pageBytes, reuse }: FetchMix, runs: readonly 
   };
 }
 
-/** The rows with no reuse and with nothing else. A server that would not resume gives no second one. */
+/** The matching rows at 0 and at 100% reuse. The second is undefined if the server would not resume. */
 function endsOf(rows: readonly ThroughputRow[], { subject, page_bytes }: ThroughputRow) {
   const all = findRow(rows, subject, page_bytes, 1);
   return { none: findRow(rows, subject, page_bytes, 0), all: all && all.reuse_measured > 0.99 ? all : undefined };
@@ -95,7 +95,7 @@ function endsOf(rows: readonly ThroughputRow[], { subject, page_bytes }: Through
 export async function measureThroughput(
   lab: Lab,
   subjects: readonly Subject[],
-  workloads: readonly FetchMix[],
+  workloads: readonly Workload[],
   concurrency = 16,
 ): Promise<ThroughputRow[]> {
   const cases = workloads.flatMap((workload) => subjects.map((subject) => ({ subject, workload })));
@@ -133,7 +133,10 @@ export function recordJobs(suite: string): PrimitiveJob[] {
   return mode === 'CBC' ? [cipher, { operation: 'hash', name: `sha${digest}` }] : [cipher];
 }
 
-/** As in Gupta et al., the cipher and the hash are timed alone and scaled to the page. */
+/**
+ * Splits a fetch's CPU time into parts. As in Gupta et al., the cipher and the hash are timed alone and scaled to the
+ * page.
+ */
 export async function splitCosts(
   lab: Lab,
   subjects: readonly Subject[],
@@ -159,10 +162,10 @@ export async function splitCosts(
       subject: row.subject,
       page_bytes: row.page_bytes!,
       total_us: row.server_cpu_us,
-      public_key_us: minus(row.server_cpu_us, resumed),
+      public_key_us: difference(row.server_cpu_us, resumed),
       cipher_us: cipher,
       hash_us: hash,
-      rest_us: hash ? minus(minus(resumed, cipher), hash) : minus(resumed, cipher),
+      rest_us: hash ? difference(difference(resumed, cipher), hash) : difference(resumed, cipher),
     };
   });
 }

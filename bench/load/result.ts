@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import type { LoadHistogram } from './histogram.ts';
+import { keyTypeOf } from '../../certs/key-types.ts';
+import type { Histogram } from './histogram.ts';
 
 /** `client` is this machine running out of ports or descriptors; `certificate` is our rejection, `alert` the server's. */
 export type ErrorKind =
@@ -27,7 +28,7 @@ export interface Negotiated {
   readonly count: number;
 }
 
-export interface ConnectionSample {
+export interface Sample {
   /** `address:port`. */
   readonly source: string | null;
   readonly start_us: number;
@@ -74,16 +75,16 @@ export interface Report {
   readonly server_cpu_us: number | null;
 
   /** Open loop: scheduled start → actual start. */
-  readonly start_delay_us: LoadHistogram;
-  readonly connect_us: LoadHistogram;
+  readonly start_delay_us: Histogram;
+  readonly connect_us: Histogram;
   /** ClientHello sent → the client has finished. */
-  readonly full_handshake_us: LoadHistogram;
-  readonly resumed_handshake_us: LoadHistogram;
+  readonly full_handshake_us: Histogram;
+  readonly resumed_handshake_us: Histogram;
   /** Scheduled start → first byte of the first response, for completed connections. */
-  readonly first_response_us: LoadHistogram;
+  readonly first_response_us: Histogram;
   /** Scheduled start → last byte of the last response. */
-  readonly fetch_us: LoadHistogram;
-  readonly samples: readonly ConnectionSample[];
+  readonly fetch_us: Histogram;
+  readonly samples: readonly Sample[];
 }
 
 export interface LoadResult extends Omit<Report, 'negotiated'> {
@@ -96,22 +97,11 @@ export interface LoadResult extends Omit<Report, 'negotiated'> {
   readonly warnings: readonly string[];
 }
 
-const curves: Record<string, string> = {
-  prime192v1: 'P192',
-  secp224r1: 'P224',
-  prime256v1: 'P256',
-  secp384r1: 'P384',
-  secp521r1: 'P521',
-};
-
-/** Names a certificate's key as the `cert_key` column does. */
+/** Names a certificate's key as the `cert_key` column does. Null if this Node cannot read it. */
 export function keyOf(certificate: Uint8Array | string): string | null {
   try {
     const { publicKey } = new X509Certificate(certificate);
-    const { modulusLength, namedCurve } = publicKey.asymmetricKeyDetails ?? {};
-    if (modulusLength) return `RSA-${modulusLength}`;
-    if (namedCurve) return `ECDSA-${curves[namedCurve] ?? namedCurve}`;
-    return publicKey.asymmetricKeyType?.toUpperCase().replace('ED', 'Ed') ?? null;
+    return publicKey.asymmetricKeyType === undefined ? null : keyTypeOf(publicKey);
   } catch {
     return null;
   }

@@ -1,17 +1,17 @@
-// The typed way to run the load generator in this folder.
+// Runs the Rust load generator in this folder.
 import { spawn } from 'node:child_process';
 import { type Address, formatAddress, isLoopback } from '../../model/address.ts';
 import { CheckError, InputError } from '../../model/errors.ts';
 import { interpret, type LoadResult, type Report } from './result.ts';
 
-export type ClientVersion = '1.0' | '1.2' | '1.3';
+export type TlsVersion = '1.0' | '1.2' | '1.3';
 export type KeyFamily = 'rsa' | 'ecdsa' | 'ed25519' | 'ml-dsa';
 
 export interface ClientTls {
   /** `rustls` by default. `openssl` is the system's, for old keys and suites, up to TLS 1.2. */
   readonly library?: 'rustls' | 'openssl';
   /** By default the newest that both sides have. */
-  readonly version?: ClientVersion;
+  readonly version?: TlsVersion;
   /** The first gets the key share. TLS 1.2 needs the certificate's curve here too. Default: X25519, P-256, P-384. */
   readonly groups?: readonly string[];
   /** An IANA name. */
@@ -112,7 +112,7 @@ async function ask<Answer>(program: readonly string[], input: object, options: L
   const child = spawn(command, args);
   const output = { stdout: '', stderr: '' };
   const stop = (): void => void child.kill('SIGTERM');
-  // It says one line when it can take SIGTERM.
+  // The generator prints a line once it handles SIGTERM.
   child.stdout.once('data', () => (options.signal?.aborted ? stop() : options.signal?.addEventListener('abort', stop)));
   for (const name of ['stdout', 'stderr'] as const) {
     child[name].setEncoding('utf8').on('data', (text: string) => (output[name] += text));

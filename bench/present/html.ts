@@ -1,10 +1,11 @@
 // One self-contained page, with no script: the charts are drawn here, as SVG.
 import * as Plot from '@observablehq/plot';
 import { parseHTML } from 'linkedom';
-import { type Circumstances, describeRun, type BenchResult } from './output.ts';
-import type { Chart, Point, ResultSection } from './section.ts';
+import { escapeHtml } from '../../probes/site/pages.ts';
+import { type RunInfo, describeRun, type BenchResult } from './output.ts';
+import type { Chart, Point, Section } from './section.ts';
 
-/** Okabe and Ito's, which colour-blind readers can tell apart. */
+/** Okabe and Ito's palette, whose colours colour-blind readers can tell apart. */
 const colours = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00', '#999999'];
 
 const style = `
@@ -22,8 +23,6 @@ figcaption span { margin-right: 1em; font-size: .85rem; white-space: nowrap }
 figcaption i { display: inline-block; width: .7em; height: .7em; margin-right: .3em }
 .note { opacity: .75; font-size: .9rem; margin: .4rem 0 }
 .warning { border-left: 4px solid #e69f00; padding-left: .7rem }`;
-
-const escape = (text: string): string => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 
 function layoutOf(chart: Chart): Plot.PlotOptions {
   const points = [...chart.points];
@@ -77,31 +76,33 @@ function chartHtml(chart: Chart): string {
     ariaLabel: chart.title,
     color: { domain: series, range },
   });
-  const legend = series.map((name, index) => `<span><i style="background:${range[index]}"></i>${escape(name)}</span>`);
-  return `<figure><figcaption><b>${escape(chart.title)}</b>${chart.kind === 'bars' ? '' : legend.join(' ')}</figcaption>${svg.outerHTML}</figure>`;
+  const legend = series.map(
+    (name, index) => `<span><i style="background:${range[index]}"></i>${escapeHtml(name)}</span>`,
+  );
+  return `<figure><figcaption><b>${escapeHtml(chart.title)}</b>${chart.kind === 'bars' ? '' : legend.join(' ')}</figcaption>${svg.outerHTML}</figure>`;
 }
 
-function sectionHtml({ title, header, rows, notes = [], charts = [] }: ResultSection): string {
+function sectionHtml({ title, header, rows, notes = [], charts = [] }: Section): string {
   const cell = (value: string | number | null): string =>
-    `<td${String(value).length < 24 ? ' class="short"' : ''}>${escape(String(value ?? '–'))}</td>`;
-  return `<h2>${escape(title)}</h2>
+    `<td${String(value).length < 24 ? ' class="short"' : ''}>${escapeHtml(String(value ?? '–'))}</td>`;
+  return `<h2>${escapeHtml(title)}</h2>
 <div class="charts">${charts.map(chartHtml).join('\n')}</div>
-<div class="table"><table><thead><tr>${header.map((name) => `<th scope="col">${escape(name)}</th>`).join('')}</tr></thead>
+<div class="table"><table><thead><tr>${header.map((name) => `<th scope="col">${escapeHtml(name)}</th>`).join('')}</tr></thead>
 <tbody>${rows.map((row) => `<tr>${row.map(cell).join('')}</tr>`).join('\n')}</tbody></table></div>
-${notes.map((note) => `<p class="note">${escape(note)}</p>`).join('\n')}`;
+${notes.map((note) => `<p class="note">${escapeHtml(note)}</p>`).join('\n')}`;
 }
 
-export function toHtml({ title, sections }: BenchResult, circumstances: Circumstances): string {
+export function toHtml({ title, sections }: BenchResult, info: RunInfo): string {
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>${escape(title)}</title>
+<title>${escapeHtml(title)}</title>
 <style>${style}</style>
-<h1>${escape(title)}</h1>
-<p>${escape(describeRun(circumstances))}</p>
-${circumstances.warnings.map((warning) => `<p class="warning">${escape(warning)}</p>`).join('\n')}
+<h1>${escapeHtml(title)}</h1>
+<p>${escapeHtml(describeRun(info))}</p>
+${info.warnings.map((warning) => `<p class="warning">${escapeHtml(warning)}</p>`).join('\n')}
 ${sections.map(sectionHtml).join('\n')}
 </html>
 `;

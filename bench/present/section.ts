@@ -21,7 +21,7 @@ export interface Chart {
   readonly expected?: readonly Point[];
 }
 
-export interface ResultSection {
+export interface Section {
   readonly title: string;
   readonly header: readonly string[];
   readonly rows: readonly (readonly (string | number | null)[])[];
@@ -29,7 +29,7 @@ export interface ResultSection {
   readonly charts?: readonly Chart[];
 }
 
-/** Three digits, or all that stand before the point. */
+/** The decimals that give three significant digits, or none for a value with more whole digits. */
 function decimalsFor(value: number): number {
   return value === 0 ? 0 : Math.min(4, Math.max(0, 2 - Math.floor(Math.log10(Math.abs(value)))));
 }
@@ -62,7 +62,7 @@ export function page(bytes: number | null): string {
   return bytes % 1000 === 0 ? `${bytes / 1000} kB` : `${bytes} B`;
 }
 
-/** No point for a figure that was not measured. */
+/** The figure as a chart's point, or none if it was not measured. */
 export function point(series: string, x: number | string, value: Figure | undefined, scale = 1): Point[] {
   if (!value) return [];
   const { estimate, low, high } = value;

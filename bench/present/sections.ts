@@ -18,11 +18,11 @@ import {
   page,
   percentText,
   point,
-  type ResultSection,
+  type Section,
   shareText,
 } from './section.ts';
 
-export const subjectsSection = (subjects: readonly SubjectFacts[]): ResultSection => ({
+export const subjectsSection = (subjects: readonly SubjectFacts[]): Section => ({
   title: 'What was compared',
   header: ['Subject', 'Server', 'TLS', 'Cipher', 'Group', 'Chain bytes', 'Chain verified'],
   rows: subjects.map((it) => [
@@ -36,7 +36,7 @@ export const subjectsSection = (subjects: readonly SubjectFacts[]): ResultSectio
   ]),
 });
 
-export function primitivesSection(rows: readonly PrimitiveRow[]): ResultSection {
+export function primitivesSection(rows: readonly PrimitiveRow[]): Section {
   const operations = [...new Set(rows.map((row) => row.operation))];
   return {
     title: 'One operation, in µs',
@@ -58,7 +58,7 @@ export function primitivesSection(rows: readonly PrimitiveRow[]): ResultSection 
   };
 }
 
-export function throughputSection(rows: readonly ThroughputRow[], title = 'Peak throughput'): ResultSection {
+export function throughputSection(rows: readonly ThroughputRow[], title = 'Peak throughput'): Section {
   const first = rows[0]!.subject;
   const unit = rows[0]!.fetches_per_cpu_s ? 'fetches per CPU-second' : 'fetches a second';
   const confirmed = rows.every((row) => row.reuse_confirmed);
@@ -117,7 +117,7 @@ export function throughputSection(rows: readonly ThroughputRow[], title = 'Peak 
   };
 }
 
-export function costsSection(rows: readonly CostRow[]): ResultSection {
+export function costsSection(rows: readonly CostRow[]): Section {
   const parts = [
     ['public key', 'public_key_us'],
     ['cipher', 'cipher_us'],
@@ -147,7 +147,7 @@ export function costsSection(rows: readonly CostRow[]): ResultSection {
   };
 }
 
-export const latencySection = (rows: readonly LatencyRow[]): ResultSection => ({
+export const latencySection = (rows: readonly LatencyRow[]): Section => ({
   title: 'First-response time against request rate, in ms',
   header: ['Page', 'Reuse', 'Subject', 'Asked/s', 'Done/s', 'Median', 'p95', 'p99', 'Server busy', ''],
   rows: rows.map((row) => [
@@ -190,7 +190,7 @@ function distributionOf({ subject, handshake_histogram: histogram }: NetworkRow)
   return shares.map((q) => ({ series: subject, x: quantileOf(histogram, q)! / 1000, y: q * 100 }));
 }
 
-export const networksSection = (rows: readonly NetworkRow[]): ResultSection => ({
+export const networksSection = (rows: readonly NetworkRow[]): Section => ({
   title: 'Full handshakes with a HEAD request, in ms',
   header: ['Network', 'Subject', 'Count', 'Chain bytes', 'Handshake bytes', 'Median', 'p95', 'Saved', 'First response'],
   rows: rows.map((row) => [
@@ -214,7 +214,7 @@ export const networksSection = (rows: readonly NetworkRow[]): ResultSection => (
   })),
 });
 
-export const slowClientSection = (rows: readonly SlowClientRow[]): ResultSection => ({
+export const slowClientSection = (rows: readonly SlowClientRow[]): Section => ({
   title: `A client ${rows[0]?.slowdown} times slower than this machine, on lte, in ms`,
   header: ['Other fetches/s', 'Subject', 'Count', 'Reuse', 'Mean full handshake', 'Mean fetch'],
   rows: rows.map((row) => [
@@ -235,7 +235,7 @@ export const slowClientSection = (rows: readonly SlowClientRow[]): ResultSection
   ],
 });
 
-export const supportSection = (rows: readonly SupportRow[]): ResultSection => ({
+export const supportSection = (rows: readonly SupportRow[]): Section => ({
   title: 'Client support on this machine',
   header: ['Client', 'Chain', 'Result'],
   rows: rows.map((row) => [
@@ -246,7 +246,7 @@ export const supportSection = (rows: readonly SupportRow[]): ResultSection => ({
   notes: ["For your own visitors' browsers and systems: firstflight query client-support"],
 });
 
-export function capacitySections({ before, after, mix, classes, savings }: CapacityResult): ResultSection[] {
+export function capacitySections({ before, after, mix, classes, savings }: CapacityResult): Section[] {
   const source = mix.connections === null ? 'as given' : `of ${number(mix.connections, 0)} visitor handshakes`;
   const bytesPerS = savings.bytes_saved_per_s;
   return [

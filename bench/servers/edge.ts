@@ -14,7 +14,7 @@ import { Edge } from '../../proxy/run/part.ts';
 import { startPlainSite } from './node.ts';
 import type { StartServer } from './server.ts';
 
-/** The edge prefers what the client was told to ask for. */
+/** The edge's TLS settings, so that it prefers what the client was told to ask for. */
 function edgeTls({ version, cipher, groups: wanted }: ClientTls): object {
   const known = wanted?.filter((group) => findCode(groups, group));
   return {

@@ -16,7 +16,7 @@ async function start(lab: Lab, pin: readonly string[], tls?: NodeServerSettings[
 
 const sites = new WeakMap<Lab, Address>();
 
-/** One site behind all of a lab's edges, off their core. */
+/** Starts the one test site that all of a lab's edges share, on the clients' cores. */
 export async function startPlainSite(lab: Lab): Promise<Address> {
   if (!sites.has(lab)) {
     sites.set(lab, (await start(lab, lab.onClientCores)).address);
@@ -25,7 +25,7 @@ export async function startPlainSite(lab: Lab): Promise<Address> {
   return sites.get(lab)!;
 }
 
-export const startNodePeer: StartServer = async (lab, { serverName, chainFile, keyFile }, { groups }) => {
+export const startNodeServer: StartServer = async (lab, { serverName, chainFile, keyFile }, { groups }) => {
   const { address, pid } = await start(lab, lab.onServerCore, { chainFile, keyFile, groups: groups?.join(':') });
   const software = `Node ${process.versions.node} (OpenSSL ${process.versions.openssl})`;
   return { software, address, serverName, pids: [pid], pathFor: (bytes) => `/bytes/${bytes}` };

@@ -22,7 +22,7 @@ export interface Server {
   readonly pids: readonly number[];
   /** A path that answers with this many bytes. Someone else's server has one path. */
   pathFor(bytes: number): string;
-  /** Its own account of its handshakes so far. */
+  /** The server's own count of its handshakes so far. */
   counts?(): Promise<HandshakeCounts>;
 }
 
@@ -62,7 +62,7 @@ export async function startListener(
     stopTimeoutMs: 1000,
     notify: (message) => lab.warn(message),
   }).catch((error: unknown) => {
-    // The hint names a log that goes with the lab.
+    // Drops the hint, which names a log that is deleted with the lab's folders.
     throw new CheckError(messageOf(error));
   });
   lab.defer(() => supervised.stop());

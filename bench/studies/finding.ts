@@ -1,7 +1,7 @@
 // A published finding beside today's measurement.
 import type { Figure } from '../estimate.ts';
 import type { BenchResult } from '../present/output.ts';
-import type { ResultSection } from '../present/section.ts';
+import type { Section } from '../present/section.ts';
 
 /** About the direction of a finding, not its size. `unclear`: the interval allows both. */
 export type Status = 'holds' | 'does_not_hold' | 'unclear' | 'not_repeated';
@@ -28,12 +28,12 @@ export function judge(figure: Figure | undefined, range: { above?: number; below
   return figure.high <= above || figure.low >= below ? 'does_not_hold' : 'unclear';
 }
 
-/** For a finding that needs every one of its parts. */
+/** The status of a finding that holds only if all of its parts do. */
 export function all(...parts: Status[]): Status {
   return (['does_not_hold', 'not_repeated', 'unclear'] as const).find((status) => parts.includes(status)) ?? 'holds';
 }
 
-/** Null if any part was not measured. */
+/** A template tag that gives null if any part was not measured. */
 export function ifMeasured(
   strings: TemplateStringsArray,
   ...parts: (string | number | null | undefined)[]
@@ -48,11 +48,11 @@ export interface Study {
   readonly substitutes: readonly Substitute[];
   /** The experiments' own rows, and their tables. */
   readonly data: object;
-  readonly details: readonly ResultSection[];
+  readonly details: readonly Section[];
 }
 
-export function outcomeOf({ name, title, findings, substitutes, data, details }: Study): BenchResult {
-  const summary: ResultSection = {
+export function resultOf({ name, title, findings, substitutes, data, details }: Study): BenchResult {
+  const summary: Section = {
     title: 'Findings',
     header: ['Experiment', 'Finding', 'Published', 'Measured', 'Today'],
     rows: findings.map((it) => [it.experiment, it.finding, it.published, it.measured, it.status.replaceAll('_', ' ')]),
@@ -61,7 +61,7 @@ export function outcomeOf({ name, title, findings, substitutes, data, details }:
       'Latency curves, the slow client and slow networks may have fewer rounds than the rest; the JSON has them all.',
     ],
   };
-  const replaced: ResultSection = {
+  const replaced: Section = {
     title: 'Not repeated',
     header: ['The study used', 'In its place'],
     rows: substitutes.map((it) => [it.not_repeated, it.substitute]),

@@ -1,14 +1,14 @@
 // Pantůček: "Multiple networks elliptic curve cryptography testing", 2016.
 import { CheckError } from '../../model/errors.ts';
 import { networkProfiles } from '../../probes/link/profiles.ts';
-import { minus } from '../estimate.ts';
+import { difference } from '../estimate.ts';
 import { laneOn } from '../experiments/lanes.ts';
 import { measureNetworks, type NetworkRow } from '../experiments/networks.ts';
 import type { Lab } from '../lab.ts';
 import { msText } from '../present/section.ts';
 import { networksSection, subjectsSection } from '../present/sections.ts';
 import { labCredentials } from '../servers/credentials.ts';
-import { startNodePeer } from '../servers/node.ts';
+import { startNodeServer } from '../servers/node.ts';
 import { factsOf, describeLoadErrors, type Subject } from '../subject.ts';
 import { all, type Finding, judge, type Study, ifMeasured } from './finding.ts';
 
@@ -19,14 +19,14 @@ const sides = [
 const published = { fibre: 'under 30 ms', lte: 'about 30 ms', '3g': '40 ms', '2g': '240 ms' } as const;
 const networks = ['fibre', 'lte', '3g', '2g'] as const;
 
-export async function startSides(lab: Lab): Promise<Subject[]> {
+async function startSubjects(lab: Lab): Promise<Subject[]> {
   const client = laneOn(lab, 'node');
   const subjects: Subject[] = [];
   for (const { label, leaf, cipher } of sides) {
     // The study counts the root among the bytes of its chains.
     const credentials = await labCredentials(lab, leaf, { sendRoot: true });
     const tls = { cipher, groups: ['P-224'], caFile: credentials.rootFile };
-    const server = await startNodePeer(lab, credentials, tls);
+    const server = await startNodeServer(lab, credentials, tls);
     const trial = await client({ server, tls }, { connections: 10, path: server.pathFor(0) });
     const [agreed] = trial.negotiated;
     if (!agreed) throw new CheckError(`this machine's Node cannot do ${label}: ${describeLoadErrors(trial)}`);
@@ -58,14 +58,14 @@ function findingsOf(rows: readonly NetworkRow[]): Finding[] {
       experiment: 'Networks',
       finding: 'It saves most on 2g',
       published: '200 ms more than on 3g',
-      measured: ifMeasured`${msText(minus(saved('2g'), saved('3g')))} ms more`,
-      status: all(...networks.slice(0, 3).map((other) => judge(minus(saved('2g'), saved(other)), { above: 0 }))),
+      measured: ifMeasured`${msText(difference(saved('2g'), saved('3g')))} ms more`,
+      status: all(...networks.slice(0, 3).map((other) => judge(difference(saved('2g'), saved(other)), { above: 0 }))),
     },
   ];
 }
 
 export async function pantucek(lab: Lab, handshakes: number): Promise<Study> {
-  const subjects = await startSides(lab);
+  const subjects = await startSubjects(lab);
   const rows = await measureNetworks(
     lab,
     subjects,

@@ -1,7 +1,7 @@
 // Kumar et al., Symantec's white paper on the performance of ECC certificates, 2013.
 import type { KeyType } from '../../certs/key-types.ts';
 import { LinkUnavailableError } from '../../probes/link/link.ts';
-import { derive, minus, type Figure, ratio } from '../estimate.ts';
+import { derive, difference, type Figure, ratio } from '../estimate.ts';
 import { asStudyCurves, measureLatency } from '../experiments/latency.ts';
 import { measureSlowClient, type SlowClientRow } from '../experiments/networks.ts';
 import { measurePrimitives, type PrimitiveRow } from '../experiments/primitives.ts';
@@ -120,7 +120,7 @@ function serverFindings(sequential: readonly ThroughputRow[], peaks: readonly Th
       finding: 'Reuse narrows the lead over RSA-2048',
       published: 'narrower',
       measured: ifMeasured`${timesText(fresh)} to ${timesText(reused)}`,
-      status: judge(minus(fresh, reused), { above: 0 }),
+      status: judge(difference(fresh, reused), { above: 0 }),
     },
   ];
 }

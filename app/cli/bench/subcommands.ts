@@ -10,7 +10,7 @@ import { measureLatency } from '../../../bench/experiments/latency.ts';
 import { givenMix, readMix } from '../../../bench/experiments/mix.ts';
 import { measureNetworks, measureSlowClient } from '../../../bench/experiments/networks.ts';
 import { measurePrimitives } from '../../../bench/experiments/primitives.ts';
-import { measureThroughput, splitCosts, type FetchMix } from '../../../bench/experiments/throughput.ts';
+import { measureThroughput, splitCosts, type Workload } from '../../../bench/experiments/throughput.ts';
 import { type Lab, withLab } from '../../../bench/lab.ts';
 import { type CommonOptions, primitiveKeys, type WorkloadOptions } from './options.ts';
 import type { Choices } from '../../../bench/choices.ts';
@@ -18,7 +18,7 @@ import { type BenchResult, toJson, toText } from '../../../bench/present/output.
 import * as present from '../../../bench/present/sections.ts';
 import { startApache } from '../../../bench/servers/apache.ts';
 import { startEdge } from '../../../bench/servers/edge.ts';
-import { outcomeOf } from '../../../bench/studies/finding.ts';
+import { resultOf } from '../../../bench/studies/finding.ts';
 import { gupta } from '../../../bench/studies/gupta.ts';
 import { pantucek } from '../../../bench/studies/pantucek.ts';
 import { symantec } from '../../../bench/studies/symantec.ts';
@@ -52,7 +52,7 @@ function workloadsOf(
   options: Choices & WorkloadOptions,
   sizes: readonly number[],
   reuses: readonly number[],
-): FetchMix[] {
+): Workload[] {
   const { method, target } = options;
   if (method === 'HEAD' && options.pageSize)
     throw new InputError('--method HEAD fetches no page, so it takes no --page-size');
@@ -198,8 +198,8 @@ export function study(cli: Cli, name: string, options: StudyOptions): Promise<vo
   const effort = options.quick ? options : { rounds: 30, duration: 100, ...options };
   const handshakes = handshakesOf(options, 10_000);
   return runAndPrint(cli, effort, async (lab) => {
-    if (name === 'gupta-2004') return outcomeOf(await gupta(lab));
-    if (name === 'pantucek-2016') return outcomeOf(await pantucek(lab, handshakes));
-    return outcomeOf(await symantec(lab, server === 'apache' ? startApache : startEdge, slowdown));
+    if (name === 'gupta-2004') return resultOf(await gupta(lab));
+    if (name === 'pantucek-2016') return resultOf(await pantucek(lab, handshakes));
+    return resultOf(await symantec(lab, server === 'apache' ? startApache : startEdge, slowdown));
   });
 }
