@@ -1,5 +1,5 @@
-// An edge for one comparison. It listens on loopback only, and has a data folder of its own, so no visitor can reach it
-// and the rollout never hears of it.
+// An edge that runs for one comparison. It listens on loopback only and has a data folder of its own, so no visitor can
+// reach it and it does not affect the rollout.
 import { once } from 'node:events';
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -33,7 +33,7 @@ async function isReachable(upstream: string): Promise<boolean> {
     .finally(() => socket.destroy());
 }
 
-/** The config's site, or else the test site. */
+/** The upstream settings of the config's site if that answers. Otherwise none, which leaves the test site. */
 async function upstreamOf({ edge }: PartialConfig, { progress }: Pick<Surroundings, 'progress'>): Promise<object> {
   if (!edge?.upstream || edge.upstream === 'demo') return {};
   const { upstream, upstream_ca, upstream_server_name, upstream_host } = edge;
@@ -79,7 +79,7 @@ function connectionLines({ data_dir }: Config): string {
   return lines.flatMap((line) => (line.includes('"source":"probe"') ? [`${line}\n`] : [])).join('');
 }
 
-/** With `onTestSite`, the config's own site is not asked for. */
+/** Starts the edge. With `onTestSite` it serves the test site, whatever the config's upstream is. */
 export async function startOwnEdge(
   given: PartialConfig,
   surroundings: Surroundings,

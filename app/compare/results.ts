@@ -19,7 +19,8 @@ import { startStack } from '../up.ts';
 
 const storeWaitMs = 30_000;
 
-export class ComparisonRows {
+/** Spools the visits of one comparison, and delivers them when it ends. */
+export class ComparisonStore {
   readonly #config: PartialConfig;
   readonly #surroundings: Surroundings;
   readonly #outbox: Outbox;
@@ -88,7 +89,7 @@ export class ComparisonRows {
     try {
       const problem = await this.#outbox.deliver();
       if (problem) return problem;
-      // A query that follows the command should find all of it.
+      // Waits for the rows, so that a query that follows the command finds them all.
       const parameters = { since: this.#sinceMs, region: this.#config.probes.region };
       let stored = { visits: 0, connections: 0 };
       const hasAll = async (): Promise<boolean> => {

@@ -16,7 +16,7 @@ import { loadJourneys } from '../../probes/journeys/journey.ts';
 import { resolveDevice } from '../../probes/link/device.ts';
 import { type NetworkProfile, resolveNetwork } from '../../probes/link/profiles.ts';
 import { startOwnEdge } from './own-edge.ts';
-import { ComparisonRows } from './results.ts';
+import { ComparisonStore } from './results.ts';
 
 export interface CompareRequest extends Goal {
   /** Its `probes` section names the browsers, the journeys and the region. */
@@ -83,7 +83,7 @@ function planThrough(config: PartialConfig, status: StackStatus | undefined, arm
   };
 }
 
-/** Where the edge on this host sends with another congestion control than the emulated networks do. */
+/** A warning if the edge on this host sends with another congestion control than the emulated networks do. */
 async function congestionNotes(networks: readonly (NetworkProfile | undefined)[]): Promise<string[]> {
   if (!networks.some((network) => network && network.tcp === undefined)) return [];
   const own = await readFile('/proc/sys/net/ipv4/tcp_congestion_control', 'utf8').catch(() => 'cubic');
@@ -111,7 +111,7 @@ export async function compareInBrowsers(request: CompareRequest, surroundings: S
   const journeys = probes.journeys ?? ['page'];
   loadJourneys(journeys, env);
   const status = await readStatus(config);
-  const results = new ComparisonRows(config, status, surroundings);
+  const results = new ComparisonStore(config, status, surroundings);
 
   const found = isRemote ? 'remote' : status?.roles.includes('edge') ? 'running' : undefined;
   const edge = found ?? (config.certificates ? 'own' : 'lab');
@@ -122,7 +122,7 @@ export async function compareInBrowsers(request: CompareRequest, surroundings: S
   try {
     const served = own?.config ?? config;
     const plan = planThrough({ ...served, probes: { ...probes, journeys } }, own?.status ?? status, arms, env);
-    // The test site's pages must not be pooled with those of the site whose name it borrows.
+    // The test site is served under the real site's name, so its setup is marked to keep the two from being pooled.
     const note = own && config.edge && own.config.edge.upstream !== config.edge.upstream ? ', test site' : '';
     const entrances = plan.entrances.map((it) => ({ ...it, setup: it.setup && it.setup + note }));
     progress(`Comparing the arms of ${edgeNotes[edge]}, to ±${precisionMs} ms or for ${maxTimeMs / 1000} s.`);

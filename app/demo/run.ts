@@ -28,7 +28,7 @@ export interface DemoOptions {
 }
 
 const demoTools = [chromium, certutil, linkTool];
-/** From 14 pairs on an interval can spare an outlier, so a slow machine goes on. */
+/** When the browsers stop. A slow machine goes on to 14 pairs, the fewest whose interval can leave out an outlier. */
 const goal = { precisionMs: 1, maxTimeMs: 70_000, leastRounds: 14 };
 
 /** Gives whether everything went as it should. */
@@ -36,7 +36,7 @@ export async function runDemo(cli: Cli, options: DemoOptions): Promise<boolean> 
   const scenario = options.scenario ? scenarios[options.scenario] : plainCrowd;
   const lab = await prepareLab(options.dir, scenario);
   for (const chain of Object.values(lab.chains)) cli.progress(`Issued a three-level chain: ${describeLabChain(chain)}`);
-  // The browsers' tools are asked for again where they are used, which reports what could not be installed.
+  // A browser tool that cannot be installed is reported later, where it is needed.
   await installRoles(lab.config, cli, roleNames, options.scenario ? [] : demoTools);
 
   const signal = cli.interrupted();
@@ -62,7 +62,7 @@ export async function runDemo(cli: Cli, options: DemoOptions): Promise<boolean> 
 async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scenario, admin: Store): Promise<boolean> {
   const { config, chains } = lab;
   const signal = cli.interrupted();
-  const scene = {
+  const context = {
     config,
     env: cli.env,
     toolbox: cli.toolbox,
@@ -70,11 +70,11 @@ async function play(cli: Cli, options: DemoOptions, lab: DemoLab, scenario: Scen
     progress: (message: string) => cli.progress(message),
   };
   // One after the other: the crowd's load would show in the browsers' times.
-  const browsed = options.scenario ? undefined : await compareInBrowsers({ config, ...goal, signal }, scene);
+  const browsed = options.scenario ? undefined : await compareInBrowsers({ config, ...goal, signal }, context);
   signal.throwIfAborted();
   if (browsed && !browsed.stored) throw new CheckError(browsed.warnings.join('\n'));
   const roots = { rsa: chains.rsa.chain.rootPem, ecdsa: chains.ecdsa.chain.rootPem };
-  const played = await scenario.play({ ...scene, edge: ownEdgeOf(config.edge).listen, roots });
+  const played = await scenario.play({ ...context, edge: ownEdgeOf(config.edge).listen, roots });
   await nameClients(admin, signal);
 
   const handshakes = await readComparison(admin);

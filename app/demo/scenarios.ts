@@ -14,7 +14,7 @@ import { connectStore } from '../../store/connect.ts';
 import { computeVerdict } from '../../experiment/verdict/compute.ts';
 
 /** A running stack whose edge listens on IPv4 loopback. */
-export interface Scene {
+export interface ScenarioContext {
   readonly config: Config;
   readonly env: Environment;
   readonly edge: Address;
@@ -23,7 +23,7 @@ export interface Scene {
   progress(message: string): void;
 }
 
-export interface Played {
+export interface ScenarioResult {
   /** It went as the scenario says it should. */
   readonly ok: boolean;
   readonly summary: readonly string[];
@@ -35,11 +35,11 @@ export interface Scenario {
   /** Files that `config` names, relative to it. */
   readonly files: Readonly<Record<string, string>>;
   /** Ends once the crowd's connections are in the store. */
-  play(scene: Scene): Promise<Played>;
+  play(context: ScenarioContext): Promise<ScenarioResult>;
 }
 
 const visitorsPerSecond = 150;
-/** Bounds a ramp that never ends. An idle machine needs a fraction of either. */
+/** These two bound a ramp that never ends. An idle machine needs a fraction of either. */
 const mostVisitors = 30_000;
 const longestMs = 600_000;
 
@@ -62,9 +62,14 @@ type Tallies = Record<string, KindTally>;
 const total = (tallies: Tallies, key: 'visitors' | 'connections' | 'turnedAway' | 'lockedOut'): number =>
   Object.values(tallies).reduce((sum, tally) => sum + tally[key], 0);
 
-function crowd(scene: Scene, kinds: readonly VisitorKind[], visitors: number, signal: AbortSignal): Promise<Tallies> {
-  const { edge, roots, config } = scene;
-  scene.progress(
+function crowd(
+  context: ScenarioContext,
+  kinds: readonly VisitorKind[],
+  visitors: number,
+  signal: AbortSignal,
+): Promise<Tallies> {
+  const { edge, roots, config } = context;
+  context.progress(
     `Simulated visitors of ${kinds.length} kinds are arriving, each from its own address in ${crowdNetwork}.`,
   );
   return runCrowd({ edge, roots, hostname: config.hostname, kinds, visitors, visitorsPerSecond, signal });
@@ -84,7 +89,7 @@ async function awaitRecords(store: Store, tallies: Tallies, signal: AbortSignal)
   return `${visitors} simulated visitors made ${connections} connections; the store has ${stored}.`;
 }
 
-async function withAdmin<T>({ config, env }: Scene, work: (store: Store) => Promise<T>): Promise<T> {
+async function withAdmin<T>({ config, env }: ScenarioContext, work: (store: Store) => Promise<T>): Promise<T> {
   const store = connectStore(config, env, 'admin');
   try {
     return await work(store);
@@ -94,55 +99,55 @@ async function withAdmin<T>({ config, env }: Scene, work: (store: Store) => Prom
 }
 
 /** Runs `rollout auto` while the crowd visits, until either ends. */
-async function rampUnder(
-  scene: Scene,
+async function rampWithCrowd(
+  context: ScenarioContext,
   store: Store,
   kinds: readonly VisitorKind[],
 ): Promise<{ result: RolloutOutcome; tallies: Tallies; summary: string[] }> {
-  const { config, env } = scene;
+  const { config, env } = context;
   const over = new AbortController();
-  const signal = AbortSignal.any([scene.signal, over.signal, AbortSignal.timeout(longestMs)]);
-  let lastWord = 0;
+  const signal = AbortSignal.any([context.signal, over.signal, AbortSignal.timeout(longestMs)]);
+  let lastPrintedMs = 0;
   const controller = runController({
     config,
     env,
     store,
     signal,
     onEvent(event) {
-      lastWord = Date.now();
-      scene.progress(eventLines(event).slice(0, 3).join('\n'));
+      lastPrintedMs = Date.now();
+      context.progress(eventLines(event).slice(0, 3).join('\n'));
     },
     say(message) {
-      if (Date.now() - lastWord < 8000) return;
-      lastWord = Date.now();
-      scene.progress(printable(message));
+      if (Date.now() - lastPrintedMs < 8000) return;
+      lastPrintedMs = Date.now();
+      context.progress(printable(message));
     },
   });
   const [result, tallies] = await Promise.all([
     controller.finally(() => over.abort()),
-    crowd(scene, kinds, mostVisitors, signal).finally(() => over.abort()),
+    crowd(context, kinds, mostVisitors, signal).finally(() => over.abort()),
   ]);
   const ending = `The rollout ended at ${describePercents(result.percents)}: ${result.outcome.replace('_', ' ')}.`;
-  return { result, tallies, summary: [await awaitRecords(store, tallies, scene.signal), ending] };
+  return { result, tallies, summary: [await awaitRecords(store, tallies, context.signal), ending] };
 }
 
 export const plainCrowd: Scenario = {
   // Each batch costs the store a tenth of a second, which would show in the browsers' handshakes.
   config: { ...shared, collector: { batch_interval: '5s' }, experiment: { arms: { treatment: { percent: 50 } } } },
   files,
-  play: (scene) =>
-    withAdmin(scene, async (store) => {
-      const tallies = await crowd(scene, ordinaryKinds, 1500, scene.signal);
-      return { ok: total(tallies, 'lockedOut') === 0, summary: [await awaitRecords(store, tallies, scene.signal)] };
+  play: (context) =>
+    withAdmin(context, async (store) => {
+      const tallies = await crowd(context, ordinaryKinds, 1500, context.signal);
+      return { ok: total(tallies, 'lockedOut') === 0, summary: [await awaitRecords(store, tallies, context.signal)] };
     }),
 };
 
 const healthy: Scenario = {
   config: ramp,
   files,
-  play: (scene) =>
-    withAdmin(scene, async (store) => {
-      const { result, tallies, summary } = await rampUnder(scene, store, ordinaryKinds);
+  play: (context) =>
+    withAdmin(context, async (store) => {
+      const { result, tallies, summary } = await rampWithCrowd(context, store, ordinaryKinds);
       const turnedAway = `By their own count, ${total(tallies, 'turnedAway')} visitors were turned away.`;
       return { ok: result.outcome === 'complete', summary: [...summary, turnedAway] };
     }),
@@ -151,12 +156,12 @@ const healthy: Scenario = {
 const brokenClient: Scenario = {
   config: ramp,
   files,
-  play: (scene) =>
-    withAdmin(scene, async (store) => {
+  play: (context) =>
+    withAdmin(context, async (store) => {
       const family = brokenKind.userAgent.split('/')[0]!;
-      scene.progress(`One kind, ${family}, does not trust the ECDSA root. The controller is not told.`);
-      const { result, tallies, summary } = await rampUnder(scene, store, [...ordinaryKinds, brokenKind]);
-      const { who_breaks } = await computeVerdict(store, scene.config);
+      context.progress(`One kind, ${family}, does not trust the ECDSA root. The controller is not told.`);
+      const { result, tallies, summary } = await rampWithCrowd(context, store, [...ordinaryKinds, brokenKind]);
+      const { who_breaks } = await computeVerdict(store, context.config);
       const named = [...new Set(who_breaks.filter((each) => each.confirmed).map((each) => each.client_family))];
       const { turnedAway, lockedOut, visitors } = tallies[brokenKind.name]!;
       return {

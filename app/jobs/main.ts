@@ -10,17 +10,17 @@ import { namingJob } from '../../store/naming/clients.ts';
 
 export interface JobsLaunch {
   readonly config: Config;
-  /** Where it gives the jobs' warnings. */
+  /** The Unix socket on which it reports the jobs' warnings. */
   readonly socket: string;
   /** The time that the last rounds get, once it is asked to stop. */
   readonly lastRoundMs: number;
 }
 
 const { config, socket, lastRoundMs } = deserialize(readFileSync(process.argv[2]!)) as JobsLaunch;
-const asked = once(process, 'SIGTERM');
+const stopRequested = once(process, 'SIGTERM');
 const jobs = [namingJob(config), rollupsJob(config)].map((job) => startJob({ config, env: process.env }, job));
 await serveAnswer(socket, async () => jobs.flatMap((job) => job.warnings()));
-await asked;
+await stopRequested;
 const deadline = AbortSignal.timeout(lastRoundMs);
 for (const job of jobs) await job.stop(deadline);
 process.exit();

@@ -9,7 +9,7 @@ import { CheckError } from '../../model/errors.ts';
 import type { JobsLaunch } from './main.ts';
 
 const answerWithinMs = 8000;
-/** A second less than the process is given to end, in which it cancels its statements. */
+/** The time for the jobs' last rounds. The process gets one second more, in which it cancels its statements. */
 const lastRoundMs = 9000;
 
 /** Supervises the process that names clients and builds the rollups. */
@@ -42,7 +42,7 @@ export const jobsPart: Part = {
       // While the process is down, its state says so.
       report: async () => ({ warnings: (await ask()) ?? [] }),
       stop() {
-        // The wait for a frozen store counts against the deadline that the other parts share.
+        // Starts the deadline that all parts share, so that waiting here for a frozen store counts against it.
         context.lastRoundDeadline();
         return supervised.stop();
       },

@@ -7,14 +7,14 @@ import { InputError } from '../../model/errors.ts';
 import { type Environment, type Secret, secretFromEnvironment } from '../../model/secret.ts';
 import { HttpError } from './route.ts';
 
-export interface WebAccess {
+export interface Access {
   readonly token: Secret | undefined;
   readonly hosts: readonly string[];
 }
 
 const shortestToken = 16;
 
-export function accessOf({ token_env, hosts }: Config['web'], env: Environment): WebAccess {
+export function accessOf({ token_env, hosts }: Config['web'], env: Environment): Access {
   const token = token_env === undefined ? undefined : secretFromEnvironment(env, token_env, 'web.token_env');
   if (token && token.reveal().trim().length < shortestToken) {
     throw new InputError(
@@ -26,11 +26,12 @@ export function accessOf({ token_env, hosts }: Config['web'], env: Environment):
 }
 
 /** Throws unless the request may be answered. */
-export function checkAccess({ token, hosts }: WebAccess, headers: IncomingHttpHeaders): void {
+export function checkAccess({ token, hosts }: Access, headers: IncomingHttpHeaders): void {
   const host = /^[\w.:[\]-]+$/.test(headers.host ?? '') ? URL.parse(`http://${headers.host}`) : null;
   if (!host) throw new HttpError(400, 'the Host header is missing or malformed');
 
-  // A name that is rebound to this address would make its pages same-origin. Such a page cannot know the token.
+  // Against DNS rebinding, which would make another site's pages same-origin. With a token, any name will do unless
+  // web.hosts lists some, since such a page cannot know the token.
   const isOurs = isLoopback(host.hostname.replace(/^\[|\]$/g, '')) || hosts.includes(host.hostname);
   if (!isOurs && (!token || hosts.length > 0)) {
     throw new HttpError(403, `the host ${host.hostname} is not allowed; to allow it, add it to web.hosts`);

@@ -62,10 +62,10 @@ async function verdictSamples(admin: Store, config: Config, signal: AbortSignal)
   ];
 }
 
-/** Under Prometheus's default scrape timeout of 10 s. */
+/** The time limit for all sources. It is under Prometheus's default scrape timeout of 10 s. */
 const deadlineMs = 8000;
-/** Several scrapers cost the store no more than one. */
-const keptMs = 5000;
+/** How long a page is reused, so that several scrapers cost the store no more than one. */
+const cacheMs = 5000;
 
 async function attempt(source: string, read: () => Promise<Sample[]>, expired: Promise<void>): Promise<Sample[]> {
   const samples = await Promise.race([read().catch(() => undefined), expired]);
@@ -87,5 +87,5 @@ export function webMetrics(config: Config, admin: Store): () => Promise<string> 
     return renderSamples(parts.flat());
   }
   let page: Promise<string> | undefined;
-  return () => (page ??= collect().finally(() => setTimeout(() => (page = undefined), keptMs).unref()));
+  return () => (page ??= collect().finally(() => setTimeout(() => (page = undefined), cacheMs).unref()));
 }

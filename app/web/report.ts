@@ -19,7 +19,7 @@ import type { ViewContext } from './views/view.ts';
 
 const phoneWidth = 340;
 
-/** A page leaves out what Rollout already shows. */
+/** The report's pages. Each leaves out what the Rollout page already shows. */
 function pagesFor({ browsers }: ViewData<'verdict'>): Record<string, Section[]> {
   return {
     Rollout: rolloutSections,
@@ -30,16 +30,16 @@ function pagesFor({ browsers }: ViewData<'verdict'>): Record<string, Section[]> 
   };
 }
 
-function paper(pictures: ReadonlyMap<string, Buffer | undefined>, document: Document): Surface {
+function staticSurface(pictures: ReadonlyMap<string, Buffer | undefined>, document: Document): Surface {
   return {
     document,
     isLive: false,
     screenshotUrl: (name) => `data:image/jpeg;base64,${pictures.get(name)?.toString('base64') ?? ''}`,
-    mount(holder, draw, usualWidth) {
+    mount(container, draw, usualWidth) {
       const [large, small] = [draw(usualWidth), draw(phoneWidth)];
       large.classList.add('large');
       small.classList.add('small');
-      holder.append(large, small);
+      container.append(large, small);
     },
   };
 }
@@ -67,7 +67,7 @@ export async function writeReport(context: ViewContext, file: string, signal?: A
   const results = describeResult(config, await readResultFacts(context, verdict, signal));
 
   const { document } = parseHTML('<!doctype html><html><body></body></html>');
-  drawOn(paper(pictures, document));
+  drawOn(staticSurface(pictures, document));
   const heading = (name: string): HTMLElement => Object.assign(h('h1', name), { id: name.toLowerCase() });
   const top = h(
     'header.top',
@@ -121,7 +121,10 @@ export async function writeReport(context: ViewContext, file: string, signal?: A
 
 const escaped = (text: string): string => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
 
-/** linkedom writes the text of a `title` as it is, even in an SVG, where Plot puts tooltips with clients' names. */
+/**
+ * Serialises a node. linkedom's own serialiser leaves the text of a `title` unescaped, even in an SVG, where Plot puts
+ * tooltips with clients' names.
+ */
 function markupOf(node: Node): string {
   if (node.nodeType !== node.ELEMENT_NODE) return escaped(node.textContent ?? '');
   const { localName, attributes, childNodes } = node as Element;

@@ -39,7 +39,7 @@ export interface ResultFacts {
   readonly verdict: Verdict;
   readonly served: readonly ServedRow[];
   readonly savings: readonly SavingsRow[];
-  /** Why there are neither of those. */
+  /** The store's error, if `served` and `savings` could not be read. */
   readonly failure?: string;
 }
 
@@ -61,7 +61,7 @@ const rowsOf = ({ served }: ResultFacts, depth: number, arm: string, aspect: str
     (row) => row.depth === depth && row.arm_name === arm && row.aspect === aspect && (depth === 2 || row.value !== ''),
   );
 
-/** For each aspect, the value that the arm has brought, and the one that it has most replaced. */
+/** For each aspect that changed: the value whose share grew most in the arm, and the one whose share fell most. */
 function changesIn(facts: ResultFacts, arm: string): { aspect: string; now: ServedRow; old: ServedRow }[] {
   return aspects.flatMap((aspect) => {
     const [own, control] = [arm, controlArm].map((one) => rowsOf(facts, 1, one, aspect)) as [ServedRow[], ServedRow[]];
@@ -135,7 +135,7 @@ function whoStayed(config: Config, facts: ResultFacts, arm: string): string[] {
         return `${clientsIn(clients)} in ${arm} got ${value} as the ${aspect}: ${listed(families)}.`;
       }),
   );
-  // The edge judges each ClientHello against that one arm.
+  // Failures are known only for the default arm, the one that the edge checks each ClientHello against.
   const failed = (arm === defaultArm(config) ? [arm, controlArm] : []).flatMap((seenIn) =>
     rowsOf(facts, 1, seenIn, 'failure').map(
       ({ clients }) =>
@@ -150,7 +150,7 @@ function whoStayed(config: Config, facts: ResultFacts, arm: string): string[] {
   ];
 }
 
-/** Of all arms together. */
+/** The span of the records, and the full handshakes a day, over all arms. */
 function trafficOf({ served }: ResultFacts): { spanMs: number; perDay: number } {
   const arms = served.filter(({ depth, aspect }) => depth === 2 && aspect === 'certificate');
   const spanMs = Math.max(...arms.map(({ last_ms }) => last_ms)) - Math.min(...arms.map(({ first_ms }) => first_ms));

@@ -31,7 +31,7 @@ export interface Reply {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-export interface WebRoute {
+export interface Route {
   readonly method: 'GET' | 'POST';
   /** An exact path, or a prefix followed by `*`. */
   readonly path: string;

@@ -2,15 +2,15 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { pipeline } from 'node:stream/promises';
 import { InputError, messageOf, UserError } from '../../model/errors.ts';
 import { decodeText } from '../../model/text.ts';
-import { type WebAccess, accessOf, checkAccess } from './access.ts';
-import { HttpError, json, type Reply, type WebRoute, type Web } from './route.ts';
+import { type Access, accessOf, checkAccess } from './access.ts';
+import { HttpError, json, type Reply, type Route, type Web } from './route.ts';
 import { dashboardRoutes } from './routes/dashboard.ts';
 import { healthRoutes } from './routes/health.ts';
 import { metricsRoutes } from './routes/metrics.ts';
 import { sqlRoutes } from './routes/sql.ts';
 import { verdictRoutes } from './routes/verdict.ts';
 
-const routes: readonly WebRoute[] = [
+const routes: readonly Route[] = [
   ...dashboardRoutes,
   ...healthRoutes,
   ...metricsRoutes,
@@ -20,7 +20,7 @@ const routes: readonly WebRoute[] = [
 
 const largestBodyBytes = 256 << 10;
 
-const everyReply = {
+const commonHeaders = {
   // Plot writes style elements into its charts.
   'content-security-policy':
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -43,12 +43,12 @@ export function createWebServer(web: Web, log: (message: string) => void): Serve
         return failure(error);
       })
       .then((reply) => send(reply, response))
-      // The status is out. A broken connection keeps a cut result from passing for a whole one.
+      // The status has been sent. Breaking the connection keeps a partial result from passing for a whole one.
       .catch(() => response.destroy());
   });
 }
 
-async function answer(access: WebAccess, web: Web, request: IncomingMessage, signal: AbortSignal): Promise<Reply> {
+async function answer(access: Access, web: Web, request: IncomingMessage, signal: AbortSignal): Promise<Reply> {
   const url = request.url?.startsWith('/') ? URL.parse(`http://localhost${request.url}`) : null;
   if (!url) throw new HttpError(400, 'the request target must be a path');
   const atPath = routes.filter(({ path }) =>
@@ -80,7 +80,7 @@ function failure(error: unknown): Reply {
 }
 
 async function send({ status = 200, type, body, headers }: Reply, response: ServerResponse): Promise<void> {
-  response.writeHead(status, { ...everyReply, 'content-type': type, ...headers });
+  response.writeHead(status, { ...commonHeaders, 'content-type': type, ...headers });
   if (typeof body === 'string' || body instanceof Uint8Array) response.end(body);
   else await pipeline(body, response);
 }

@@ -1,4 +1,4 @@
-/** Throws the server's own words if it refuses. The deadline covers the body too. */
+/** Fetches a path of the API. Throws the server's own message if it refuses. The deadline covers the body too. */
 export async function call(path: string, options: RequestInit, deadlineMs: number): Promise<Response> {
   const signal = AbortSignal.any([AbortSignal.timeout(deadlineMs), ...(options.signal ? [options.signal] : [])]);
   // A relative path would inherit a login from the page's URL, which fetch refuses.

@@ -11,10 +11,10 @@ export function chart(
   optionsAt: (width: number) => Plot.PlotOptions,
   size: ChartSize = 'whole',
 ): HTMLElement {
-  const holder = set(h('div.chart'), { role: 'img', 'aria-label': description });
+  const container = set(h('div.chart'), { role: 'img', 'aria-label': description });
   const defaults = { document: surface.document, className: 'plot', marginLeft: 48, marginTop: 28, marginBottom: 40 };
-  surface.mount(holder, (width) => Plot.plot({ ...defaults, width, ...optionsAt(width) }), usualWidths[size]);
-  return holder;
+  surface.mount(container, (width) => Plot.plot({ ...defaults, width, ...optionsAt(width) }), usualWidths[size]);
+  return container;
 }
 
 export const controlFirst = (a: string, b: string): number =>

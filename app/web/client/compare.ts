@@ -20,7 +20,7 @@ const effectsOf = (data: SegmentsData): Effect[] =>
     change: changeOf(row, data),
   }));
 
-/** The card where there are no intervals to draw. Where one arm has clients, it still counts them. */
+/** The card to show if there are no intervals to draw. If one arm has clients, it still counts them. */
 function cardWithout(title: string, name: string, half: boolean, data: SegmentsData): HTMLElement | undefined {
   const [first] = data.rows;
   if (first?.withheld) return card({ title, half }, empty('No intervals.', sentence(first.withheld)));

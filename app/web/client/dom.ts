@@ -8,8 +8,8 @@ export interface Surface {
   readonly document: Document;
   /** Whether links into the dashboard lead anywhere. */
   readonly isLive: boolean;
-  /** Fills `holder` with the chart, at the holder's width. `usualWidth` is that width on a desktop. */
-  mount(holder: HTMLElement, draw: Draw, usualWidth: number): void;
+  /** Fills `container` with the chart, at the container's width. `usualWidth` is that width on a desktop. */
+  mount(container: HTMLElement, draw: Draw, usualWidth: number): void;
   screenshotUrl(name: string): string;
 }
 

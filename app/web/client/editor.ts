@@ -37,7 +37,7 @@ const downloads = [
   ['JSON', 'JSONEachRow'],
   ['Parquet', 'Parquet'],
 ] as const;
-/** By media type, since a statement's own FORMAT clause overrides the button's. */
+/** File extensions by media type. A statement's own FORMAT clause overrides the button's format. */
 const extensions: Readonly<Record<string, string>> = {
   'application/json': 'json',
   'application/x-ndjson': 'jsonl',
@@ -48,7 +48,7 @@ const extensions: Readonly<Record<string, string>> = {
 const schemaRetryMs = 5000;
 const draftKey = 'sql-draft';
 
-/** That of the address, or else the draft that this tab left. */
+/** The statement to start with: the one in the address, or else this tab's draft, or else the example. */
 function openingStatement(): string {
   try {
     const linked = location.hash !== '#main' && decodeURIComponent(location.hash.slice(1));
@@ -94,7 +94,7 @@ function schemaOf(views: readonly SchemaView[], insert: (text: string) => void):
   });
 }
 
-/** A link fills the editor, and never runs the statement: the link may come from anyone. */
+/** The SQL page. A link fills the editor but never runs the statement, since the link may come from anyone. */
 export function editorPage(): HTMLElement {
   const input = set(h('textarea'), {
     'aria-label': 'SQL statement',

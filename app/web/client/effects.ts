@@ -13,8 +13,7 @@ export interface Effect {
 }
 
 export const sizeOf = ({ clients }: Pick<Effect, 'clients'>): number => clients.control + clients.treatment;
-export const isInBothArms = ({ clients }: Pick<Effect, 'clients'>): boolean =>
-  clients.control > 0 && clients.treatment > 0;
+const isInBothArms = ({ clients }: Pick<Effect, 'clients'>): boolean => clients.control > 0 && clients.treatment > 0;
 export const findingColour = { faster: 'var(--faster)', slower: 'var(--slower)', unclear: 'var(--muted)' };
 export const findingSymbol = { faster: 'circle', slower: 'diamond', unclear: 'square' } as const;
 const mostRows = 12;

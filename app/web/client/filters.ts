@@ -78,7 +78,7 @@ export const monitorFilters: FilterSet = {
   filters: [open('target', 'Site'), open('region', 'Region'), open('journey', 'Journey')],
 };
 
-/** Filters that mean nothing once another has changed. */
+/** For each filter, those that are cleared when it changes. */
 const dependents: Readonly<Record<string, readonly string[]>> = { experiment: ['arm'], source: ['region'] };
 const choicesEveryMs = 30_000;
 const fixedRange = 'fixed';
@@ -108,7 +108,7 @@ export function filterBar(
       if (value) search.set(name, value);
       else search.delete(name);
     }
-    // A whole URL would differ from the page's own by its login, and be refused.
+    // A path, since the page's own URL may hold a login, and the history API refuses a URL that differs in it.
     const address = `${location.pathname}${search.size > 0 ? `?${search}` : ''}`;
     // A date field changes with each key, and the whole edit is one step of the history.
     if (field && field === editing) history.replaceState(null, '', address);

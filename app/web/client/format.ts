@@ -2,7 +2,7 @@ import type { Interval } from '../../../model/verdict.ts';
 
 export const none = '–';
 
-/** With fewer observations than these, a figure is mostly chance, and says so. */
+/** The fewest observations for each figure. With fewer it would be mostly chance, and the page says so. */
 export const fewestForShare = 30;
 export const fewestFor = { p50_ms: 20, p95_ms: 200 };
 
@@ -33,7 +33,7 @@ export function ms(value: number | null): string {
   return value === null ? none : `${amount(value)} ms`;
 }
 
-/** Never rounds a part up to the whole. */
+/** `part` as a percentage of `whole`. It is never rounded to 100% or to 0% unless it is exactly that. */
 export function share(part: number, whole: number): string {
   if (whole === 0) return none;
   const percent = (100 * part) / whole;

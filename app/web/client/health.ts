@@ -6,7 +6,7 @@ import { amount, count, counted, moment, none, share, span } from './format.ts';
 import { badge, bullets, card, command, empty, type Section, section, table, tile } from './parts.ts';
 
 type Stored = NonNullable<HealthData['stored']>;
-/** A clock that is further ahead than this makes its heartbeats look fresh for as long. */
+/** How far ahead an edge's clock may be. One that is further ahead would make old heartbeats look fresh. */
 const aheadMs = 60_000;
 
 const localOf = ({ local }: HealthData): LocalStatus | undefined => (typeof local === 'object' && local) || undefined;
@@ -171,7 +171,7 @@ function edgeCells({ edge, stopped, age_ms, split }: EdgeRow, data: HealthData):
   const percents = Object.entries(JSON.parse(split || '{}') as Record<string, number>).filter(
     ([arm]) => arm !== 'control',
   );
-  const standing = stopped
+  const state = stopped
     ? badge('plain', 'stopped')
     : isCollectorDown(data)
       ? badge('plain', 'unknown')
@@ -182,7 +182,7 @@ function edgeCells({ edge, stopped, age_ms, split }: EdgeRow, data: HealthData):
           : badge('good', 'reporting');
   return [
     h('b', edge),
-    standing,
+    state,
     `${span(Math.max(0, age_ms))} ago`,
     percents.map(([arm, percent]) => `${arm} ${percent}%`).join(', ') || none,
   ];

@@ -5,7 +5,7 @@ import { card, type Section } from './parts.ts';
 
 const shortestPauseMs = 5000;
 const longestPauseMs = 30_000;
-/** A slow view is asked less often, so that an open tab leaves the store time for other work. */
+/** The pause as a multiple of a view's load time, so that an open tab leaves the store time for other work. */
 const pausePerLoad = 10;
 const viewDeadlineMs = 120_000;
 /** Figures whose refresh takes longer than this are marked as old. */
@@ -14,10 +14,10 @@ const lateMs = 8000;
 const selectingMs = 8000;
 const focusable = 'a, button, summary, [tabindex]';
 
-/** A refresh must not close what the reader opened, move their focus or scroll the page. */
+/** Replaces a slot's content, and keeps what the reader has opened, their focus and the scroll positions. */
 function replaceContent(slot: HTMLElement, content: Child): void {
   const all = <E extends Element>(selector: string): E[] => [...slot.querySelectorAll<E>(selector)];
-  // Cards and items come and go, so a place in the page would not do.
+  // Identifies a `details` by its card or item, since those come and go and positions shift.
   const keyOf = (details: Element): string => {
     const owner = details.closest<HTMLElement>('[data-key], .card') ?? slot;
     return `${owner.dataset.key ?? owner.querySelector('h2')?.textContent} ${[...owner.querySelectorAll('details')].indexOf(details as HTMLDetailsElement)}`;
@@ -95,13 +95,13 @@ export class LiveView {
     this.#loadAfter(pauseMs);
   }
 
-  /** Takes the green out of the figures, until the next ones come. */
+  /** Marks the figures as old, which removes their green, until the next ones come. */
   markOld(): void {
     if (this.#shown === undefined) return;
     for (const slot of this.slots.values()) slot.classList.add('old');
   }
 
-  /** The last numbers go: left in place, they would pass for current ones. */
+  /** Shows an error in place of the last numbers, which would otherwise pass for current ones. */
   fail(message: string): void {
     this.#shown = undefined;
     for (const [index, [section, slot]] of [...this.slots].entries()) {

@@ -13,19 +13,19 @@ drawOn({
   document,
   isLive: true,
   screenshotUrl: (name) => `/screenshots/${name}`,
-  mount(holder, draw) {
+  mount(container, draw) {
     let drawnAt = 0;
     const observer = new ResizeObserver(() => {
-      if (!holder.isConnected) return observer.disconnect();
-      if (holder.clientWidth === drawnAt || holder.clientWidth === 0) return;
-      drawnAt = holder.clientWidth;
+      if (!container.isConnected) return observer.disconnect();
+      if (container.clientWidth === drawnAt || container.clientWidth === 0) return;
+      drawnAt = container.clientWidth;
       // Changing the height from within this callback would be reported as an error.
-      observer.unobserve(holder);
-      holder.replaceChildren(draw(drawnAt));
-      holder.style.minHeight = '';
-      requestAnimationFrame(() => observer.observe(holder));
+      observer.unobserve(container);
+      container.replaceChildren(draw(drawnAt));
+      container.style.minHeight = '';
+      requestAnimationFrame(() => observer.observe(container));
     });
-    observer.observe(holder);
+    observer.observe(container);
   },
 });
 
@@ -49,10 +49,11 @@ document.title = `${tab.textContent} · firstflight`;
 const heading = h('h1.unseen', tab.textContent);
 
 const updated = document.querySelector('#updated')!;
-const trouble = set(h('p.cut-off'), { role: 'alert', hidden: true });
+const outageAlert = set(h('p.cut-off'), { role: 'alert', hidden: true });
 const clock = (): string => `${new Date().toISOString().slice(11, 19)} UTC`;
 
-// As a link it would add an entry to the history, and replace the statement in the editor's address.
+// The skip link only moves the focus. Followed, it would add a history entry and replace the editor's statement in the
+// address.
 document.querySelector('.skip')!.addEventListener('click', (event) => (event.preventDefault(), main.focus()));
 
 let views: LiveView[] = [];
@@ -85,13 +86,13 @@ if (page) {
     filters?.update();
   }
 
-  main.replaceChildren(heading, trouble, filters?.bar ?? '', board);
+  main.replaceChildren(heading, outageAlert, filters?.bar ?? '', board);
   addEventListener('popstate', show);
   live.addEventListener('change', () => views.forEach((view) => (live.checked ? void view.load() : view.markOld())));
   show();
 } else {
   live.parentElement!.hidden = true;
-  main.replaceChildren(heading, trouble, editorPage());
+  main.replaceChildren(heading, outageAlert, editorPage());
 }
 
 void watchPulse(
@@ -100,11 +101,11 @@ void watchPulse(
     const isStoreAlone = problem !== undefined && !problem.startsWith('firstflight does not');
     // Health refreshes without the store, and states that outage itself.
     if (isStoreAlone && path === '/health') {
-      trouble.hidden = true;
+      outageAlert.hidden = true;
       return views.forEach((view) => void view.load());
     }
-    trouble.hidden = problem === undefined;
-    trouble.textContent = problem ? `This page cannot refresh, as of ${clock()}: ${problem}` : '';
+    outageAlert.hidden = problem === undefined;
+    outageAlert.textContent = problem ? `This page cannot refresh, as of ${clock()}: ${problem}` : '';
     for (const view of views) {
       view.markOld();
       if (!problem) void view.load();

@@ -1,11 +1,11 @@
 // The state of each journey and each monitored certificate, the worst first.
-import type { Watched } from '../views/failed-visits.ts';
+import type { JourneyKey } from '../views/failed-visits.ts';
 import type { JourneySeries, JourneyState, ProbesNow, ProbeState, SiteCertificate } from '../views/monitor-now.ts';
 import { expiryCell } from './certificates.ts';
 import { type Child, h, link, surface } from './dom.ts';
 import { count, moment, none, sentence, span } from './format.ts';
 import { badge, card, command, table, type Tone } from './parts.ts';
-import { conditionsLabel, watchedLabel } from './visit.ts';
+import { conditionsLabel, journeyLabel } from './visit.ts';
 
 const tones: Readonly<Record<ProbeState, Tone>> = {
   failing: 'bad',
@@ -20,7 +20,7 @@ const checkTheAgent = 'Check that the agent runs, reaches the collector, and has
 const ago = (time: string, at: string): string => `${span(Math.max(0, Date.parse(at) - Date.parse(time)))} ago`;
 
 /** A link to the errors of one site, region and journey, in the range that the page has. */
-export function toErrors({ target, region, journey }: Watched): HTMLElement {
+export function toErrors({ target, region, journey }: JourneyKey): HTMLElement {
   if (!surface.isLive) return link('#failures', 'See the errors');
   const search = new URLSearchParams(location.search);
   for (const [name, value] of Object.entries({ target, region, journey })) if (value) search.set(name, value);
@@ -64,7 +64,7 @@ function details(row: JourneyState, at: string): Child {
 
 function journeyCells(row: JourneyState, at: string): Child[] {
   const last = row.last_visit ? ago(row.last_visit, at) : 'not in a week';
-  return [badge(tones[row.state], row.state), h('b', watchedLabel(row)), last, details(row, at)];
+  return [badge(tones[row.state], row.state), h('b', journeyLabel(row)), last, details(row, at)];
 }
 
 function siteLabel({ target, arm, address }: SiteCertificate): string {
@@ -74,7 +74,7 @@ function siteLabel({ target, arm, address }: SiteCertificate): string {
 const toneOf = ({ state, served }: SiteCertificate): Tone =>
   (state === 'expiring' && served?.expiry.level) || tones[state];
 
-/** A bad chain stands among the journeys, which pass with the site's other one. */
+/** The row of a bad chain. It is listed among the journeys, because those pass with the site's other chain. */
 function alarmCells(row: SiteCertificate, at: string): Child[] {
   const label = [row.regions.join(', '), `${row.key.toUpperCase()} certificate`, siteLabel(row)].join(' · ');
   return [

@@ -6,7 +6,7 @@ import { type Child, h } from './dom.ts';
 import { amount, count, counted, moment, ms, named, share, span } from './format.ts';
 import { nowCard, siteCertificatesCard, toErrors } from './monitor-now.ts';
 import { card, command, empty, rangeNote, type Section, section, table } from './parts.ts';
-import { failureItem, watchedLabel } from './visit.ts';
+import { failureItem, journeyLabel } from './visit.ts';
 
 /** The depth of the lane for failures, under a lane of height 1 for the load times. */
 const failureLane = 0.6;
@@ -18,11 +18,11 @@ function timeline({ visits, availability, step_ms, to }: ProbesData): Child {
     to: new Date(Date.parse(row.start) + step_ms),
   }));
   const domain = [rows[0]!.from, new Date(Math.max(rows.at(-1)!.to.getTime(), Date.parse(to)))];
-  const byLabel = Map.groupBy(rows, watchedLabel);
+  const byLabel = Map.groupBy(rows, journeyLabel);
   const title = (row: VisitsRow): string =>
     `${moment(row.start)}: ${row.failed} of ${counted(row.visits, 'visit')} failed; median load ${ms(row.load_p50_ms)}`;
   const strips = availability.rows.map((total, index) => {
-    const own = byLabel.get(watchedLabel(total)) ?? [];
+    const own = byLabel.get(journeyLabel(total)) ?? [];
     const isLast = index === availability.rows.length - 1;
     // One scale for each journey, so that regions can be compared.
     const loads = rows.flatMap(({ journey, target, load_p50_ms }) =>
@@ -33,7 +33,7 @@ function timeline({ visits, availability, step_ms, to }: ProbesData): Child {
     // One failure among hundreds must still show.
     const depth = (row: VisitsRow): number => -top * failureLane * Math.max(0.1, row.failed / row.visits);
     const strip = chart(
-      `${watchedLabel(total)}: ${total.failed} of ${counted(total.visits, 'visit')} failed`,
+      `${journeyLabel(total)}: ${total.failed} of ${counted(total.visits, 'visit')} failed`,
       (width) => ({
         height: 78 + (isLast ? timeMargin.marginBottom : 6),
         marginTop: 8,
@@ -81,7 +81,7 @@ function timeline({ visits, availability, step_ms, to }: ProbesData): Child {
       : `${share(total.visits - total.failed, total.visits)} of ${counted(total.visits, 'visit')} succeeded`;
     return h(
       'div.strip',
-      h('div', h('h3', watchedLabel(total)), h('p.note', about, ' ', total.failed > 0 && toErrors(total))),
+      h('div', h('h3', journeyLabel(total)), h('p.note', about, ' ', total.failed > 0 && toErrors(total))),
       strip,
     );
   });

@@ -22,7 +22,7 @@ export function section<Name extends ViewName>(
   return { view, title, half, render };
 }
 
-/** Colour is never the only sign. */
+/** A sign for each tone, so that colour is never the only cue. */
 export const signs: Readonly<Record<Tone, string>> = { good: '✓', bad: '✕', warn: '!', plain: '…' };
 
 export function badge(tone: Tone, text: string): HTMLElement {
@@ -45,7 +45,7 @@ export function command(text: string): HTMLElement {
   const copy = surface.isLive && set(h('button', 'Copy'), { type: 'button' });
   if (copy) {
     copy.addEventListener('click', () => {
-      // A page on plain HTTP has no clipboard, unless it is on this machine. The selection is then the way.
+      // Selects the text too: a page on plain HTTP has no clipboard access, unless it is on this machine.
       getSelection()?.selectAllChildren(code);
       void navigator.clipboard?.writeText(text).then(
         () => (copy.textContent = 'Copied'),
@@ -140,7 +140,7 @@ export function table(
   return scrolling(label, h(stacks ? 'table.stacks' : 'table', h('thead', h('tr', head)), h('tbody', body)));
 }
 
-/** A keyboard can scroll only what it can reach. */
+/** A scrolling box. It can take the focus, or a keyboard could not scroll it. */
 export function scrolling(label: string, content: HTMLElement): HTMLElement {
   return set(h('div.scroll', content), { tabindex: 0, role: 'group', 'aria-label': label });
 }

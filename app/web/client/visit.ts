@@ -1,9 +1,9 @@
 // One kind of failure, with the picture, steps and requests of a visit that had it.
-import type { Conditions, FailureKind, Watched } from '../views/failed-visits.ts';
+import type { Conditions, FailureKind, JourneyKey } from '../views/failed-visits.ts';
 import { type Child, h, set, surface } from './dom.ts';
 import { count, counted, moment, ms, named } from './format.ts';
 
-export const watchedLabel = ({ target, region, journey }: Watched): string =>
+export const journeyLabel = ({ target, region, journey }: JourneyKey): string =>
   [named(region), journey, target?.replace(/^https:\/\//, '')].filter(Boolean).join(' · ');
 
 export const conditionsLabel = ({ browser, network, device, arm }: Conditions): string =>
@@ -66,7 +66,7 @@ export function failureItem(kind: FailureKind): HTMLElement {
   const { screenshot, visits, retried_visits, first, last } = kind;
   const image =
     screenshot &&
-    set(h('img'), { src: surface.screenshotUrl(screenshot), alt: `The page when ${watchedLabel(kind)} failed` });
+    set(h('img'), { src: surface.screenshotUrl(screenshot), alt: `The page when ${journeyLabel(kind)} failed` });
   const when = visits === 1 ? moment(last) : `${counted(visits, 'visit')} from ${moment(first)} to ${moment(last)}`;
   return set(
     h(
@@ -77,7 +77,7 @@ export function failureItem(kind: FailureKind): HTMLElement {
         : h('p.note.picture', 'No screenshot was sent.'),
       h(
         'div',
-        h('h3', watchedLabel(kind)),
+        h('h3', journeyLabel(kind)),
         h('p', kind.error ?? 'No error was recorded.'),
         h(
           'p.note',
@@ -95,6 +95,6 @@ export function failureItem(kind: FailureKind): HTMLElement {
         waterfall(kind),
       ),
     ),
-    { 'data-key': JSON.stringify([watchedLabel(kind), kind.error_kind]) },
+    { 'data-key': JSON.stringify([journeyLabel(kind), kind.error_kind]) },
   );
 }

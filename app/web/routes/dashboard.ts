@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { packagePath } from '../../../infra/files.ts';
 import { whileStoreAnswers } from '../../../store/watchdog.ts';
-import { HttpError, json, type Reply, type Web, type WebRequest, type WebRoute } from '../route.ts';
+import { HttpError, json, type Reply, type Web, type WebRequest, type Route } from '../route.ts';
 import { loadView, type ViewName, views } from '../views/index.ts';
 import { readScreenshot } from '../views/screenshots.ts';
 import { viewFilterNames } from '../views/view.ts';
@@ -13,7 +13,7 @@ const notFound = new HttpError(404, 'there is nothing at this path');
 const script = 'text/javascript; charset=utf-8';
 const nameIn = ({ url }: WebRequest): string => url.pathname.replace(/^(\/api)?\/\w+\//, '');
 
-/** Neither package exports its bundle. */
+/** The path of a library's browser bundle, which neither package exports. */
 function bundleOf(name: 'plot' | 'd3'): string {
   const plot = createRequire(import.meta.url).resolve('@observablehq/plot');
   if (name === 'plot') return join(dirname(plot), '../dist/plot.umd.min.js');
@@ -54,8 +54,8 @@ const shell = (): Reply => ({
   body: readFileSync(packagePath('app/web/client/index.html')),
 });
 
-export const dashboardRoutes: WebRoute[] = [
-  ...['/', '/rollout', '/compare', '/browsers', '/monitor', '/sql', '/health'].map((path): WebRoute => ({
+export const dashboardRoutes: Route[] = [
+  ...['/', '/rollout', '/compare', '/browsers', '/monitor', '/sql', '/health'].map((path): Route => ({
     method: 'GET',
     path,
     handle: shell,

@@ -1,8 +1,10 @@
 import { readStatus } from '../../../infra/host/status.ts';
 import type { StackStatus } from '../../../model/status.ts';
-import { type Reply, text, type Web, type WebRequest, type WebRoute } from '../route.ts';
+import { type Reply, text, type Web, type WebRequest, type Route } from '../route.ts';
 
-/** Problems may hold paths and host names, which only those with the token should see. */
+/**
+ * Why the stack is unhealthy. If a token is set, only the processes are named: problems may hold paths and host names.
+ */
 function reasonOf(status: StackStatus | undefined, needsToken: boolean): string {
   if (!status) return 'up is still starting, or does not answer';
   const down = status.processes.filter(({ state }) => state !== 'running');
@@ -10,7 +12,7 @@ function reasonOf(status: StackStatus | undefined, needsToken: boolean): string 
   return reasons.join('\n') || 'a role is not ready; see firstflight status';
 }
 
-export const healthRoutes: WebRoute[] = [
+export const healthRoutes: Route[] = [
   { method: 'GET', path: '/livez', open: true, handle: () => text('ok\n') },
   {
     method: 'GET',

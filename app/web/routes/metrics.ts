@@ -1,10 +1,10 @@
 import { metricsContentType } from '../../../probes/monitor/scrape.ts';
 import { webMetrics } from '../metrics.ts';
-import type { Reply, Web, WebRequest, WebRoute } from '../route.ts';
+import type { Reply, Web, WebRequest, Route } from '../route.ts';
 
 let metrics: (() => Promise<string>) | undefined;
 
-export const metricsRoutes: WebRoute[] = [
+export const metricsRoutes: Route[] = [
   {
     method: 'GET',
     path: '/metrics',

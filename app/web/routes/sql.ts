@@ -8,9 +8,9 @@ import { renameWithClauses } from '../../../queries/user-sql/with-names.ts';
 import { StatementError } from '../../../store/client.ts';
 import { readQuery } from '../../../queries/named.ts';
 import { whileStoreAnswers } from '../../../store/watchdog.ts';
-import { HttpError, json, type Reply, type WebRoute, type Web, type WebRequest } from '../route.ts';
+import { HttpError, json, type Reply, type Route, type Web, type WebRequest } from '../route.ts';
 
-/** Some other formats load a schema or a template from a file. */
+/** The formats that are allowed, with their media types. Some others would load a schema or a template from a file. */
 const contentTypes: Readonly<Record<string, string>> = {
   JSON: 'application/json',
   JSONCompact: 'application/json',
@@ -26,14 +26,14 @@ const contentTypes: Readonly<Record<string, string>> = {
 };
 
 const largestResultBytes = 64 << 20;
-/** The store also has records to take in. */
+/** How many statements may run at once. The store must still have time to take in records. */
 const mostAtOnce = 4;
 let running = 0;
 
 const catalogLifeMs = 10_000;
 let known: { catalog: Catalog; at: number } | undefined;
 
-/** Listing the server's functions takes longer than most statements. */
+/** The catalog, cached: listing the server's functions takes longer than most statements. */
 async function catalogOf({ admin, config }: Web): Promise<Catalog> {
   if (!known || performance.now() - known.at > catalogLifeMs) {
     known = { catalog: await readCatalog(admin, config.store.database), at: performance.now() };
@@ -88,7 +88,7 @@ async function runStatement(request: WebRequest, text: string, web: Web): Promis
   }
 }
 
-export const sqlRoutes: WebRoute[] = [
+export const sqlRoutes: Route[] = [
   {
     method: 'POST',
     path: '/api/sql',

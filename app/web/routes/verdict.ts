@@ -2,11 +2,14 @@
 import type { Verdict } from '../../../model/verdict.ts';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { whileStoreAnswers } from '../../../store/watchdog.ts';
-import { json, type WebRoute, type Web } from '../route.ts';
+import { json, type Route, type Web } from '../route.ts';
 
 const inProgress = new WeakMap<Web, Promise<Verdict>>();
 
-/** Requests that overlap share one verdict. None is kept, since an old `advance` is worse than a slow one. */
+/**
+ * Computes the verdict, once for requests that overlap. It is not cached, since an old `advance` is worse than a slow
+ * one.
+ */
 function answer(web: Web): Promise<Verdict> {
   const pending =
     inProgress.get(web) ??
@@ -19,13 +22,16 @@ function answer(web: Web): Promise<Verdict> {
   return pending;
 }
 
-/** Argo Rollouts keeps each measurement in the cluster, and Flagger logs each refusal: neither wants the segments. */
+/**
+ * The verdict without its segments. Argo Rollouts stores each measurement in the cluster, and Flagger logs each
+ * refusal.
+ */
 function brief({ decision, aborted, reasons }: Verdict): object {
   return { decision, aborted, reasons };
 }
 
 /** Flagger reads only the status: 2xx means yes to what the hook asks, be that "advance?" or "roll back?". */
-function flaggerHook(name: string, isYes: (answer: Verdict) => boolean): WebRoute {
+function flaggerHook(name: string, isYes: (answer: Verdict) => boolean): Route {
   return {
     method: 'POST',
     path: `/api/flagger/${name}`,
@@ -36,7 +42,7 @@ function flaggerHook(name: string, isYes: (answer: Verdict) => boolean): WebRout
   };
 }
 
-export const verdictRoutes: WebRoute[] = [
+export const verdictRoutes: Route[] = [
   { method: 'GET', path: '/api/verdict', handle: async (_, web) => json(await answer(web)) },
   { method: 'GET', path: '/api/decision', handle: async (_, web) => json(brief(await answer(web))) },
   flaggerHook('gate', ({ decision }) => decision === 'advance'),

@@ -52,7 +52,7 @@ async function askedScope(context: ViewContext, filters: ViewFilters, signal?: A
 const isAge = (time: string | undefined): boolean => parseDuration(time ?? '') !== undefined;
 
 interface PageRange {
-  /** Its ends are those of the reading where they were asked for, and else open. */
+  /** The range. An end that was asked for is rounded as the reading rounds it, and the other stays open. */
   readonly scope: Selection & { readonly stages: ComparedStages };
   readonly reading?: Reading | undefined;
 }

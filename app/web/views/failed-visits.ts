@@ -7,7 +7,7 @@ import { isScreenshotName, screenshotPath } from './screenshots.ts';
 import type { ViewContext } from './view.ts';
 
 /** What is monitored: one journey on one site, from one region. */
-export interface Watched {
+export interface JourneyKey {
   readonly target: string | null;
   readonly region: string | null;
   readonly journey: string | null;
@@ -16,7 +16,7 @@ export interface Watched {
 /** How a journey is walked. */
 export type Conditions = Readonly<Record<'browser' | 'network' | 'device' | 'arm', string | null>>;
 
-interface FailureGroup extends Watched {
+interface FailureGroup extends JourneyKey {
   /** The error, less the parts of addresses that may differ from visit to visit. */
   readonly error_kind: string;
   readonly visits: number;
@@ -29,7 +29,7 @@ interface FailureGroup extends Watched {
   readonly kinds: number;
 }
 
-/** Everything here is of one and the same visit. */
+/** The details of one visit that had the error. */
 interface ExampleVisit extends Conditions {
   readonly visit: string;
   readonly error: string | null;
@@ -42,20 +42,24 @@ interface ExampleVisit extends Conditions {
 
 export type FailureKind = FailureGroup & ExampleVisit;
 
-interface VisitRow extends Watched, Conditions, Record<'error_kind' | 'visit' | 'time' | 'steps' | 'requests', string> {
+interface VisitRow
+  extends JourneyKey, Conditions, Record<'error_kind' | 'visit' | 'time' | 'steps' | 'requests', string> {
   readonly error: string | null;
   readonly url: string | null;
   readonly kept_picture: string | null;
   readonly has_sent_picture: boolean;
 }
 
-/** While an error lasts, an agent sends a picture every ten minutes. An older one may no longer show what is wrong. */
+/**
+ * How much older than the latest visit an example may be. While an error lasts, an agent sends a picture every ten
+ * minutes, and an older one may no longer show what is wrong.
+ */
 const oldestExampleMs = 900_000;
 
 const keyOf = ({ target, region, journey, error_kind }: FailureGroup | VisitRow): string =>
   JSON.stringify([target, region, journey, error_kind]);
 
-/** An agent wrote this JSON, so it may be anything. */
+/** The valid items of a JSON list, or none if it is malformed: an agent wrote it, so it may be anything. */
 function listIn<Item>(json: string, isItem: (item: Item) => boolean): Item[] {
   try {
     return (JSON.parse(json || '[]') as Item[]).filter(isItem).slice(-500);
@@ -69,7 +73,7 @@ function pictureOf({ visit, kept_picture: kept, has_sent_picture }: VisitRow, da
   return has_sent_picture ? `${visit}.jpg` : null;
 }
 
-/** The latest visit, unless it has no picture and one shortly before it has. */
+/** The visit to show: the latest, unless it has no picture and one shortly before it has. */
 function exampleOf(latestFirst: readonly VisitRow[], dataDir: string): ExampleVisit {
   const latest = latestFirst[0]!;
   const isRecent = ({ time }: VisitRow): boolean => Date.parse(latest.time) - Date.parse(time) <= oldestExampleMs;

@@ -9,7 +9,7 @@ import { probesNow } from './monitor-now.ts';
 import { failures, stages, verdict } from './rollout.ts';
 import type { View, ViewContext, ViewFilters } from './view.ts';
 
-/** The decision in force. Pages ask for it often, to learn soon of a new one, or that they can no longer refresh. */
+/** The id of the stage in force. Pages poll it, to learn soon of a new stage, or that they can no longer refresh. */
 const pulse: View<number> = async ({ admin, config }, _filters, signal) =>
   (await readDecidedStage(config, admin, signal))?.stage ?? 0;
 

@@ -3,14 +3,14 @@ import { dayMs } from '../../../queries/scope.ts';
 import { chainOf } from '../../../probes/monitor/certificate-metrics.ts';
 import { type Expiry, expiryOf } from '../../../probes/monitor/expiry.ts';
 import { type LatestCheck, latestChecks, type LatestJourney, latestJourneys } from '../../../probes/monitor/latest.ts';
-import type { Conditions, Watched } from './failed-visits.ts';
+import type { Conditions, JourneyKey } from './failed-visits.ts';
 import { localStatus } from './local.ts';
 import { probeRangeOf } from './monitor.ts';
 import type { View, ViewContext } from './view.ts';
 
 /**
- * The worst first. `unknown`: it passed, but nothing newer can arrive. `idle`: nothing is recent, and nothing is
- * expected, as after a single run.
+ * The states, the worst first. `unknown`: it passed, but the collector is down. `idle`: nothing is recent, and nothing
+ * is expected, as after a single run.
  */
 const order = ['failing', 'expiring', 'silent', 'unknown', 'passing', 'idle'] as const;
 export type ProbeState = (typeof order)[number];
@@ -25,7 +25,7 @@ export interface JourneySeries extends Conditions {
   readonly error: string | null;
 }
 
-export interface JourneyState extends Watched {
+export interface JourneyState extends JourneyKey {
   /** That of its worst series. */
   readonly state: ProbeState;
   /** The latest among the series in that state. */
@@ -42,7 +42,7 @@ export interface SiteCertificate extends Pick<
   readonly state: ProbeState;
   readonly regions: readonly string[];
   readonly last_check: string;
-  /** One that `expiry` does not already give. */
+  /** The check's warning, unless it is about the expiry. */
   readonly warning: string | null;
   /** Null if no chain was sent. */
   readonly served: { key_type: string; issuer: string; chain_bytes: number; expiry: Expiry } | null;
@@ -122,7 +122,7 @@ function siteCertificate(check: LatestCheck, atMs: number, passed: ProbeState): 
 function siteCertificates(checks: readonly LatestCheck[], atMs: number, passed: ProbeState): SiteCertificate[] {
   const chains = groupsOf(checks, ({ target, arm, address, key }) => [target, arm, address, key !== 'rsa']);
   return chains.flatMap((own) => {
-    // What a single run once saw says little beside what an agent sees now.
+    // The results of single runs are hidden where an agent checks the same chain.
     const isWatched = own.some(({ arrival }) => arrival !== 'ended');
     const rows = own
       .filter(({ arrival }) => !isWatched || arrival !== 'ended')
@@ -135,7 +135,7 @@ function siteCertificates(checks: readonly LatestCheck[], atMs: number, passed: 
   });
 }
 
-/** Of a collector on another machine, this knows only that the results become overdue. */
+/** Whether this machine's collector is down. An outage of one elsewhere shows only as overdue results. */
 async function isCollectorDown({ config }: ViewContext): Promise<boolean> {
   const status = await localStatus(config);
   return typeof status === 'object' && status.roles.includes('collector') && !status.collector;
@@ -162,7 +162,7 @@ export const probesNow: View<ProbesNow> = async (context, filters, signal) => {
       const last_visit = visits.sort().at(-1) ?? null;
       return { target: null, region, journey: null, state: 'silent', last_visit, series: [], failing: [] };
     });
-  const isChosen = (row: Partial<Watched>): boolean =>
+  const isChosen = (row: Partial<JourneyKey>): boolean =>
     (['target', 'region', 'journey'] as const).every(
       (key) => !filters[key] || !(key in row) || row[key] === filters[key],
     );

@@ -4,10 +4,10 @@ import { type Answer, ask } from '../../../queries/dashboard.ts';
 import { namedQuery, readQuery } from '../../../queries/named.ts';
 import { scopeOf } from '../../../queries/scope-options.ts';
 import { dayMs, parametersOf, type Scope, stepFor } from '../../../queries/scope.ts';
-import { failedVisits, type FailureKind, type Watched } from './failed-visits.ts';
+import { failedVisits, type FailureKind, type JourneyKey } from './failed-visits.ts';
 import { type FilterChoices, choicesOf, type View, type ViewFilters } from './view.ts';
 
-export interface AvailabilityRow extends Watched {
+export interface AvailabilityRow extends JourneyKey {
   readonly visits: number;
   readonly failed: number;
   readonly percent_low: number;
@@ -15,7 +15,7 @@ export interface AvailabilityRow extends Watched {
   readonly too_small: boolean;
 }
 
-export interface VisitsRow extends Watched, Pick<AvailabilityRow, 'visits' | 'failed'> {
+export interface VisitsRow extends JourneyKey, Pick<AvailabilityRow, 'visits' | 'failed'> {
   readonly start: string;
   readonly load_p50_ms: number | null;
 }
