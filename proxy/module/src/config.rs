@@ -12,7 +12,7 @@ pub struct Settings {
     /// The shared folder.
     pub dir: PathBuf,
     pub records: PathBuf,
-    /// Until a state gives another.
+    /// The records' size limit, until the state file gives one.
     pub log_limit: u64,
     pub edge: String,
     pub experiment: String,
@@ -22,7 +22,7 @@ pub struct Settings {
     /// Each of the experiment's names, with the number of its site. A wildcard is written `.example.com`.
     pub sites: HashMap<String, usize>,
     pub lds: Option<Lds>,
-    /// Control serves something else than the team's own chains, which are then the last refuge.
+    /// Control serves something other than the team's own chains, which are then the fallback if control cannot serve.
     #[serde(default)]
     pub changes_control: bool,
 }
@@ -43,7 +43,7 @@ pub struct Listener {
     pub is_exclusive: bool,
     /// The listener chooses its chains by a matcher, which reads the tags from filter state.
     pub has_matcher: bool,
-    /// A header will name the connection, which takes its id and arm as filter state.
+    /// A response header names the connection, so its id and arm are put into filter state.
     pub shows_id: bool,
 }
 
@@ -60,7 +60,7 @@ pub struct Offer {
     pub groups: Vec<u16>,
     /// Their names in the state, in the order in which Envoy has them.
     pub certificates: Vec<String>,
-    /// There is a twin chain with RSA alone to steer clients to.
+    /// The chain has a twin, which serves RSA alone to clients that Envoy would give ECDSA although they cannot use it.
     pub steers: bool,
     /// False if there are settings beyond these, so that Envoy's choices cannot be worked out for the record.
     pub is_exact: bool,
@@ -83,6 +83,6 @@ pub struct Chain {
     /// What `ecdsa_capable` and `ecdsa_outlook` are judged against. It is the same in every arm.
     pub reference: Offer,
     pub control: Offer,
-    /// If the offer steers, what its twin's tags end in.
+    /// If the offer steers, the suffix of its twin's tags.
     pub twin: Option<String>,
 }

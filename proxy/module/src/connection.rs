@@ -12,7 +12,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-/// Less than this is at most an alert.
+/// The smallest ServerHello. If the server has sent less, that was at most an alert.
 const LEAST_SERVER_HELLO_BYTES: u64 = 48;
 
 /// What the listener filter hands to the network filter.
@@ -20,19 +20,19 @@ pub struct Greeting {
     pub id: String,
     pub address: String,
     pub accepted: SystemTime,
-    /// As it was at the ClientHello: a browser may connect long before it speaks.
+    /// The split as of the ClientHello, and not of the accept: a browser may connect long before it sends anything.
     pub split: Arc<Split>,
-    /// As assigned. On a second chance, control serves it.
+    /// The assigned arm. On a second chance, control serves the connection instead.
     pub arm: Arm,
     pub attempt: Option<Attempt>,
-    /// With the moment at which it was whole. None if the client speaks something else.
+    /// The ClientHello, and when its last byte arrived. None if the client speaks something else.
     pub hello: Option<(Hello, Instant)>,
     pub descriptor: RawFd,
 }
 
-/// Envoy's names for the version, the cipher and the group, and then its own time of the handshake in microseconds.
-/// That clock starts when BoringSSL first returns, with the edge's first flight written, and reads 0 if the client
-/// answered before even that.
+/// Splits Envoy's report into its names for the version, cipher and group, and its own handshake time in microseconds.
+/// That clock starts when BoringSSL first returns, with the edge's first flight written. It reads 0 if the client
+/// answered even before that.
 fn split_report(report: &str) -> (&str, Option<u64>) {
     match report.match_indices(' ').nth(2) {
         Some((at, _)) => (&report[..at], report[at + 1..].parse().ok().filter(|&us| us > 0)),
@@ -40,7 +40,7 @@ fn split_report(report: &str) -> (&str, Option<u64>) {
     }
 }
 
-/// A handshake under way. The work is left for its end, so that it is not part of what is timed.
+/// A handshake under way. Its record is made only when it ends, so that this work is not part of the measured time.
 pub struct Handshake {
     greeting: Greeting,
     socket: Option<Socket>,
@@ -59,7 +59,7 @@ impl Handshake {
         self.greeting.attempt
     }
 
-    /// `report` is Envoy's: see `split_report`. Tells whether the session was resumed.
+    /// Records a completed handshake, and tells whether the session was resumed. For `report`, see `split_report`.
     pub fn complete(self, chain: &Chain, at: Instant, report: &str, fields: &mut Fields) -> Option<bool> {
         let tcp = self.describe(chain, fields);
         let (negotiated, after_flight_us) = split_report(report);

@@ -3,11 +3,12 @@
 use crate::hello::{Hello, TLS_1_3};
 use crate::selection::X25519_MLKEM768;
 
-/// With its ChangeCipherSpec; 32 fewer if the client sent no session id.
+/// The size of a HelloRetryRequest with its ChangeCipherSpec. It is 32 less if the client sent no session id.
 const RETRY_REQUEST_BYTES: u64 = 99;
-/// Less the key share, a resumed TLS 1.3 flight is about 200 bytes. The smallest certificate and its signature add 400.
+/// The most that a TLS 1.3 flight without a certificate has, not counting the key share. A resumed one is about 200
+/// bytes, and the smallest certificate with its signature adds 400.
 const TLS_1_3_MOST_WITHOUT: u64 = 400;
-/// A resumed TLS 1.2 flight that renews its ticket is about 380 bytes.
+/// The same for TLS 1.2. A resumed flight that renews its ticket is about 380 bytes.
 const TLS_1_2_MOST_WITHOUT: u64 = 480;
 
 /// The outcome of the negotiation.
@@ -59,7 +60,7 @@ impl Terms {
         Some(bytes_sent > share + retry + TLS_1_3_MOST_WITHOUT)
     }
 
-    /// For a completed handshake.
+    /// Whether a completed handshake resumed a session.
     pub fn resumed(self, hello: &Hello, bytes_sent: Option<u64>) -> Option<bool> {
         if !hello.offers_session(self.version) {
             return Some(false);

@@ -1,4 +1,4 @@
-//! Follows the shared folder, and tells whoever asks what this process serves.
+//! Follows the shared folder, and answers status queries about what this process serves.
 //!
 //! The answer goes over a socket in that folder. Unlike a file, a socket needs no room on the disk, and it tells a
 //! process that has ended from one that is frozen.
@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// A question on the socket begins a round at once.
+/// How often the folder is read. A query on the socket begins a round at once.
 const ROUND: Duration = Duration::from_millis(250);
 const LONGEST_SOCKET_PATH: usize = 107;
 
@@ -38,12 +38,14 @@ pub struct Follower {
     listeners: ListenerWatch,
 }
 
+/// Whether `path` still leads to this open file.
 pub fn names_file(path: &Path, file: &File) -> bool {
     let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
     fs::metadata(path).map(identity).is_ok_and(|there| file.metadata().map(identity).is_ok_and(|held| held == there))
 }
 
-/// An abort is an empty file named `ID-EXPERIMENT`, so that it can be made by a rename on a full disk.
+/// The id of the experiment's newest abort, or 0. An abort is an empty file named `ID-EXPERIMENT`, so that a rename can
+/// make it on a full disk.
 fn newest_abort(dir: &Path, experiment: &str) -> io::Result<u64> {
     let mut newest = 0;
     for entry in fs::read_dir(dir.join("aborts"))? {
@@ -70,10 +72,10 @@ impl Follower {
 
     pub fn round(&mut self) {
         wait_for_input(self.socket.as_ref().map_or(-1, AsRawFd::as_raw_fd), ROUND);
-        // Taken before the folder is read, so that an answer is never older than its question.
-        let asker = self.socket.as_ref().and_then(|socket| socket.accept().ok());
+        // Accepted before the folder is read, so that an answer is never older than its query.
+        let caller = self.socket.as_ref().and_then(|socket| socket.accept().ok());
         self.refresh();
-        if let Some((mut stream, _)) = asker {
+        if let Some((mut stream, _)) = caller {
             let _ = stream.write_all(self.answer().as_bytes());
         }
         if let Some(lds) = &self.process.settings.lds {
@@ -100,7 +102,7 @@ impl Follower {
         Ok(())
     }
 
-    /// Tells whether the state has changed.
+    /// Reads the state file, and tells whether the state has changed.
     fn read_state(&mut self) -> bool {
         let text = fs::read(self.process.settings.dir.join("split.json")).unwrap_or_default();
         if text == self.text {
@@ -147,7 +149,8 @@ impl Follower {
             .collect()
     }
 
-    /// An abort leaves its file and then asks every socket. Here the socket comes first, so one of the two sees the other.
+    /// Reads the folder, and replaces the split if anything has changed. The socket is bound before aborts are read,
+    /// whereas `abort` writes its file before it queries the sockets: so at least one of the two sees the other.
     pub fn refresh(&mut self) {
         let settings = &self.process.settings;
         let listening = self.listen();
@@ -174,7 +177,7 @@ impl Follower {
         self.findings = Some(findings);
     }
 
-    /// proxy/run/envoys.ts reads it.
+    /// The answer to a status query, as JSON. proxy/run/envoys.ts reads it.
     fn answer(&self) -> String {
         let Process { settings, split, counts, records, .. } = self.process;
         let split = lock(split).clone();

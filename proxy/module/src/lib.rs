@@ -1,9 +1,9 @@
 //! Chooses each client's arm inside Envoy, and writes one line for each connection.
 //!
 //! A listener filter reads the ClientHello and tags the connection for its arm's filter chain. A network filter sees the
-//! handshake end. A formatter hears of the first request, and an access logger of the close. These run on the
+//! handshake end. A formatter is called at the first request, and an access logger at the close. These run on the
 //! connection's worker, and touch no file. Two threads of the module's own do: one follows the shared folder and
-//! answers for the process, and one writes the records.
+//! answers status queries, and one writes the records.
 
 // It links only inside Envoy.
 #[cfg(not(test))]

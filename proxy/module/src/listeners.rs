@@ -1,4 +1,4 @@
-//! Sees to it that a change to a team's LDS file takes effect while `up` is away.
+//! Makes sure that a change to a team's LDS file takes effect even while `up` is not running.
 //!
 //! Envoy reads its listeners through a link. `up` points that at `from-DIGEST.json`, its version of the file with that
 //! digest. If the file changes and no new version follows, the link is pointed at the file itself.
@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
-/// How long `up` has for its version. Losing the split drains the whole listener, so this is not done in haste.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How long `up` gets to write its version. It is generous, since falling back loses the split and drains the listener.
+const GRACE_PERIOD: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct ListenerWatch {
@@ -23,12 +23,13 @@ pub struct ListenerWatch {
     version: String,
     /// What the link pointed at, and since when that has been out of date.
     behind: Option<(PathBuf, Instant)>,
-    /// The version that Envoy was last given as the team wrote it.
+    /// The version for which the link was last pointed at the team's own file.
     passed: Option<String>,
 }
 
 impl ListenerWatch {
-    /// None if the file is missing, or has only just changed and may still be being written.
+    /// The name of `up`'s version of the file. None if the file is missing, or has only just changed and may still be
+    /// being written.
     fn settled_version(&mut self, lds: &Lds) -> Option<&str> {
         let metadata = fs::metadata(&lds.source).ok()?;
         let stamp = (metadata.ino(), metadata.mtime(), metadata.mtime_nsec(), metadata.len());
@@ -56,7 +57,7 @@ impl ListenerWatch {
         }
         let since = self.behind.take().filter(|(then, _)| *then == target).map_or_else(Instant::now, |(_, at)| at);
         self.behind = Some((target, since));
-        if !is_direct && since.elapsed() < PATIENCE {
+        if !is_direct && since.elapsed() < GRACE_PERIOD {
             return None;
         }
         // Envoy reads the link again only when something is renamed to it.

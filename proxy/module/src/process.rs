@@ -29,12 +29,12 @@ pub struct Counts {
 
 pub struct Process {
     pub settings: Settings,
-    /// In the names of its files. A pid would not do, since containers share those.
+    /// A random name, used in the names of its files. A pid would not do, since containers share those.
     pub name: String,
     /// The fields `edge` and `experiment`, as each record has them.
     pub origin: String,
     pub split: Mutex<Arc<Split>>,
-    /// The offers that have a twin chain with RSA alone, by what that twin's tags end in.
+    /// The offers that have a twin chain with RSA alone, by the suffix of that twin's tags.
     pub twins: Mutex<Arc<BTreeMap<String, Offer>>>,
     pub chances: Memory,
     pub counts: Counts,
@@ -48,7 +48,7 @@ pub fn process() -> Option<&'static Process> {
     PROCESS.get()
 }
 
-/// A panic must not leave the data out of reach. Nothing that is locked is ever half changed.
+/// Locks a mutex, even one that a panic has poisoned. That is safe, since nothing that is locked is ever half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -82,24 +82,25 @@ impl Process {
         }
     }
 
-    /// None if this Envoy has loaded the module's settings before.
+    /// Makes this the process's one instance. None if this Envoy has loaded the module's settings before.
     pub fn install(self) -> Option<&'static Self> {
         PROCESS.set(self).ok().and(PROCESS.get())
     }
 
-    /// Reads the state once before it returns, so that the first connection gets its arm.
+    /// Starts the module's threads. It reads the state once before it returns, so that the first connection gets its
+    /// arm.
     pub fn start(&'static self) -> Option<()> {
         let mut follower = Follower::new(self);
         follower.refresh();
         keep_running("ff:follower", move || follower.round())?;
         keep_running("ff:records", move || {
-            // The most that a SIGKILL of Envoy loses.
+            // A SIGKILL of Envoy loses at most the records of this pause.
             std::thread::sleep(Duration::from_millis(100));
             lock(&self.writer).write_pending(self);
         })
     }
 
-    /// At Envoy's exit, when its workers have closed their connections.
+    /// Writes the last records at Envoy's exit, when its workers have closed their connections.
     pub fn finish(&self) {
         let mut writer = lock(&self.writer);
         writer.write_pending(self);

@@ -26,7 +26,7 @@ impl Fields<'_> {
         self.0.push_str("\":");
     }
 
-    /// For a value of our own or of Envoy's that never needs escaping.
+    /// Writes a string that never needs escaping: one of our own, or of Envoy's.
     pub fn word(&mut self, key: &str, value: Option<&str>) {
         let Some(value) = value else { return };
         self.key(key);
@@ -35,7 +35,7 @@ impl Fields<'_> {
         self.0.push('"');
     }
 
-    /// The value may be any bytes that a client chose.
+    /// Writes a string with escaping. It may be any bytes that a client chose.
     pub fn text(&mut self, key: &str, value: Option<impl AsRef<[u8]>>) {
         let Some(value) = value.as_ref().map(AsRef::as_ref).filter(|value| !value.is_empty()) else { return };
         self.key(key);
@@ -72,7 +72,7 @@ impl Fields<'_> {
     }
 }
 
-/// A dual-stack balancer's `::ffff:a.b.c.d` is `a.b.c.d`.
+/// Turns the `::ffff:a.b.c.d` of a dual-stack balancer into `a.b.c.d`.
 pub fn unmapped(host: &str) -> &str {
     host.strip_prefix("::ffff:").filter(|rest| !rest.contains(':') && rest.contains('.')).unwrap_or(host)
 }

@@ -1,5 +1,6 @@
-//! What Envoy 1.40 and its BoringSSL will make of a ClientHello. No callback tells which certificate was sent, and two
-//! chains may be of one size, so the choice is worked out again. The client matrix test holds it to the real one.
+//! Predicts what Envoy 1.40 and its BoringSSL choose for a ClientHello. No callback tells which certificate was sent,
+//! and two chains may have the same size, so the choice is worked out again here. The client matrix test checks it
+//! against the real one.
 
 use crate::config::Offer;
 use crate::hello::{Hello, SIGNATURE_ALGORITHMS, SUPPORTED_VERSIONS, TLS_1_2, TLS_1_3};
@@ -43,7 +44,7 @@ pub fn version(hello: &Hello, offer: &Offer) -> Option<u16> {
     (offer.min_version..=offer.max_version).rev().find(offered)
 }
 
-/// The server's preference wins, even at the price of a HelloRetryRequest.
+/// The group that is chosen. The server's preference wins, even at the price of a HelloRetryRequest.
 pub fn group(hello: &Hello, offer: &Offer, version: u16) -> Option<u16> {
     let usable = |group: &u16| hello.groups.contains(group) && (version == TLS_1_3 || *group != X25519_MLKEM768);
     offer.groups.iter().copied().find(usable)
@@ -82,8 +83,8 @@ fn completes(hello: &Hello, offer: &Offer, curve: Option<Curve>) -> bool {
     }
 }
 
-/// Envoy's test. It takes any client that lists its versions for one that will speak TLS 1.3, and under TLS 1.2 it
-/// does not look at signature algorithms.
+/// Envoy's own test for ECDSA support. It assumes that any client with a supported_versions extension will speak TLS
+/// 1.3, and under TLS 1.2 it ignores the signature algorithms.
 fn envoy_sees_support(hello: &Hello, offer: &Offer, curve: Curve) -> bool {
     let names_curve = |codes: &[u16]| codes.contains(&curve.group) || codes.contains(&curve.signature);
     if hello.legacy_version == TLS_1_2 && offer.max_version == TLS_1_3 && hello.has(SUPPORTED_VERSIONS) {
@@ -106,7 +107,8 @@ pub fn needs_steering(hello: &Hello, offer: &Offer, certificates: &[&Certificate
     curves.any(|curve| envoy_sees_support(hello, offer, curve) && !completes(hello, offer, Some(curve)))
 }
 
-/// How an arm would serve the client: `ecdsa`, `rsa` or `steered`, or within the option None if it could not.
+/// How an arm would serve the client: `ecdsa`, `rsa` or `steered`. Some(None) if the handshake would fail, and None if
+/// that cannot be worked out.
 fn service(hello: &Hello, offer: &Offer, certificates: &[&Certificate]) -> Option<Option<&'static str>> {
     let (word, curve) = if offer.steers && needs_steering(hello, offer, certificates) {
         ("steered", None)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TcpInfo {
-    /// The lowest so far. The smoothed one includes delayed acknowledgements.
+    /// The lowest RTT so far. The smoothed one would include delayed acknowledgements.
     pub rtt_us: Option<u32>,
     pub retransmits: Option<u32>,
     /// Written by the server, whether or not the congestion window has let them out. Each counts once.
@@ -27,8 +27,8 @@ pub fn wait_for_input(descriptor: RawFd, longest: Duration) {
     unsafe { libc::poll(&mut entry, 1, longest.as_millis() as libc::c_int) };
 }
 
-/// Our own descriptor of a connection: when Envoy reports a close, it has closed its own. The client sees no close
-/// while this lives.
+/// A duplicate of a connection's descriptor, since Envoy has closed its own by the time it reports a close. The client
+/// sees no close until this is dropped.
 pub struct Socket(OwnedFd);
 
 // Offsets in Linux's `struct tcp_info`, which only ever grows. The last two came with 4.19.

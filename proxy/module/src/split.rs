@@ -15,14 +15,15 @@ pub enum Arm {
     Control,
     /// Served as control, and never compared.
     Excluded,
-    /// A place among the config's arms.
+    /// An index into the config's arms.
     Other(u8),
 }
 
-/// What workers serve by. It is replaced whole, and never changed.
+/// The split that workers apply. It is immutable, and replaced as a whole.
 #[derive(Debug, Default)]
 pub struct Split {
-    /// 0 while what is served is no stage's split, so that no comparison counts those connections.
+    /// The stage's id. It is 0 while what is served is no stage's split, so that no comparison counts those
+    /// connections.
     pub stage: u64,
     pub stage_text: String,
     /// Why the state is not followed in full.
@@ -31,9 +32,9 @@ pub struct Split {
     pub is_bypassed: bool,
     seed: u64,
     names: Vec<String>,
-    /// By point. Empty if everyone is in control.
+    /// The arm of each point. Empty if everyone is in control.
     owners: Vec<Arm>,
-    /// In order, and apart.
+    /// The excluded address ranges, sorted and disjoint.
     excluded: Vec<(IpAddr, IpAddr)>,
     certificates: BTreeMap<String, Certificate>,
     /// By arm, a digest of what it serves. Empty while control is not fit to give anyone a second chance.
@@ -52,7 +53,7 @@ pub struct Findings {
 }
 
 /// The text that is hashed: the whole IPv4 address, or the IPv6 /64, since a host changes the rest at will.
-pub fn unit_of(address: IpAddr) -> String {
+pub fn client_of(address: IpAddr) -> String {
     match address {
         IpAddr::V4(whole) => format!("{whole}/32"),
         IpAddr::V6(host) => format!("{}/64", Ipv6Addr::from_bits(host.to_bits() >> 64 << 64)),
@@ -104,7 +105,7 @@ impl Split {
         split
     }
 
-    /// Gives the arms their points, and tells what kept it from that.
+    /// Gives the arms their points. Returns the reason if the state could not be followed in full.
     fn follow(&mut self, settings: &Settings, state: &State, findings: &Findings) -> Option<String> {
         let mut owners = vec![Arm::Control; POINTS];
         let mut problem = None;
@@ -137,7 +138,7 @@ impl Split {
         place.and_then(|place| place.try_into().ok()).map_or(Arm::Control, Arm::Other)
     }
 
-    /// `host` is an address with no port, in the spelling of its own family.
+    /// The client's arm. `host` is an address without a port, and not an IPv4-mapped one.
     pub fn arm_of(&self, host: &str) -> Arm {
         let Some(address) = host.split('%').next().and_then(|text| text.parse::<IpAddr>().ok()) else {
             return Arm::Control;
@@ -146,11 +147,11 @@ impl Split {
         if self.excluded.get(place).is_some_and(|&(first, _)| first <= address) {
             return Arm::Excluded;
         }
-        let point = XxHash64::oneshot(self.seed, unit_of(address).as_bytes()) % POINTS as u64;
+        let point = XxHash64::oneshot(self.seed, client_of(address).as_bytes()) % POINTS as u64;
         self.owners.get(point as usize).copied().unwrap_or(Arm::Control)
     }
 
-    /// As the record has it.
+    /// The arm's name in the record.
     pub fn name_of(&self, arm: Arm) -> &str {
         match arm {
             Arm::Excluded => "excluded",

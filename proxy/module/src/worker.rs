@@ -13,7 +13,7 @@ use std::time::{Instant, SystemTime};
 const LONGEST_USER_AGENT: usize = 512;
 
 enum Progress {
-    Shaking(Box<Handshake>),
+    Handshaking(Box<Handshake>),
     Ended(Ended),
     Logged,
 }
@@ -23,36 +23,37 @@ struct Ended {
     /// The record's fields so far.
     line: String,
     attempt: Option<Attempt>,
-    /// What it comes to if it closes with no request and no error of TLS.
-    unless_used: Option<Outcome>,
+    /// Its outcome if it closes with no request and no TLS error.
+    outcome_if_unused: Option<Outcome>,
 }
 
 impl Ended {
-    fn outcome(&self, occasion: &Occasion) -> Option<Outcome> {
+    fn outcome(&self, trigger: &Trigger) -> Option<Outcome> {
         let names = |error: &[u8], word: &[u8]| error.windows(word.len()).any(|part| part == word);
-        match (occasion, self.unless_used) {
-            (Occasion::Request { .. }, _) => Some(Outcome::Served),
-            (_, Some(Outcome::Unused(_))) => self.unless_used,
+        match (trigger, self.outcome_if_unused) {
+            (Trigger::Request { .. }, _) => Some(Outcome::Served),
+            (_, Some(Outcome::Unused(_))) => self.outcome_if_unused,
             // BoringSSL's own errors, unlike a reset, come from its "SSL routines".
-            (Occasion::Close { error: Some(error), .. }, _)
+            (Trigger::Close { error: Some(error), .. }, _)
                 if names(error, b"routines") && !names(error, b"USER_CANCELLED") =>
             {
                 Some(Outcome::Refused)
             }
-            _ => self.unless_used,
+            _ => self.outcome_if_unused,
         }
     }
 }
 
-/// The moment at which a connection is recorded.
-pub enum Occasion<'a> {
+/// The event at which a connection is recorded: its first request, or its close if it had none.
+pub enum Trigger<'a> {
     Request { protocol: Option<&'a [u8]>, user_agent: Option<&'a [u8]> },
     Close { error: Option<&'a [u8]>, closed: Option<&'a [u8]> },
 }
 
 #[derive(Default)]
 pub struct Worker {
-    /// Envoy destroys the listener filter and makes the network filter in one call, so one place is enough.
+    /// Passes from the listener filter to the network filter. Envoy destroys the one and makes the other in a single
+    /// call, so one slot is enough.
     pub greeting: Option<Greeting>,
     /// By Envoy's connection id, for as long as the network filter lives.
     connections: BTreeMap<u64, Progress>,
@@ -64,16 +65,16 @@ fn write_source(fields: &mut Fields, is_probe: bool) {
     fields.word("source", Some(if is_probe { "probe" } else { "visitor" }));
 }
 
-/// Ends the record with what the occasion tells, and hands it to the writer.
-fn finish(process: &Process, mut line: String, occasion: Occasion) {
+/// Adds the trigger's fields to the record, and hands it to the writer.
+fn finish(process: &Process, mut line: String, trigger: Trigger) {
     line.push_str(&process.origin);
     let mut fields = Fields(&mut line);
-    match occasion {
-        Occasion::Request { protocol, user_agent } => {
+    match trigger {
+        Trigger::Request { protocol, user_agent } => {
             fields.text("http", protocol.or(Some(b"HTTP")));
             fields.text("user_agent", user_agent.map(|text| &text[..text.len().min(LONGEST_USER_AGENT)]));
         }
-        Occasion::Close { error, closed } => {
+        Trigger::Close { error, closed } => {
             fields.text("error", error);
             fields.text("closed", closed);
         }
@@ -109,21 +110,21 @@ impl Worker {
 
     pub fn begin(&mut self, connection: u64) -> Option<()> {
         let handshake = Handshake::begin(self.greeting.take()?);
-        self.connections.insert(connection, Progress::Shaking(Box::new(handshake)));
+        self.connections.insert(connection, Progress::Handshaking(Box::new(handshake)));
         Some(())
     }
 
-    /// Does nothing unless the handshake is still under way.
+    /// Ends a handshake, and has `describe` write its fields. Does nothing unless it is still under way.
     fn end(&mut self, id: u64, chain: &Chain, describe: impl FnOnce(Handshake, &mut Fields) -> Option<Outcome>) {
-        let Some(progress @ Progress::Shaking(_)) = self.connections.get_mut(&id) else { return };
-        let Progress::Shaking(handshake) = std::mem::replace(progress, Progress::Logged) else { return };
+        let Some(progress @ Progress::Handshaking(_)) = self.connections.get_mut(&id) else { return };
+        let Progress::Handshaking(handshake) = std::mem::replace(progress, Progress::Logged) else { return };
         let (mut line, attempt) = (String::with_capacity(768), handshake.attempt());
-        let unless_used = describe(*handshake, &mut Fields(&mut line));
+        let outcome_if_unused = describe(*handshake, &mut Fields(&mut line));
         write_source(&mut Fields(&mut line), chain.is_probe);
-        *progress = Progress::Ended(Ended { line, attempt, unless_used });
+        *progress = Progress::Ended(Ended { line, attempt, outcome_if_unused });
     }
 
-    /// Tells whether the session was resumed.
+    /// Notes a completed handshake, and tells whether the session was resumed.
     pub fn complete(&mut self, connection: u64, chain: &Chain, at: Instant, negotiated: &str) -> Option<bool> {
         let mut resumed = None;
         self.end(connection, chain, |handshake, fields| {
@@ -139,7 +140,8 @@ impl Worker {
             let had_certificate = handshake.fail(chain, fields);
             fields.flag("closed_by_edge", by_edge.then_some(true));
             let outcome = (had_certificate == Some(true) && !by_edge).then_some(Outcome::HungUp)?;
-            // Envoy logs at the end of its loop's turn, by when a quick client's next attempt may have its arm.
+            // Noted now and not with the record: Envoy logs at the end of its loop's turn, by when a quick client's
+            // next attempt may already have its arm.
             process.chances.note(attempt?, outcome, Instant::now());
             None
         });
@@ -150,15 +152,15 @@ impl Worker {
     }
 
     /// Records a connection of our chains, unless that has been done. None if it is not one of those.
-    pub fn record<'a>(&mut self, process: &Process, id: u64, occasion: impl FnOnce() -> Occasion<'a>) -> Option<()> {
+    pub fn record<'a>(&mut self, process: &Process, id: u64, trigger: impl FnOnce() -> Trigger<'a>) -> Option<()> {
         let progress = self.connections.get_mut(&id)?;
         match std::mem::replace(progress, Progress::Logged) {
             Progress::Ended(ended) => {
-                let occasion = occasion();
-                if let Some((attempt, outcome)) = ended.attempt.zip(ended.outcome(&occasion)) {
+                let trigger = trigger();
+                if let Some((attempt, outcome)) = ended.attempt.zip(ended.outcome(&trigger)) {
                     process.chances.note(attempt, outcome, Instant::now());
                 }
-                finish(process, ended.line, occasion);
+                finish(process, ended.line, trigger);
             }
             other => *progress = other,
         }
@@ -166,12 +168,12 @@ impl Worker {
     }
 
     /// Records a connection that ended before it reached a chain.
-    pub fn record_stray(&mut self, process: &Process, listener: &Listener, address: &str, occasion: Occasion) {
+    pub fn record_unmatched(&mut self, process: &Process, listener: &Listener, address: &str, trigger: Trigger) {
         let mut line = String::new();
         let mut fields = Fields(&mut line);
         fields.begin(address, &self.new_id(), SystemTime::now());
         fields.text("arm", listener.arm.as_ref());
         write_source(&mut fields, listener.arm.is_some());
-        finish(process, line, occasion);
+        finish(process, line, trigger);
     }
 }

@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-/// About 60,000 records, for a disk that stalls.
+/// The most that waits in memory while the disk stalls: about 60,000 records.
 const MOST_PENDING_BYTES: usize = 32 << 20;
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// `up` leaves a renamed file alone for longer than this.
@@ -32,12 +32,12 @@ enum Cause {
 
 const CAUSE_NAMES: [&str; 3] = ["log_limit", "disk_error", "disk_stall"];
 
-/// The side that workers see.
+/// The queue that workers push their records to.
 pub struct Records {
     pending: Mutex<Vec<u8>>,
     /// By cause, those that are not yet counted on the disk.
     dropped: [AtomicU64; 3],
-    /// For all files in the folder together.
+    /// The size limit for all files in the folder together.
     pub limit: AtomicU64,
     pub failures: AtomicU64,
     /// Why the last write failed, if it did.
@@ -134,7 +134,7 @@ impl Writer {
         }
     }
 
-    /// Tells whether the file had been renamed.
+    /// Closes the file if `up` has renamed it, and tells whether it had.
     fn release_if_renamed(&mut self, process: &Process) -> bool {
         let is_renamed = self.file.as_ref().is_some_and(|file| !names_file(&live_path(process), file));
         if is_renamed {
@@ -152,7 +152,8 @@ impl Writer {
         }
     }
 
-    /// Leaves in `lines` those that were not written.
+    /// Writes the lines that fit in the limit, and drops the rest. After an error, `lines` holds those that were not
+    /// written.
     fn store(&mut self, process: &Process, lines: &mut &[u8]) -> io::Result<()> {
         let limit = process.records.limit.load(Relaxed);
         // Some room stays for the lines that `up` adds, and for another process that writes at this moment.
@@ -176,7 +177,8 @@ impl Writer {
         Ok(())
     }
 
-    /// The count is in the name of an empty file, so it needs no room and outlasts the process. `up` takes the file.
+    /// Saves the counts of dropped records. Each is in the name of an empty file, so it needs no room on the disk and
+    /// outlasts the process. `up` collects the file.
     fn count_dropped(&mut self, process: &Process) {
         for ((dropped, counted), cause) in process.records.dropped.iter().zip(&mut self.counted).zip(CAUSE_NAMES) {
             let fresh = dropped.load(Relaxed);

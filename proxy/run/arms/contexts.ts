@@ -1,4 +1,5 @@
-// Real handshakes with TLS contexts that stand by themselves in a trial Envoy: an arm's, or those that `detach` wrote.
+// Makes real handshakes with TLS contexts in a trial Envoy, apart from their listeners: an arm's, or those that
+// `detach` wrote.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -29,7 +30,7 @@ export function surveyModel(config: Config, bundles: ReadonlyMap<string, Bundle>
   return experimentPartOf({ config, edgeName: '', probes: {}, certificates, former, envoyMinor: 0, ...places });
 }
 
-/** Undefined if the handshake fails. `socket` is one that was added. */
+/** Makes a handshake with a transport socket that was added to the Contexts. Undefined if it fails. */
 export type ShakeHands = (socket: unknown, name: string, client: ConnectionOptions) => Promise<Witnessed | undefined>;
 
 export class Contexts {
@@ -62,7 +63,10 @@ export class Contexts {
     return this.add(extension('tls', 'transport_sockets.tls.v3.DownstreamTlsContext', fields));
   }
 
-  /** `team` gives the secrets and the runtime flags, and its `workdir` the place of relative paths. */
+  /**
+   * Runs `work` while a trial Envoy serves the added sockets. `team` gives the secrets and the runtime flags, and its
+   * `workdir` the base of relative paths.
+   */
   async serve<T>(
     envoy: Omit<TrialEnvoy, 'version'>,
     team: EnvoyConfig & { readonly workdir?: string },

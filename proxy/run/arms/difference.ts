@@ -30,7 +30,7 @@ interface Site<T> {
   readonly arms: Readonly<Record<string, T>>;
 }
 
-/** Between them they see each TLS setting that an arm may have. */
+/** Clients with narrow offers. Together they show a difference in any TLS setting that an arm may have. */
 const limitedClients: [string, ConnectionOptions][] = [
   ['a client without ECDSA', trialClients['a client without ECDSA']],
   ...(['1.2', '1.1', '1'] as const).map((version): [string, ConnectionOptions] => [
@@ -149,7 +149,7 @@ async function tryArm(config: Config, around: Surroundings, arm: string): Promis
   };
 }
 
-/** Never throws: what keeps the handshakes from being made is in the summary. */
+/** How the arm differs from control. Never throws: if no handshake can be made, the summary says why. */
 export async function differenceFromControl(config: Config, around: Surroundings, arm: string): Promise<ArmDifference> {
   const ids = armIds(config);
   if (ids[arm] === ids[controlArm])
@@ -171,7 +171,10 @@ export async function differencesFromControl(config: Config, around: Surrounding
   return found;
 }
 
-/** Why the arm compares nothing, if it does. Under the default settings, arms with different kinds of key need no trial. */
+/**
+ * Why the arm serves every client the same as control, if it does. Under the default settings, arms with different
+ * kinds of key differ, and need no trial.
+ */
 export async function lackOfDifference(config: Config, around: Surroundings, arm: string): Promise<string | undefined> {
   const bundles = readArms(config, around);
   const keysOf = (one: string): string =>

@@ -9,7 +9,10 @@ import { privateAccess, replaceFile } from '../swap.ts';
 import type { Admin } from './admin.ts';
 import type { TicketKeys } from './tickets.ts';
 
-/** The last, random key opens no ticket: it makes Envoy see a change, and build the arm's TLS context anew. */
+/**
+ * Writes an arm's ticket keys. A random key that decrypts nothing is appended, so that Envoy sees a change and rebuilds
+ * the arm's TLS context.
+ */
 export function writeTickets(dir: string, arm: string, keys: readonly Buffer[]): void {
   const text = ticketFile(arm, [...keys, randomBytes(ticketKeyBytes)]);
   replaceFile(join(dir, secretFile(ticketSecret(arm))), text, privateAccess);
@@ -18,9 +21,9 @@ export function writeTickets(dir: string, arm: string, keys: readonly Buffer[]):
 const rebuildTimeoutMs = 5000;
 
 /**
- * Envoy has one switch for compression, which it reads as it builds an arm's TLS context: at its start, at a renewal
- * and at a change of ticket keys. Where arms differ, each such event is followed by rebuilding the arms that compress
- * with the switch on, and then the others with it off.
+ * Keeps the arms' TLS contexts up to date. Envoy has one switch for certificate compression, which it reads whenever it
+ * builds a context: at its start, at a renewal and at a change of ticket keys. If the arms differ in compression, each
+ * such event is followed by rebuilding those that compress with the switch on, and then the others with it off.
  */
 export class TlsContexts {
   readonly #admin: Admin;

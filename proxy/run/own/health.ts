@@ -1,4 +1,4 @@
-// What Envoy's own counters say about our own edge, and about the module's.
+// The health of our own edge, from Envoy's counters, which also cross-check the module's.
 import { availableParallelism } from 'node:os';
 import { descriptorLimit } from '../../../infra/process/proc.ts';
 import { usualConnections } from '../../../model/config/edge.ts';
@@ -38,8 +38,9 @@ function countsOf(stats: Stats): AdminCounts {
 type Handshakes = Pick<AdminCounts, 'handshakes' | 'resumed'>;
 
 /**
- * The module infers resumption; Envoy knows it, but only as a total. Both move under load, so the module's count must
- * lie between Envoy's before and after, less at most one handshake on each worker that only Envoy has counted yet.
+ * Checks the module's count of resumed handshakes, which it infers, against Envoy's total. Both move under load, so the
+ * module's must lie between Envoy's before and after, less at most one handshake on each worker that only Envoy has
+ * counted yet.
  */
 export function checkResumption(
   before: Handshakes,
@@ -53,7 +54,7 @@ export function checkResumption(
 }
 
 /** The counters that cause a warning, and for how long after they last rose. */
-const troubles: { count: keyof AdminCounts; shownForMs: number; text: (count: number) => string }[] = [
+const warningCounters: { count: keyof AdminCounts; shownForMs: number; text: (count: number) => string }[] = [
   {
     count: 'upstream_connect_failures',
     shownForMs: 60_000,
@@ -89,7 +90,7 @@ export class EdgeHealth {
     const counts = await this.#admin.stats(Object.values(counted).join('|')).then(countsOf, () => undefined);
     if (!counts) return undefined;
     this.#upstream.note(counts);
-    for (const { count } of troubles) {
+    for (const { count } of warningCounters) {
       if (this.#changed.get(count)?.value === counts[count]) continue;
       this.#changed.set(count, { value: counts[count], atMs: performance.now() });
     }
@@ -109,7 +110,7 @@ export class EdgeHealth {
         problems: ['Envoy does not answer.'],
       };
     }
-    const warnings = troubles.flatMap(({ count, shownForMs, text }) =>
+    const warnings = warningCounters.flatMap(({ count, shownForMs, text }) =>
       counts[count] > 0 && performance.now() - this.#changed.get(count)!.atMs < shownForMs ? text(counts[count]) : [],
     );
     const check = checkResumption(before, module.counts, counts, config.edge.workers ?? availableParallelism());

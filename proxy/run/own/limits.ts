@@ -1,4 +1,4 @@
-// Two ways for a running Envoy to fail its visitors: the site behind it, and the descriptors that it may open.
+// Detects two ways in which a running Envoy fails its visitors: a failing site behind it, and too few file descriptors.
 import { usualConnections } from '../../../model/config/edge.ts';
 import type { EdgeStatus } from '../../../model/status.ts';
 
@@ -18,7 +18,10 @@ export class UpstreamWatch {
     this.#readings = [...kept, { atMs, responses, errors }];
   }
 
-  /** Judges the shortest span that ends now and has enough answers, so that a recovery shows at once. */
+  /**
+   * The problem, if the site is failing. It uses the shortest span that ends now and has enough responses, so that a
+   * recovery shows at once.
+   */
   problem(upstream: string): string[] {
     const last = this.#readings.at(-1)!;
     const first = this.#readings.findLast(({ responses }) => last.responses - responses >= leastResponses);
@@ -32,15 +35,21 @@ export class UpstreamWatch {
   }
 }
 
-/** For Envoy's listeners, logs and watches. */
+/** The descriptors that Envoy needs for its listeners, logs and file watches. */
 const ownDescriptors = 100;
-/** A limit with room for fewer is no choice, but a login shell's or an old kernel's default. */
+/**
+ * The lowest default for `edge.max_connections`. A descriptor limit that allows fewer was not chosen: it is a login
+ * shell's or an old kernel's default.
+ */
 const fewestConnections = 2000;
 
-/** A visitor takes two descriptors: its own connection, and one to the site. */
+/** How many connections fit in a descriptor limit. A visitor takes two descriptors: its own, and one to the site. */
 const roomIn = (limit: number): number => Math.max(0, Math.floor((limit - ownDescriptors) / 2));
 
-/** What an `edge.max_connections` that is left out stands for. Envoy may abort when it runs out of descriptors. */
+/**
+ * The default for `edge.max_connections`: what fits in the limit, since Envoy may abort when it runs out of
+ * descriptors.
+ */
 export function fittingConnections(limit = Infinity): number {
   return Math.max(fewestConnections, Math.min(usualConnections, roomIn(limit)));
 }

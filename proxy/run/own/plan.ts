@@ -34,9 +34,9 @@ export interface OwnPlan {
   readonly model: EdgeModel;
   /** Its listeners, by the names that `status` shows. */
   readonly endpoints: Endpoints;
-  /** What it does without, by endpoint or `tickets`. */
+  /** What it has to run without, each with the reason: endpoints by their names, and `tickets`. */
   readonly lacks: Readonly<Record<string, string>>;
-  /** Whether a new plan would have something that this one does without. */
+  /** Whether planning again would bring back something that this plan lacks. */
   couldImprove(): Promise<boolean>;
 }
 
@@ -71,7 +71,7 @@ async function addressOf(layout: Layout, held: Endpoints, name: string, configur
   return chooseEndpoint(layout.root, name, configured);
 }
 
-/** Only the public port is needed. The failure of another is noted in `lacks`. */
+/** Chooses the listeners' addresses. Only the public port is required: a failure of any other is noted in `lacks`. */
 async function claimPorts({ config, layout }: PartContext, held: Endpoints, arms: readonly string[]) {
   const endpoints: Record<string, Address> = { edge: await addressOf(layout, held, 'edge', config.edge.listen) };
   const optional = [
@@ -88,7 +88,7 @@ async function claimPorts({ config, layout }: PartContext, held: Endpoints, arms
   return { endpoints, lacks };
 }
 
-/** If the stage cannot be read it may be an abort, so that everyone gets control. */
+/** The present split, or all control if the stage cannot be read, since it may be an abort. */
 function cautiousPercents({ config }: PartContext): Percents {
   try {
     return decisionFollower(config)().split.percents;
@@ -97,7 +97,7 @@ function cautiousPercents({ config }: PartContext): Percents {
   }
 }
 
-function ticketTrouble({ config: { edge } }: PartContext): { tickets?: string } {
+function ticketProblem({ config: { edge } }: PartContext): { tickets?: string } {
   try {
     if (edge.ticket_keys !== undefined) readSuppliedKeys(edge.ticket_keys);
     return {};
@@ -148,7 +148,10 @@ async function requireValid(
   }
 }
 
-/** `held` are the listeners of the Envoy that runs now. Throws an InputError if no arm can serve. */
+/**
+ * Plans the edge, and has Envoy validate its config. `held` are the listeners of the Envoy that runs now. Throws an
+ * InputError if no arm can serve.
+ */
 export async function planOwnEdge(
   context: PartContext,
   certificates: EdgeCertificates,
@@ -158,18 +161,18 @@ export async function planOwnEdge(
   const [withheld, unloadable] = [certificates.withheld(), certificates.unloadable()];
   const standIn = standInOf(cautiousPercents(context), withheld);
   if (standIn === undefined) throw new InputError(withheld[controlArm]!);
-  const sound = Object.keys(config.experiment.arms).filter((arm) => !Object.hasOwn(unloadable, arm));
-  // An arm whose certificates Envoy cannot be given has another's. That changes its id, so it never gets clients.
+  const loadable = Object.keys(config.experiment.arms).filter((arm) => !Object.hasOwn(unloadable, arm));
+  // An arm whose certificates Envoy cannot load borrows another arm's. That changes its id, so it never gets clients.
   const { certificates: borrowed } = config.experiment.arms[standIn]!;
   const arms = Object.fromEntries(
     Object.entries(config.experiment.arms).map(([name, arm]) => [
       name,
-      sound.includes(name) ? arm : { ...arm, certificates: borrowed },
+      loadable.includes(name) ? arm : { ...arm, certificates: borrowed },
     ]),
   );
   const used = Object.values(arms).flatMap((arm) => arm.certificates);
-  const { endpoints, lacks } = await claimPorts(context, held, sound);
-  const probes = sound.flatMap((arm) =>
+  const { endpoints, lacks } = await claimPorts(context, held, loadable);
+  const probes = loadable.flatMap((arm) =>
     endpoints[`probe.${arm}`] ? [[arm, endpoints[`probe.${arm}`]!] as const] : [],
   );
   // Envoy inherits this process's limit.
@@ -194,7 +197,7 @@ export async function planOwnEdge(
   async function couldImprove(): Promise<boolean> {
     if (Object.keys(unloadable).some((arm) => !Object.hasOwn(certificates.unloadable(), arm))) return true;
     if (Object.keys(lacks).length === 0) return false;
-    return Object.keys((await claimPorts(context, endpoints, sound)).lacks).length < Object.keys(lacks).length;
+    return Object.keys((await claimPorts(context, endpoints, loadable)).lacks).length < Object.keys(lacks).length;
   }
-  return { context, model, endpoints, lacks: { ...lacks, ...ticketTrouble(context) }, couldImprove };
+  return { context, model, endpoints, lacks: { ...lacks, ...ticketProblem(context) }, couldImprove };
 }

@@ -20,7 +20,7 @@ import { TlsContexts } from './contexts.ts';
 import { EdgeHealth, type HealthKey } from './health.ts';
 import { launchEnvoy, trimLog } from './launch.ts';
 import { configFileIn, type OwnPlan, writeOwnConfig } from './plan.ts';
-import { isAlive, type OwnProcess, Succession } from './succession.ts';
+import { isAlive, type OwnProcess, HotRestart } from './hot-restart.ts';
 import { eraseRandomKeys, TicketKeys } from './tickets.ts';
 
 /** `prefix` is a command, such as taskset, to put in front of Envoy's. */
@@ -54,27 +54,27 @@ async function drain(admin: Admin, timeoutMs: number): Promise<void> {
 export class OwnEnvoy {
   readonly admin: Admin;
   readonly #launching: Launching;
-  readonly #succession: Succession;
+  readonly #hotRestart: HotRestart;
   readonly #logFile: string;
   #context: PartContext;
   #running: Running | undefined;
-  #chores: Record<string, Repeating> = {};
+  #tasks: Record<string, Repeating> = {};
 
   constructor(context: PartContext, launching: Launching = {}) {
     this.#context = context;
     this.#launching = launching;
-    this.#succession = new Succession(context.socketDir);
+    this.#hotRestart = new HotRestart(context.socketDir);
     this.#logFile = join(context.layout.logs, 'edge.log');
     this.admin = new Admin(join(context.socketDir, 'edge.sock'));
   }
 
-  /** Whichever `up` started that Envoy. */
+  /** Whether an Envoy of this data folder accepts connections, whichever `up` started it. */
   get isServing(): boolean {
-    return this.#succession.serving() !== undefined;
+    return this.#hotRestart.serving() !== undefined;
   }
 
   requireHotRestart(): void {
-    this.#succession.requirePossible();
+    this.#hotRestart.requirePossible();
   }
 
   status(): ProcessStatus | undefined {
@@ -86,7 +86,9 @@ export class OwnEnvoy {
     return { name: 'edge', ...state, restarts, log: this.#logFile };
   }
 
-  /** Puts a plan's Envoy in the place of the one that serves, if any does. If this fails, that one serves on. */
+  /**
+   * Starts the plan's Envoy, which replaces the one that serves, if any. If this fails, the old one goes on serving.
+   */
   async run(plan: OwnPlan, runtime: Runtime): Promise<void> {
     await this.release();
     const { context, model } = plan;
@@ -95,7 +97,7 @@ export class OwnEnvoy {
     const tickets = new TicketKeys(context);
     const contexts = new TlsContexts(this.admin, model, tickets);
     contexts.writeKeys();
-    // A stage that cannot be read, or a folder for the records that cannot be made, keeps no visitor out.
+    // Envoy starts even if the stage cannot be read or the records' folder cannot be made: visitors come first.
     await runtime.sync().catch(() => {});
     await mkdir(model.records, { recursive: true, mode: 0o700 }).catch(() => {});
     const health = new EdgeHealth(this.admin, model);
@@ -107,13 +109,13 @@ export class OwnEnvoy {
       rmSync(join(model.dir, name), { recursive: true, force: true });
     }
     const updateContexts = (): Promise<void> => contexts.update(running.envoy.pid, runtime.certificates.bundles());
-    // A failure here is the first round's to report.
+    // A failure here is reported by the repeating task below.
     await updateContexts().catch(() => {});
     const backoff = new Backoff();
-    this.#chores = {
+    this.#tasks = {
       'restart Envoy': repeat(100, (stopping) => this.#restartIfEnded(running, backoff, stopping)),
       'update its TLS contexts': repeat(250, updateContexts),
-      'end its earlier Envoys': repeat(1000, () => this.#succession.endIdle(context.config.edge.idle_timeout)),
+      'end its earlier Envoys': repeat(1000, () => this.#hotRestart.endIdle(context.config.edge.idle_timeout)),
       'read its counters': repeat(5000, async () => {
         const { upstream_failing, descriptors } = (await health.report(running.envoy.pid)).details;
         runtime.vitals = { upstream_failing, descriptors };
@@ -129,7 +131,7 @@ export class OwnEnvoy {
     const args = [
       '--config-path',
       configFileIn(model.dir),
-      ...(await this.#succession.next()),
+      ...(await this.#hotRestart.next()),
       ...envoyArguments(model),
     ];
     // Only the new Envoy may answer here.
@@ -142,9 +144,9 @@ export class OwnEnvoy {
       outlivesUs: isService === true,
       ready: async () => (await this.admin.sum('^listener_manager\\.workers_started$')) === 1,
     });
-    const started = this.#succession.processes().at(-1);
+    const started = this.#hotRestart.processes().at(-1);
     if (!started) throw new CheckError('edge did not start: it ended at once', `Its log is ${this.#logFile}`);
-    this.#succession.retireAllBut(started);
+    this.#hotRestart.retireAllBut(started);
     return { ...started, startedAt, ended };
   }
 
@@ -165,9 +167,9 @@ export class OwnEnvoy {
     if (!this.#running) return undefined;
     const { plan, tickets, health, envoy } = this.#running;
     const { details, summary, warnings, problems } = await health.report(envoy.pid);
-    const retired = this.#succession.retiredPids;
-    const failures = Object.entries(this.#chores).flatMap(([what, chore]) =>
-      chore.failure() ? [`The edge cannot ${what}: ${chore.failure()}`] : [],
+    const retired = this.#hotRestart.retiredPids;
+    const failures = Object.entries(this.#tasks).flatMap(([what, task]) =>
+      task.failure() ? [`The edge cannot ${what}: ${task.failure()}`] : [],
     );
     const lacks = Object.entries(plan.lacks).filter(([name]) => name !== 'tickets');
     return {
@@ -183,8 +185,8 @@ export class OwnEnvoy {
 
   /** Ends the supervision, and leaves Envoy serving. */
   async release(): Promise<void> {
-    await Promise.all(Object.values(this.#chores).map((chore) => chore.stop()));
-    [this.#chores, this.#running] = [{}, undefined];
+    await Promise.all(Object.values(this.#tasks).map((task) => task.stop()));
+    [this.#tasks, this.#running] = [{}, undefined];
   }
 
   /** Fails the health check, and goes on serving for `edge.drain_notice`, so that a balancer can stop sending. */
@@ -201,8 +203,8 @@ export class OwnEnvoy {
     await this.release();
     const { config, layout } = this.#context;
     const { drain_timeout } = config.edge;
-    await Promise.all([drain(this.admin, drain_timeout).catch(() => {}), this.#succession.drain(drain_timeout)]);
-    await this.#succession.endAll();
+    await Promise.all([drain(this.admin, drain_timeout).catch(() => {}), this.#hotRestart.drain(drain_timeout)]);
+    await this.#hotRestart.endAll();
     for (const name of ['certificates', 'sds']) rmSync(join(layout.edge, name), { recursive: true, force: true });
     eraseRandomKeys(this.#context);
   }

@@ -11,7 +11,7 @@ import { ticketKeyBytes } from '../../config/tls.ts';
 
 type Context = Pick<PartContext, 'config' | 'layout'>;
 
-/** A source of keys: gives one for a purpose, so that each arm has its own. */
+/** Derives a key for a purpose, so that each arm has its own. */
 type MasterKey = (purpose: string) => Buffer;
 
 const mostSuppliedKeys = 16;
@@ -40,7 +40,10 @@ export function readSuppliedKeys(file: string): string[] {
 
 const folderOf = ({ layout }: Context): string => join(layout.edge, 'tickets');
 
-/** Erases a lone edge's keys. Until then they are on disk, so that sessions outlast a reload and an upgrade. */
+/**
+ * Erases the keys that the edge made itself. They are on disk until then, so that sessions outlast a reload and an
+ * upgrade.
+ */
 export function eraseRandomKeys(context: Context): void {
   rmSync(folderOf(context), { recursive: true, force: true });
 }
@@ -54,7 +57,7 @@ export class TicketKeys {
   #suppliedAt = Date.now();
   #failure: unknown;
 
-  /** Never throws: with keys that cannot be had, the edge makes its own, and says so. */
+  /** Never throws: if the supplied keys cannot be read, the edge makes its own, and warns. */
   constructor(context: Context) {
     this.#context = context;
     this.update();
@@ -74,7 +77,7 @@ export class TicketKeys {
     return this.#failure;
   }
 
-  /** The first encrypts, and all decrypt. Arms that shared keys would resume each other's sessions. */
+  /** An arm's keys: the first encrypts, and all decrypt. Arms that shared keys would resume each other's sessions. */
   keysOf(arm: string): Buffer[] {
     return this.#keys.map((key) => key(`tickets ${this.#context.config.experiment.name} ${arm}`));
   }
@@ -133,7 +136,7 @@ export class TicketKeys {
   /** Erases the keys of other periods, makes the present one's, and reads them all. */
   #syncFolder(names: readonly string[]): void {
     const folder = folderOf(this.#context);
-    // An earlier release derived every key of a lone edge, past ones too, from this.
+    // An earlier release derived all ticket keys from this secret, past ones too, so it must not stay on disk.
     rmSync(join(this.#context.layout.secrets, 'deployment'), { force: true });
     makePrivateDir(folder);
     for (const name of readdirSync(folder)) {

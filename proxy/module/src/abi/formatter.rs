@@ -5,7 +5,7 @@
 
 use super::{Buffer, CONNECTION_ID, Host, REQUEST_PROTOCOL, guarded};
 use crate::process::process;
-use crate::worker::{Occasion, with_worker};
+use crate::worker::{Trigger, with_worker};
 
 const REQUEST_HEADERS: u32 = 0;
 /// The formatter has no settings, but Envoy takes a null pointer for a refusal.
@@ -24,7 +24,7 @@ unsafe extern "C" {
     ) -> bool;
 }
 
-unsafe fn request<'a>(host: Host) -> Occasion<'a> {
+unsafe fn request<'a>(host: Host) -> Trigger<'a> {
     unsafe {
         let name = Buffer::of("user-agent");
         let user_agent = Buffer::filled_by(|out| {
@@ -33,7 +33,7 @@ unsafe fn request<'a>(host: Host) -> Occasion<'a> {
         let protocol = Buffer::filled_by(|out| {
             envoy_dynamic_module_callback_formatter_get_attribute_string(host, REQUEST_PROTOCOL, out)
         });
-        Occasion::Request { protocol, user_agent }
+        Trigger::Request { protocol, user_agent }
     }
 }
 

@@ -56,7 +56,8 @@ extern "C" fn at_exit() {
     guarded(|| process().map(Process::finish));
 }
 
-/// An Envoy that only checks its config must leave nothing in the shared folder.
+/// Loads the module's settings. An Envoy that only validates its config starts no threads, and so leaves nothing in the
+/// shared folder.
 unsafe fn load_process(settings: Buffer) -> Option<()> {
     let process = Process::new(unsafe { settings.json() }?).install()?;
     if unsafe { envoy_dynamic_module_callback_is_validation_mode() } {
@@ -109,7 +110,7 @@ unsafe fn add_to_protocols(host: Host, tags: &[String]) {
             envoy_dynamic_module_callback_listener_filter_get_requested_application_protocols(host, asked.as_mut_ptr());
         }
         let asked: Vec<_> = asked.into_iter().map(|protocol| protocol.bytes()).collect();
-        if tags.is_empty() && !asked.iter().any(|protocol| tags::is_imitation(protocol)) {
+        if tags.is_empty() && !asked.iter().any(|protocol| tags::looks_like_tag(protocol)) {
             return;
         }
         // The list is a copy: Envoy frees the client's before it reads the new one.
@@ -130,7 +131,7 @@ fn tags_for(process: &Process, split: &Split, site: &str, arm: Arm, hello: Optio
 }
 
 /// Chooses the arm. Gives no tags for a connection that is not the experiment's.
-unsafe fn greet(host: Host, filter: &Filter, hello: Option<(Hello, Instant)>) -> Option<Vec<String>> {
+unsafe fn assign_arm(host: Host, filter: &Filter, hello: Option<(Hello, Instant)>) -> Option<Vec<String>> {
     let (process, listener) = (process()?, &unsafe { &*filter.config }.listener);
     let server_name = hello.as_ref().map_or(&[][..], |(hello, _)| &hello.server_name);
     let site = tags::site_of(&process.settings, server_name, listener.is_exclusive)?;
@@ -175,7 +176,7 @@ unsafe fn inspect(host: Host, filter: &mut Filter, input: &[u8]) -> Option<u32> 
         Parsed::Hello(hello) => Some((hello, now)),
     };
     unsafe {
-        let tags = greet(host, filter, hello).unwrap_or_default();
+        let tags = assign_arm(host, filter, hello).unwrap_or_default();
         if !(*filter.config).listener.has_matcher {
             add_to_protocols(host, &tags);
         } else if !tags.is_empty() {
@@ -185,7 +186,8 @@ unsafe fn inspect(host: Host, filter: &mut Filter, input: &[u8]) -> Option<u32> 
     Some(CONTINUE)
 }
 
-/// On a busy edge the ClientHello is usually there by now, which spares Envoy a timer, a buffer and a turn of its loop.
+/// Peeks at once. On a busy edge the ClientHello is usually there already, which spares Envoy a timer, a buffer and a
+/// turn of its loop.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn envoy_dynamic_module_on_listener_filter_on_accept(host: Host, filter: &mut Filter) -> u32 {
     guarded(|| unsafe { inspect(host, filter, socket::peek(descriptor(host), &mut [0; FIRST_READ_BYTES])) })

@@ -5,7 +5,7 @@ use super::{guarded, into_pointer, take_back};
 use crate::config::Listener;
 use crate::process::process;
 use crate::record::host_of;
-use crate::worker::{Occasion, with_worker};
+use crate::worker::{Trigger, with_worker};
 
 unsafe extern "C" {
     fn envoy_dynamic_module_callback_access_logger_get_attribute_int(host: Host, id: u32, out: *mut u64) -> bool;
@@ -42,7 +42,7 @@ extern "C" fn envoy_dynamic_module_on_access_logger_destroy(_listener: *const Li
 unsafe extern "C" fn envoy_dynamic_module_on_access_logger_log(host: Host, listener: &Listener, _log_type: u32) {
     guarded(|| unsafe {
         let process = process()?;
-        let occasion = || Occasion::Close {
+        let trigger = || Trigger::Close {
             error: attribute(host, TRANSPORT_FAILURE_REASON),
             closed: attribute(host, TERMINATION_DETAILS),
         };
@@ -50,10 +50,10 @@ unsafe extern "C" fn envoy_dynamic_module_on_access_logger_log(host: Host, liste
         let mut id = 0;
         let has_id = envoy_dynamic_module_callback_access_logger_get_attribute_int(host, CONNECTION_ID, &mut id);
         with_worker(|worker| {
-            let is_known = has_id && worker.record(process, id, occasion).is_some();
+            let is_known = has_id && worker.record(process, id, trigger).is_some();
             if !is_known && listener.is_exclusive {
                 let address = std::str::from_utf8(attribute(host, SOURCE_ADDRESS)?).ok()?;
-                worker.record_stray(process, listener, host_of(address), occasion());
+                worker.record_unmatched(process, listener, host_of(address), trigger());
             }
             Some(())
         })

@@ -57,12 +57,12 @@ impl Buffer {
     }
 }
 
-/// A panic that crossed into Envoy would abort it. Here it only makes the result unknown.
+/// Runs a hook's work, and turns a panic into None. A panic that crossed into Envoy would abort it.
 fn guarded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok().flatten()
 }
 
-/// Null tells Envoy that the config is wrong.
+/// Hands a value to Envoy. None becomes null, which tells Envoy that the config is wrong.
 fn into_pointer<T>(value: Option<T>) -> *mut T {
     value.map_or(std::ptr::null_mut(), |value| Box::into_raw(Box::new(value)))
 }

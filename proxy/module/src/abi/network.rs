@@ -3,7 +3,7 @@
 use super::{Buffer, Host, STATE_RESUMED, STATE_TLS, guarded, into_pointer, take_back};
 use crate::config::Chain;
 use crate::process::process;
-use crate::worker::{Occasion, with_worker};
+use crate::worker::{Trigger, with_worker};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -111,8 +111,8 @@ unsafe extern "C" fn envoy_dynamic_module_on_network_filter_read(
     _end: bool,
 ) -> u32 {
     if length > 0 && !unsafe { &*filter.chain }.is_http {
-        let occasion = || Occasion::Request { protocol: Some(b"TCP"), user_agent: None };
-        guarded(|| with_worker(|worker| worker.record(process()?, filter.connection, occasion)));
+        let trigger = || Trigger::Request { protocol: Some(b"TCP"), user_agent: None };
+        guarded(|| with_worker(|worker| worker.record(process()?, filter.connection, trigger)));
     }
     CONTINUE
 }

@@ -1,5 +1,5 @@
 use crate::config::Settings;
-use crate::split::{Arm, Findings, Split, unit_of};
+use crate::split::{Arm, Findings, Split, client_of};
 use crate::state::State;
 use crate::tags;
 use serde_json::{Value, json};
@@ -59,7 +59,8 @@ fn excluded_networks_may_overlap_and_keep_to_their_family() {
 
 #[test]
 fn a_client_is_an_ipv4_address_or_an_ipv6_network() {
-    let units = ["192.0.2.1", "2001:db8:0:1:2:3:4:5", "2001:db8::7", "::1"].map(|host| unit_of(host.parse().unwrap()));
+    let units =
+        ["192.0.2.1", "2001:db8:0:1:2:3:4:5", "2001:db8::7", "::1"].map(|host| client_of(host.parse().unwrap()));
     assert_eq!(units, ["192.0.2.1/32", "2001:db8:0:1::/64", "2001:db8::/64", "::/64"]);
 }
 

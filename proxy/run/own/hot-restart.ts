@@ -1,8 +1,8 @@
-// One Envoy after another on the same sockets, by Envoy's hot restart.
+// Replaces one Envoy with the next on the same sockets, by Envoy's hot restart.
 //
 // The new Envoy is handed the listening sockets, so no connection is refused. The old one *retires*: it accepts
 // nothing more, ends each keep-alive connection after its next response, and runs until its last connection is closed.
-// They are found by their arguments, so it does not matter which `up` started them.
+// Processes are found by their arguments, so it does not matter which `up` started them.
 import { createHash } from 'node:crypto';
 import { accessSync, constants, existsSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { open } from 'node:fs/promises';
@@ -21,12 +21,12 @@ import { CheckError } from '../../../model/errors.ts';
 export interface OwnProcess {
   readonly pid: number;
   readonly startTime: number;
-  /** Each successor has the next. */
+  /** Its restart epoch, one more than its predecessor's. */
   readonly epoch: number;
 }
 
 const sharedMemoryDir = '/dev/shm';
-/** Envoy ends its predecessor after this time. We do that ourselves, once it is idle. */
+/** For --parent-shutdown-time-s, after which Envoy would end its predecessor. We do that ourselves, once it is idle. */
 const tenYearsS = 315_360_000;
 
 function hasSharedMemory(): boolean {
@@ -38,14 +38,14 @@ function hasSharedMemory(): boolean {
   }
 }
 
-/** Its pid may have gone to a stranger since. */
+/** Whether the process still runs. The start time guards against a reused pid. */
 export const isAlive = ({ pid, startTime }: OwnProcess): boolean => isRunning(pid) && startTimeOf(pid) === startTime;
 
-export function signalEnvoy(envoy: OwnProcess, signal: NodeJS.Signals): void {
+function signalEnvoy(envoy: OwnProcess, signal: NodeJS.Signals): void {
   if (isAlive(envoy)) process.kill(envoy.pid, signal);
 }
 
-export class Succession {
+export class HotRestart {
   readonly #socketDir: string;
   /** Tells this data folder's Envoys from others on the machine. Envoy puts ten times this in its files' names. */
   readonly #baseId: number;
@@ -94,7 +94,10 @@ export class Succession {
     );
   }
 
-  /** Makes way for the next Envoy, and gives its arguments. Where it cannot be handed the sockets, it binds beside them. */
+  /**
+   * Prepares the next Envoy's start, and gives its arguments. If it cannot be handed the sockets, it binds its own
+   * beside them.
+   */
   async next(): Promise<string[]> {
     const identity = ['--base-id', String(this.#baseId)];
     if (!hasSharedMemory()) return [...identity, '--disable-hot-restart'];
@@ -111,23 +114,29 @@ export class Succession {
     ].flat();
   }
 
-  /** The memory's last word says that an Envoy is starting. One that failed leaves it set, which bars all others. */
+  /**
+   * Clears the flag in the shared memory's last 8 bytes that says an Envoy is starting. One that failed to start leaves
+   * it set, which would block all later ones.
+   */
   async #clearStartingFlag(): Promise<void> {
     const file = await open(this.#sharedMemory, 'r+');
     await file.write(Buffer.alloc(8), 0, 8, (await file.stat()).size - 8).finally(() => file.close());
   }
 
   /**
-   * An Envoy that is succeeded tells its own predecessor to exit, so a second reload would cut the downloads and
-   * WebSockets that the first one spared. The predecessor's socket is therefore replaced by a link to the sender's
-   * own, which nothing reads any more. The names go round in threes.
+   * Keeps retired Envoys running through another reload. An Envoy that is replaced tells its own predecessor to exit,
+   * which would cut the downloads and WebSockets that the last reload spared. The predecessor's socket is therefore
+   * replaced by a link to the sender's own, which nothing reads any more. Socket names repeat every three epochs.
    */
   #spareRetired(epoch: number): void {
     rmSync(this.#socket('parent', epoch - 2), { force: true });
     symlinkSync(this.#socket('child', epoch - 1), this.#socket('parent', epoch - 2));
   }
 
-  /** `current` accepts, and all others are on their way out. One that it did not succeed would go on accepting. */
+  /**
+   * Marks all Envoys but `current` as retired. If `current` was not hot-restarted, the others would go on accepting, so
+   * they are stopped.
+   */
   retireAllBut(current: OwnProcess): void {
     const others = this.processes().filter(({ pid }) => pid !== current.pid);
     const sinceMs = (pid: number): number => this.#retired.find((one) => one.pid === pid)?.sinceMs ?? performance.now();
@@ -137,8 +146,8 @@ export class Succession {
   }
 
   /**
-   * Ends the retired Envoys that have no connection left. They have no admin interface, so the kernel is asked. It
-   * does not tell of a program with file capabilities, which gets `unknownMs`.
+   * Ends the retired Envoys that have no connection left. They have no admin interface, so /proc is read. That hides
+   * the sockets of a program with file capabilities, which is ended after `unknownMs` instead.
    */
   endIdle(unknownMs: number): void {
     this.#retired = this.#retired.filter(isAlive);
@@ -152,7 +161,7 @@ export class Succession {
     await until(() => (this.endIdle(Infinity), this.#retired.length === 0), { withinMs, everyMs: 200 });
   }
 
-  /** Ends them all, which records the connections that are still open. */
+  /** Ends every Envoy. SIGTERM comes first, so that each records the connections that are still open. */
   async endAll(): Promise<void> {
     const all = this.processes();
     for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
