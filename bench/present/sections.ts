@@ -4,10 +4,12 @@ import { sum } from '../../queries/stats/clusters.ts';
 import { gain, ratio } from '../estimate.ts';
 import type { CapacityResult } from '../experiments/capacity.ts';
 import type { LatencyRow } from '../experiments/latency.ts';
-import type { NetworkRow, SlowClientRow } from '../experiments/networks.ts';
+import type { SlowClientRow } from '../experiments/slow-client.ts';
+import type { NetworkRow } from '../experiments/networks.ts';
 import type { PrimitiveRow } from '../experiments/primitives.ts';
 import type { SupportRow } from '../experiments/support.ts';
-import { type CostRow, findRow, rateOf, type ThroughputRow } from '../experiments/throughput.ts';
+import type { CostRow } from '../experiments/costs.ts';
+import { findRow, rateOf, type ThroughputRow } from '../experiments/throughput.ts';
 import type { SubjectFacts } from '../subject.ts';
 import {
   changeText,

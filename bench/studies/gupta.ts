@@ -3,14 +3,8 @@
 import { derive, gain, ratio } from '../estimate.ts';
 import { asStudyCurves, type LatencyRow, measureLatency } from '../experiments/latency.ts';
 import { measurePrimitives, type PrimitiveRow } from '../experiments/primitives.ts';
-import {
-  type CostRow,
-  findRow,
-  measureThroughput,
-  rateOf,
-  splitCosts,
-  type ThroughputRow,
-} from '../experiments/throughput.ts';
+import { type CostRow, splitCosts } from '../experiments/costs.ts';
+import { findRow, measureThroughput, rateOf, type ThroughputRow } from '../experiments/throughput.ts';
 import type { Lab } from '../lab.ts';
 import { changeText, figureText, msText, percentText, shareText, timesText } from '../present/section.ts';
 import {

@@ -3,7 +3,7 @@ import type { KeyType } from '../../certs/key-types.ts';
 import { LinkUnavailableError } from '../../probes/link/link.ts';
 import { derive, difference, type Figure, ratio } from '../estimate.ts';
 import { asStudyCurves, measureLatency } from '../experiments/latency.ts';
-import { measureSlowClient, type SlowClientRow } from '../experiments/networks.ts';
+import { measureSlowClient, type SlowClientRow } from '../experiments/slow-client.ts';
 import { measurePrimitives, type PrimitiveRow } from '../experiments/primitives.ts';
 import { checkSupport, type SupportRow } from '../experiments/support.ts';
 import { findRow, measureThroughput, rateOf, type ThroughputRow } from '../experiments/throughput.ts';

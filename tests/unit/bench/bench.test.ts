@@ -5,7 +5,8 @@ import { derive, estimateOf, ratio, studentT } from '../../../bench/estimate.ts'
 import { savingsAt } from '../../../bench/experiments/capacity.ts';
 import { givenMix, mixOf } from '../../../bench/experiments/mix.ts';
 import { parseBoringSpeed } from '../../../bench/experiments/primitives.ts';
-import { predictRate, recordJobs } from '../../../bench/experiments/throughput.ts';
+import { recordJobs } from '../../../bench/experiments/costs.ts';
+import { predictRate } from '../../../bench/experiments/throughput.ts';
 import { parseCores } from '../../../bench/lab.ts';
 import { shareOption } from '../../../app/cli/bench/options.ts';
 import { figureText } from '../../../bench/present/section.ts';
