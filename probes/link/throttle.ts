@@ -1,8 +1,9 @@
 // A slow device, as a cgroup CPU quota. DevTools' CPU throttling slows only the page's thread, not the handshake.
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
+import { allPids } from '../../infra/process/proc.ts';
 import { CheckError, codeOf, messageOf } from '../../model/errors.ts';
 
 export interface DeviceProfile {
@@ -58,10 +59,10 @@ function parentFor({ version, mountPoint, path }: CpuCgroup): string {
 
 function childrenByParent(): Map<number, number[]> {
   const children = new Map<number, number[]>();
-  for (const pid of readdirSync('/proc').filter((entry) => /^\d+$/.test(entry))) {
+  for (const pid of allPids()) {
     try {
       const parent = Number(/^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
-      children.set(parent, [...(children.get(parent) ?? []), Number(pid)]);
+      children.set(parent, [...(children.get(parent) ?? []), pid]);
     } catch {
       // It has ended.
     }
