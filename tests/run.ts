@@ -1,11 +1,12 @@
-// Installs what the tests need, then runs them. Arguments pick files by a part of their path; without any, all
-// but tests/long run.
+// Installs what the tests need, then runs them. Arguments pick files by a part of their path, and --except=PART
+// leaves some out. With none picked, all but tests/long run.
 import { execFileSync } from 'node:child_process';
 import { globSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { run } from 'node:test';
 import { spec } from 'node:test/reporters';
+import { parseArgs } from 'node:util';
 import { packageRoot } from '../infra/files.ts';
 import { scratchDir } from './support/basics.ts';
 import { installTestTools, toolbox } from './support/tools.ts';
@@ -33,11 +34,15 @@ function useStartupSnapshot() {
   process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --snapshot-blob=${JSON.stringify(blob)}`;
 }
 
-const filters = process.argv.slice(2);
+const { values, positionals: filters } = parseArgs({
+  options: { except: { type: 'string', multiple: true, default: [] } },
+  allowPositionals: true,
+});
 const files = globSync('tests/**/*.test.ts', { cwd: packageRoot })
   .filter((file) =>
     filters.length === 0 ? !file.startsWith('tests/long/') : filters.some((filter) => file.includes(filter)),
   )
+  .filter((file) => !values.except.some((part) => file.includes(part)))
   .sort((a, b) => rankOf(a) - rankOf(b) || a.localeCompare(b));
 if (files.length === 0) throw new Error(`no test file matches ${filters.join(' ')}`);
 
