@@ -24,24 +24,23 @@ export function testJourneys(site, cases: Record<string, JourneyCase>, env: obje
   const all = Object.entries(cases).map(([title, each], index) => ({ title, name: `case-${index}`, ...each }));
   const common = { target: 'https://shop.example.com', arms: { only: `127.0.0.1:${site.port}` }, trust: site.rootFile };
   for (const browsers of ['chromium', 'firefox']) {
-    for (const [step_timeout, group] of Map.groupBy(all, (each) => (each.fails || each.waitsInVain ? '3s' : '30s'))) {
-      describe(`${browsers}, waiting ${step_timeout}`, () => {
-        let prober;
-        const journeys = group.map(({ name, journey }) => fileOf(site, name, journey));
-        const settings = { ...common, browsers, journeys, step_timeout, timeout: '60s', allow_hosts: [] };
-        before(async () => void (prober = await startProber(settings, env)));
-        after(() => prober.stop());
-        for (const { title, name, fails, check } of group) {
-          test(title, async () => {
-            site.forget();
-            const visit = await prober.visit(name);
-            if (fails) assert.match(visit.error ?? 'The visit passed.', fails);
-            else assert.equal(visit.error, undefined);
-            await check?.(visit, browsers);
-          });
-        }
-      });
-    }
+    describe(browsers, () => {
+      let prober;
+      const journeys = all.map(({ name, journey }) => fileOf(site, name, journey));
+      const settings = { ...common, browsers, journeys, timeout: '60s', allow_hosts: [] };
+      before(async () => void (prober = await startProber(settings, env)));
+      after(() => prober.stop());
+      for (const { title, name, fails, waitsInVain, check } of all) {
+        test(title, async () => {
+          site.forget();
+          prober.setStepTimeout(fails || waitsInVain ? 3000 : 30_000);
+          const visit = await prober.visit(name);
+          if (fails) assert.match(visit.error ?? 'The visit passed.', fails);
+          else assert.equal(visit.error, undefined);
+          await check?.(visit, browsers);
+        });
+      }
+    });
   }
 }
 

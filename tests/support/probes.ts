@@ -69,10 +69,13 @@ export async function startProber(probes: object, env: object = {}) {
   const environment = { ...process.env, ...env };
   const { signal } = new AbortController();
   const context = { env: environment, toolbox, signal, progress: () => {} };
-  const prober = await Prober.start(planOf(config, environment, undefined), context);
+  const plan = planOf(config, environment, undefined);
+  const prober = await Prober.start(plan, context);
   return {
     visit: async (journey: string, options = {}) => (await Array.fromAsync(prober.run(1, [journey], options)))[0],
     tries: (journey: string) => Array.fromAsync(prober.run(1, [journey])),
+    /** For the visits from now on. The browsers stay, since starting one costs as much as several visits. */
+    setStepTimeout: (ms: number) => void Object.assign(plan.settings, { step_timeout: ms }),
     stop: () => prober.stop(),
   };
 }
