@@ -1,7 +1,7 @@
 // Installs what the tests need, then runs them. Arguments pick files by a part of their path, and --except=PART
 // leaves some out. With none picked, all but tests/long run.
 import { execFileSync } from 'node:child_process';
-import { globSync, writeFileSync } from 'node:fs';
+import { chmodSync, globSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { run } from 'node:test';
@@ -28,9 +28,13 @@ const rankOf = (file: string) => order.findIndex((pattern) => pattern.test(file)
  * Node's own modules again. This makes the snapshot that other builds have inside: it holds none of our code.
  */
 function useStartupSnapshot() {
-  const [script, blob] = ['empty.js', 'node.blob'].map((name) => join(scratchDir(), name));
+  const dir = scratchDir();
+  // Some tests run Node as another user.
+  chmodSync(dir, 0o755);
+  const [script, blob] = [join(dir, 'empty.js'), join(dir, 'node.blob')];
   writeFileSync(script, '');
   execFileSync(process.execPath, ['--snapshot-blob', blob, '--build-snapshot', script]);
+  chmodSync(blob, 0o644);
   process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --snapshot-blob=${JSON.stringify(blob)}`;
 }
 
