@@ -222,7 +222,7 @@ class Controller {
         return await this.#sync();
       } catch (error) {
         if (!isRetreat(stage) || this.#options.signal.aborted) throw error;
-        say(`Other machines have yet to hear of the rollback: ${messageOf(error)}`);
+        say(`The store has yet to hear of the rollback: ${messageOf(error)}`);
         await pause(1000, this.#options.signal);
       }
     }

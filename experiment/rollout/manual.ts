@@ -24,7 +24,7 @@ export interface Operator extends Pick<RaiseContext, 'lackOfDifference'> {
     isRunning(): Promise<boolean>;
     /** Has them serve the split in force. `opened` is an arm that was raised. */
     confirmSplit(opened?: string): Promise<Confirmation>;
-    confirmAbort(stage: number): Promise<Confirmation>;
+    confirmAbort(stage: Stage): Promise<Confirmation>;
   };
   say(message: string): void;
 }
@@ -92,9 +92,9 @@ async function changeOf(
 ): Promise<SplitChange> {
   const { confirmed, reasons } = await confirming;
   for (const reason of reasons) operator.say(reason);
-  if (storeFailure && (confirmed !== null || operator.config.store.url)) {
-    operator.say(`Edges on other machines have not heard of this: ${storeFailure}`);
-  }
+  // No other machine reaches an embedded store that has no address in the config.
+  const { url, listen } = operator.config.store;
+  if (storeFailure && (url || listen)) operator.say(`Edges on other machines have not heard of this: ${storeFailure}`);
   return { ...stage, in_store: !storeFailure, on_local_edge: confirmed };
 }
 
@@ -191,7 +191,7 @@ export async function abortRollout(operator: Operator, reason: string | undefine
   const decision = { cause: 'abort', percents: allControl(config), reasons: reason ? [reason] : [] } as const;
   const attempt = async () => {
     const stage = decideStage(config, decision);
-    const confirming = operator.edge.confirmAbort(stage.stage);
+    const confirming = operator.edge.confirmAbort(stage);
     return { stage, storeFailure: await trySync(operator), confirming };
   };
   let { stage, storeFailure, confirming } = await attempt();

@@ -6,7 +6,9 @@ SELECT
     uniqCombined64(17)(client_id) AS clients,
     uniqCombined64If(17)(client_id, had_request) AS with_request
 FROM handshakes
-WHERE time >= fromUnixTimestamp64Milli({fromMs:Int64}) AND experiment = {experiment:String}
+WHERE time >= fromUnixTimestamp64Milli({fromMs:Int64})
+    AND experiment IN {names:Array(String)} AND (experiment = {experiment:String}
+        OR edge IN {edges:Array(String)} AND time >= fromUnixTimestamp64Milli({offeredMs:Int64}))
     AND source = 'visitor' AND outcome != 'not_tls' AND arm != 'excluded'
 GROUP BY GROUPING SETS ((), (outlook), (outlook, client_family, ja4))
 HAVING depth > 0 OR outlook IN ('breaks', 'rsa', 'steered')

@@ -13,6 +13,7 @@ import type { Breakage } from '../../model/verdict.ts';
 import { computeVerdict } from '../verdict/compute.ts';
 import { comparePaces } from '../verdict/pace.ts';
 import { age, breakageSentence, count } from '../verdict/words.ts';
+import { readSiteScope } from './site-scope.ts';
 
 type Outlook = EcdsaOutlook | 'unknown';
 
@@ -72,7 +73,8 @@ const outlooksSql = readSql(import.meta, 'outlooks');
 
 export async function readPlan(store: Store, config: Config, arm: string, from: Date): Promise<RolloutPlan> {
   const experiment = config.experiment.name;
-  const values = { experiment, fromMs: from.getTime(), most: mostKinds };
+  const seconds = Math.max(0, Math.ceil((Date.now() - from.getTime()) / 1000));
+  const values = { ...(await readSiteScope(store, config, { arm, seconds })), fromMs: from.getTime(), most: mostKinds };
   const rows = await store.rows<PlannedClients & { depth: number }>(outlooksSql, values);
   const verdict = await computeVerdict(store, config, { arm });
   const kinds = (...outlooks: Outlook[]): PlannedClients[] =>

@@ -19,7 +19,7 @@ import {
   stageSchema,
   widthsOf,
 } from '../../model/split.ts';
-import { markedAbort } from './aborts.ts';
+import { markedAbort, readAbortNote } from './aborts.ts';
 
 export type RolloutHome = Pick<Config, 'data_dir' | 'experiment'> & Partial<Pick<Config, 'file' | 'edge'>>;
 
@@ -32,26 +32,22 @@ export interface SplitDecision {
 
 export const sharedFolderOf = (config: RolloutHome): string => sharedDirOf({ file: '', ...config });
 
+const markedIn = (config: RolloutHome) => markedAbort(sharedFolderOf(config), config.experiment.name);
+
 /** The abort in the shared folder, as a stage. It may have no file here: the disk was full, or the config unreadable. */
 function markedStage(config: RolloutHome): Stage | undefined {
-  const { experiment } = config;
-  const marked = markedAbort(sharedFolderOf(config), experiment.name);
+  const marked = markedIn(config);
   if (!marked) return undefined;
-  const { id, time } = marked;
-  const origin = {
+  return {
+    experiment: config.experiment.name,
+    stage: marked.id,
+    last_abort: marked.id,
+    percents: percentsOf(config.experiment, () => 0),
     cause: 'abort',
-    actor: hostname(),
-    time: time.toISOString(),
+    time: marked.time.toISOString(),
+    ...(readAbortNote(sharedFolderOf(config), marked.id) ?? { actor: hostname(), reasons: [] }),
     verdict: null,
     evidence_since: null,
-  } as const;
-  return {
-    experiment: experiment.name,
-    stage: id,
-    last_abort: id,
-    percents: percentsOf(experiment, () => 0),
-    ...origin,
-    reasons: [],
     forced: [],
   };
 }
@@ -70,7 +66,7 @@ export function localRanks(config: RolloutHome): StageRank[] {
     const match = /^(\d+)-(\d+)\.json$/.exec(name);
     return match ? [{ last_abort: Number(match[1]), stage: Number(match[2]) }] : [];
   });
-  const marked = markedStage(config)?.stage;
+  const marked = markedIn(config)?.id;
   if (marked && !ranks.some(({ stage }) => stage === marked)) ranks.push({ last_abort: marked, stage: marked });
   return ranks.sort(byPrecedence);
 }

@@ -18,7 +18,7 @@ import {
   treatmentArms,
   widthsOf,
 } from '../../model/split.ts';
-import { markAbort } from './aborts.ts';
+import { type AbortNote, markAbort } from './aborts.ts';
 import { currentDecision, currentSplit, forcedIds, localRanks, localStages, type RolloutHome } from './split-file.ts';
 import { saveStage, sharedFolderOf } from './split-file.ts';
 
@@ -37,6 +37,12 @@ export interface StageDecision {
 
 export function isRetreat(stage: Pick<Stage, 'cause'> | undefined): boolean {
   return stage?.cause === 'abort' || stage?.cause === 'rollback';
+}
+
+/** The newest rollback since the last `--fresh`, among stages in order of precedence. */
+export function rollbackInAttempt(stages: readonly Stage[]): Stage | undefined {
+  const startMs = Date.parse(attemptStartOf(stages) ?? '') || 0;
+  return stages.findLast(({ cause, stage }) => cause === 'rollback' && stage / 1000 >= startMs);
 }
 
 export function actor(): string {
@@ -63,11 +69,12 @@ function rangesFor(config: RolloutHome, percents: Percents): { ranges?: Ranges }
 
 /** A retreat that cannot be saved, as on a full disk, still takes effect: as an abort of every arm. */
 function saveRetreat(config: RolloutHome, stage: Stage): void {
-  const mark = (): boolean => markAbort(sharedFolderOf(config), stage.experiment, stage.stage, new Date(stage.time));
+  const mark = (note?: AbortNote): boolean =>
+    markAbort(sharedFolderOf(config), stage.experiment, stage.stage, { time: new Date(stage.time), note });
   try {
     saveStage(config, stage);
   } catch (error) {
-    if (mark()) return;
+    if (mark({ actor: stage.actor, reasons: stage.reasons })) return;
     throw error;
   }
   if (stage.percents.control === 100) mark();

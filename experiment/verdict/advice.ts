@@ -14,15 +14,24 @@ type Advice = readonly [state: RolloutState, summary: string, next: Step];
 
 const step = (command: string | null, why: string): Step => ({ command: command && `firstflight ${command}`, why });
 
+/** The check before a raise refuses an arm after a rollback, or after harm in that arm, until a new attempt begins. */
+const needsNewAttempt = ({ status, arms }: Findings): boolean =>
+  status.hasRollback || arms.some(({ comparison, harm }) => comparison.arm === status.arm && harm.length > 0);
+
 /** A command that takes the moving arm to `percent`, or else the one that makes room for that. */
-function raise({ status, percents = {} }: Findings, command: string, percent: number, why: string): Step {
+function raise(findings: Findings, command: string, percent: number, why: string): Step {
+  const { status, percents = {} } = findings;
   const room = percentIn(percents, controlArm) + percentIn(percents, status.arm);
   const other = Object.keys(percents).find((arm) => arm !== controlArm && arm !== status.arm && percents[arm]! > 0);
   if (other && percent > room + 0.005)
     return step(`rollout set 0 --arm ${other}`, `To reach ${percent}%, ${status.arm} needs the clients of ${other}.`);
-  return step(`rollout ${command}${status.namesArm ? ` --arm ${status.arm}` : ''}`, why);
+  const arm = status.namesArm ? ` --arm ${status.arm}` : '';
+  return needsNewAttempt(findings) && !command.endsWith('--fresh')
+    ? step(`rollout ${command} --fresh${arm}`, `A raise takes a new attempt, since this one has shown harm. ${why}`)
+    : step(`rollout ${command}${arm}`, why);
 }
 
+/** `rollout auto`, which goes to the plan's last stage. */
 const walk = (findings: Findings, why: string, options = ''): Step =>
   raise(findings, `auto${options}`, findings.status.plan.stages.at(-1)!.percent, why);
 
@@ -43,7 +52,7 @@ function remedyOf({ breakages, arms, recent }: Findings): string {
 }
 
 function onCompletion(findings: Findings, at: string): Advice {
-  const { arm, hasGuard, isAttached, plan } = findings.status;
+  const { arm, hasGuard, plan } = findings.status;
   // A controller ends with the rollout, so only the guard counts from here on.
   if (!hasGuard) {
     const summary = `The rollout is complete, at ${at}, and nothing would roll back a bad renewal.`;
@@ -54,18 +63,20 @@ function onCompletion(findings: Findings, at: string): Advice {
     const why = `Hold the rest back until ${arm}'s certificate has been renewed once, and rare clients have been by. Then this moves everyone.`;
     return ['complete', summary, raise(findings, 'set 100', 100, why)];
   }
-  const why = `The guard goes on watching. To do without firstflight, this writes your Envoy config with what ${arm} serves.`;
-  const last = isAttached
-    ? step(`detach --keep ${arm} --out envoy-${arm}.yaml`, why)
-    : step(null, "The guard goes on watching. Keep renewing control's certificate, which a rollback serves.");
-  return ['complete', summary, last];
+  const why =
+    "The guard goes on watching, so keep renewing control's certificate, which a rollback serves. To do without " +
+    `firstflight, this writes an Envoy config with what ${arm} serves.`;
+  return ['complete', summary, step(`detach --keep ${arm} --out envoy-${arm}.yaml`, why)];
 }
 
 function onHold(findings: Findings, at: string): Advice {
   const { decision, holds, percents, stages, status } = findings;
   if (decision === 'invalid') {
     const why = 'Mend what the reasons name, and then begin a new attempt with this.';
-    return ['invalid', 'The arms cannot be compared.', walk(findings, why, ' --fresh')];
+    const { percent } = stepOf(findings, status.plan);
+    // A second controller would be refused, and the one that runs goes on from a stage that is set.
+    const restart = status.hasController ? raise(findings, `set ${percent} --fresh`, percent, why) : walk(findings, why, ' --fresh');
+    return ['invalid', 'The arms cannot be compared.', restart];
   }
   if (isAllControl(percents) || (!percents && stages.length === 0))
     return [
@@ -151,6 +162,12 @@ function groundsOf(findings: Findings): string {
   return `Harm that would matter at ${percent}% is ruled out.`;
 }
 
+/** The step in place of a command that would be refused, or would act on another experiment. */
+const whileImmovable = {
+  other_experiment: step(null, 'The rollout commands move only the experiment that the config names.'),
+  no_arm: step('reload', 'Add an arm besides control to experiment.arms, and apply it with this.'),
+};
+
 export function reportRollout(findings: Findings, move: Move, pace: Pace): RolloutReport {
   const { percents, status } = findings;
   const [state, summary, next] = adviceOn(findings, move, pace);
@@ -163,6 +180,6 @@ export function reportRollout(findings: Findings, move: Move, pace: Pace): Rollo
     grounds: move.kind === 'advance' ? groundsOf(findings) : null,
     percents: percents ?? null,
     guarded: status.hasGuard || status.hasController,
-    next,
+    next: status.immovable ? whileImmovable[status.immovable] : next,
   };
 }

@@ -5,6 +5,7 @@ import { controlArm } from '../../model/record.ts';
 import { attemptStartOf, byPrecedence, defaultArm, isDecided, percentIn } from '../../model/split.ts';
 import { type Percents, type Stage, treatmentArms } from '../../model/split.ts';
 import type { Store } from '../../model/store.ts';
+import { rollbackInAttempt } from '../stages/stages.ts';
 import { readKnownStages } from '../stages/sync.ts';
 
 export interface RolloutStatus {
@@ -14,26 +15,29 @@ export interface RolloutStatus {
   readonly attemptStartMs: number | undefined;
   /** The decision in force took back to 0 what an earlier stage of this attempt had raised. */
   readonly isZeroed: boolean;
+  /** This attempt has had a rollback, so only a new attempt or `--force` raises an arm. */
+  readonly hasRollback: boolean;
   /** The arm that the plan moves, and whether a command has to name it. */
   readonly arm: string;
   readonly namesArm: boolean;
   readonly plan: RolloutSettings;
   readonly hasGuard: boolean;
   readonly hasController: boolean;
-  /** The edge is a team's own Envoy. */
-  readonly isAttached: boolean;
+  /** Why no rollout command can move this experiment, if none can. */
+  readonly immovable: 'other_experiment' | 'no_arm' | undefined;
 }
 
 export const undecided: RolloutStatus = {
   inForce: undefined,
   attemptStartMs: undefined,
   isZeroed: false,
+  hasRollback: false,
   arm: 'treatment',
   namesArm: false,
   plan: rolloutSchema.parse({}),
   hasGuard: false,
   hasController: false,
-  isAttached: false,
+  immovable: undefined,
 };
 
 export const isAllControl = (percents: Percents | undefined): boolean =>
@@ -76,15 +80,17 @@ export async function readRolloutStatus(
   const isAtZero = ({ percents }: Stage): boolean => (arm ? percentIn(percents, arm) === 0 : isAllControl(percents));
   const inForce = stages.filter(isDecided).sort(byPrecedence).at(-1);
   const moving = arm ?? armUnderWay(config, attempt);
+  const [arms, isConfigured] = [treatmentArms(config.experiment), experiment === config.experiment.name];
   return {
     inForce,
     attemptStartMs,
     isZeroed: !!inForce && isAtZero(inForce) && !attempt.every(isAtZero),
+    hasRollback: rollbackInAttempt(stages) !== undefined,
     arm: moving,
-    namesArm: treatmentArms(config.experiment).length > 1 && moving !== (config.rollout.arm ?? 'treatment'),
+    namesArm: arms.length > 1 && moving !== (config.rollout.arm ?? 'treatment'),
     plan: config.rollout,
-    hasGuard: config.rollout.guard && experiment === config.experiment.name,
+    hasGuard: config.rollout.guard && isConfigured,
     hasController: controllers.length > 0,
-    isAttached: config.edge.envoy_config !== undefined,
+    immovable: !isConfigured ? 'other_experiment' : arms.length === 0 ? 'no_arm' : undefined,
   };
 }

@@ -1,7 +1,7 @@
 // Takes a command's change to this machine's Envoys, with or without `up`, and waits until each of them confirms it.
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { markAbort } from '../../experiment/stages/aborts.ts';
+import { type AbortNote, markAbort } from '../../experiment/stages/aborts.ts';
 import { currentDecision, type SplitDecision } from '../../experiment/stages/split-file.ts';
 import { until } from '../../infra/host/until.ts';
 import type { Config } from '../../model/config/index.ts';
@@ -130,14 +130,14 @@ async function strayFolder({ file }: Config): Promise<string | undefined> {
 }
 
 /** Aborts whichever experiments run from the folder, which need not be the one that the config has now. */
-async function abortIn(dir: string, id: number): Promise<Confirmation> {
+async function abortIn(dir: string, id: number, note: AbortNote | undefined): Promise<Confirmation> {
   // An Envoy whose folder is gone serves control, and says so once it has somewhere to answer.
   if (!existsSync(dir) && accepting(dir, { answers: [], silent: 0 }).unheard.length > 0) prepareFolder(dir);
   const state = readState(dir);
   const above =
     state && state.last_abort > id ? mintStageId([{ stage: state.last_abort, last_abort: 0 }], Date.now(), 0) : id;
   const experiments = [state?.experiment, readAttachment(dir)?.model.config.experiment.name];
-  for (const experiment of new Set(experiments)) if (experiment !== undefined) markAbort(dir, experiment, above);
+  for (const experiment of new Set(experiments)) if (experiment !== undefined) markAbort(dir, experiment, above, { note });
   // An Envoy may still be serving the experiment before those.
   return confirmIn(dir, (answer) => {
     if (!answer.all_control) markAbort(dir, answer.experiment, above);
@@ -145,14 +145,15 @@ async function abortIn(dir: string, id: number): Promise<Confirmation> {
   });
 }
 
-/** Undefined if nothing was ever attached from that file. `id` is the abort's stage. */
+/** Undefined if nothing was ever attached from that file. `id` is the abort's stage, and `note` is for one that has no file. */
 export async function confirmAbort(
   configFile: string,
   configured: string | undefined,
   id: number,
+  note?: AbortNote,
 ): Promise<Confirmation | undefined> {
   const outcomes = await Promise.all(
-    foldersOf(resolve(configFile), configured).map((dir) => abortIn(dir, id).catch(failed)),
+    foldersOf(resolve(configFile), configured).map((dir) => abortIn(dir, id, note).catch(failed)),
   );
   if (outcomes.length === 0) return undefined;
   const all = outcomes.map(({ confirmed }) => confirmed);

@@ -49,7 +49,8 @@ async function operate<T>(cli: Cli, config: Config, work: (operator: Operator) =
       edge: {
         isRunning: () => isEnvoyRunning(config),
         confirmSplit: (opened) => confirmSplit(config, opened),
-        confirmAbort: async (stage) => (await confirmAbort(config.file, sharedDirOf(config), stage))!,
+        confirmAbort: async ({ stage, actor, reasons }) =>
+ (await confirmAbort(config.file, sharedDirOf(config), stage, { actor, reasons }))!,
       },
       lackOfDifference: async (arm) =>
         (await import('../../../proxy/run/arms/difference.ts')).lackOfDifference(config, cli, arm),
@@ -89,15 +90,19 @@ function showChange(cli: Cli, config: Config, options: Options, change: SplitCha
 
 /** Where no stage can be decided, as under a config that is being edited, the shared folder alone is told. */
 async function abortWithout(cli: Cli, options: Options, cause: unknown, config: Config | undefined): Promise<void> {
-  const { confirmAbort } = await import('../../../proxy/run/confirm.ts');
+  const [{ confirmAbort }, { actor }] = await Promise.all([
+    import('../../../proxy/run/confirm.ts'),
+    import('../../../experiment/stages/stages.ts'),
+  ]);
+  const note = { actor: actor(), reasons: options.reason ? [options.reason] : [] };
   const stage = mintStageId([], Date.now(), 0);
-  const outcome = await confirmAbort(cli.configFile, config && sharedDirOf(config), stage);
+  const outcome = await confirmAbort(cli.configFile, config && sharedDirOf(config), stage, note);
   if (!outcome || outcome.confirmed === null) throw cause;
   const aside = outcome.confirmed
     ? 'Only the Envoy on this machine was told. A running up passes the abort on to the store and the other edges.'
     : 'Visitors may still be split. Mend the cause, and abort again.';
   for (const line of [`Warning: ${describeFailure(cause)}`, ...outcome.reasons, aside]) cli.progress(printable(line));
-  const change = { stage, cause: 'abort', in_store: false, on_local_edge: outcome.confirmed };
+  const change = { stage, cause: 'abort', ...note, in_store: false, on_local_edge: outcome.confirmed };
   cli.result(options, change, () =>
     outcome.confirmed ? 'The experiment is aborted. It is in force.' : 'The abort is not confirmed.',
   );

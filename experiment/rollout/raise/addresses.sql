@@ -5,7 +5,8 @@ FROM (
     FROM (
         SELECT edge, client_id, time
         FROM handshakes
-        WHERE time > now64(3) - toIntervalSecond({seconds:UInt32}) AND experiment = {experiment:String}
+        WHERE time > now64(3) - toIntervalSecond({seconds:UInt32})
+            AND experiment IN {names:Array(String)} AND (experiment = {experiment:String} OR edge IN {edges:Array(String)})
             AND source = 'visitor' AND ja4 IS NOT NULL AND ifNull(arm, '') != 'excluded'
         ORDER BY time DESC
         LIMIT {most:UInt32} BY edge

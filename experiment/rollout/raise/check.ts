@@ -1,9 +1,9 @@
 // The check before every raise, by `rollout set` and by `rollout auto`. Lack of evidence is no objection.
 import { CheckError, messageOf } from '../../../model/errors.ts';
-import { attemptStartOf } from '../../../model/split.ts';
 import { printable } from '../../../model/text.ts';
 import type { Verdict } from '../../../model/verdict.ts';
 import { localStages } from '../../stages/split-file.ts';
+import { rollbackInAttempt } from '../../stages/stages.ts';
 import { harmIn } from '../../verdict/assess.ts';
 import { guardrailSentence } from '../../verdict/words.ts';
 import { certificateObjections } from './certificates.ts';
@@ -38,9 +38,7 @@ export class RaiseRefusedError extends CheckError {
 /** A rollback counts without the store, and after the rows that showed the harm have expired. */
 function harmObjections({ config }: RaiseContext, { arm, fresh, verdict }: Raise): RaiseObjection[] {
   if (fresh) return [];
-  const stages = localStages(config);
-  const startMs = Date.parse(attemptStartOf(stages) ?? '') || 0;
-  const rollback = stages.findLast(({ cause, stage }) => cause === 'rollback' && stage / 1000 >= startMs);
+  const rollback = rollbackInAttempt(localStages(config));
   const [harm] = [
     ...(rollback ? [`It was rolled back at ${rollback.time}. ${rollback.reasons[0] ?? ''}`.trim()] : []),
     ...(verdict?.decision === 'rollback' ? verdict.reasons : []),

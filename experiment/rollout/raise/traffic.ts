@@ -4,14 +4,12 @@ import { defaultArm } from '../../../model/split.ts';
 import { readSql } from '../../../model/sql.ts';
 import type { Store } from '../../../model/store.ts';
 import { count, figure } from '../../verdict/words.ts';
+import { readSiteScope } from '../site-scope.ts';
 import { evidenceDeadlineMs, type RaiseContext, type RaiseObjection } from './objection.ts';
 
-const [recordsSql, offeredSinceSql, wouldBreakSql, addressesSql] = [
-  'records',
-  'offered-since',
-  'would-break',
-  'addresses',
-].map((name) => readSql(import.meta, name)) as [string, string, string, string];
+const recordsSql = readSql(import.meta, 'records');
+const wouldBreakSql = readSql(import.meta, 'would-break');
+const addressesSql = readSql(import.meta, 'addresses');
 
 /** The check reads a week, as `rollout plan` does, or the shortest of these periods that has enough records. */
 const periodsS = [60, 600, 3600, 21_600, 86_400];
@@ -32,8 +30,7 @@ async function periodOf(ask: Ask): Promise<number> {
 async function wouldBreak(ask: Ask, { config, say }: RaiseContext, arm: string): Promise<RaiseObjection[]> {
   // The edge judges each ClientHello against this one arm, as it was at the time.
   if (arm !== defaultArm(config)) return [];
-  const [offered] = await ask<{ ms: number }>(offeredSinceSql, { arm });
-  const rows = await ask<{ family: string; clients: number; breaking: number }>(wouldBreakSql, { fromMs: offered!.ms });
+  const rows = await ask<{ family: string; clients: number; breaking: number }>(wouldBreakSql, {});
   const kinds = rows.filter(({ breaking }) => breaking > 0);
   if (kinds.length === 0) return [];
   const clients = rows.reduce((sum, row) => sum + row.clients, 0);
@@ -64,7 +61,7 @@ async function fewAddresses(ask: Ask, { config }: RaiseContext): Promise<RaiseOb
 export async function trafficObjections(context: RaiseContext, store: Store, arm: string): Promise<RaiseObjection[]> {
   const signal = AbortSignal.timeout(evidenceDeadlineMs);
   const seconds = await periodOf((sql, values) => store.rows(sql, { ...values }, { signal }));
-  const shared = { seconds, experiment: context.config.experiment.name };
+  const shared = { seconds, ...(await readSiteScope(store, context.config, { arm, seconds }, { signal })) };
   const ask: Ask = (sql, values) => store.rows(sql, { ...shared, ...values }, { signal });
   return (await Promise.all([wouldBreak(ask, context, arm), fewAddresses(ask, context)])).flat();
 }

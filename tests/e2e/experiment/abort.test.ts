@@ -1,6 +1,7 @@
 // `rollout abort` when things are broken. No store runs here, and the clients are the witnesses.
 import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { eventually } from '../../support/basics.ts';
@@ -114,9 +115,10 @@ test("on a team's own Envoy", async (t) => {
     await t.test(`it works while the config ${what}, and holds when the edit is undone`, async () => {
       await confirmed(5, 'set', '100');
       writeFileSync(team.configFile, text);
-      await confirmed(0, 'abort').finally(() => writeFileSync(team.configFile, sound));
+      await confirmed(0, 'abort', '--reason', what).finally(() => writeFileSync(team.configFile, sound));
       const { stages } = JSON.parse((await rollout('history', '--json')).stdout);
-      assert.equal(stages.find(({ in_force }) => in_force).cause, 'abort');
+      const { cause, actor, reasons } = stages.find(({ in_force }) => in_force);
+      assert.deepEqual([cause, actor, reasons], ['abort', `${userInfo().username}@${hostname()}`, [what]]);
     });
   }
 

@@ -3,10 +3,13 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
 import { runController } from '../../../experiment/rollout/controller.ts';
-import { setPercent } from '../../../experiment/rollout/manual.ts';
+import { abortRollout, setPercent } from '../../../experiment/rollout/manual.ts';
+import { readPlan } from '../../../experiment/rollout/plan.ts';
+import { connectForRollout } from '../../../experiment/stages/connect.ts';
 import { decidedStage, forcedIds } from '../../../experiment/stages/split-file.ts';
 import { allControl, decideStage, history } from '../../../experiment/stages/stages.ts';
 import { syncStages } from '../../../experiment/stages/sync.ts';
+import { computeVerdict } from '../../../experiment/verdict/compute.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { scripted } from '../../support/guidance.ts';
 import { startStore } from '../../support/store.ts';
@@ -24,12 +27,13 @@ const unconfirmed = async () => ({ confirmed: null, reasons: [] });
 /** No Envoy runs here. */
 const edge = { isRunning: async () => false, confirmSplit: unconfirmed, confirmAbort: unconfirmed };
 
-function site(name: string) {
+function site(name: string, moreArms: object = {}) {
   const rollout = { ...server.config.rollout, interval: 20 };
   const config = {
     ...server.config,
     data_dir: scratchDir(),
-    experiment: { ...server.config.experiment, name },
+    experiment: { ...server.config.experiment, name, arms: { ...server.config.experiment.arms, ...moreArms } },
+    edge: { ...server.config.edge, name },
     rollout,
   };
   const said: string[] = [];
@@ -50,6 +54,7 @@ function site(name: string) {
     });
   return {
     config,
+    operator,
     said,
     events,
     set,
@@ -117,6 +122,28 @@ test('ClientHellos that were judged against other certificates do not count', as
   await assert.rejects(set(2), /3 of 3 clients/);
 });
 
+test("a renamed experiment keeps what its edges' visitors have shown, until the arm offers something else", async () => {
+  const [before, renamed] = [site('old-name'), site('new-name')];
+  const offering = (id: string) => ({ served: { id, arms: { treatment: { id } } } });
+  await before.beat(offering('same'), { edge: 'kept', ago: 20 });
+  await before.visitors('till', 30, { edge: 'kept', ecdsa_outlook: 'breaks' });
+  await before.visitors('of another site', 40, { edge: 'elsewhere', ecdsa_outlook: 'breaks' });
+  const planned = async () =>
+    (await readPlan(admin, renamed.config, 'treatment', new Date(minutesAgo(60)))).outlook.breaks;
+  // Before a reload, only the config says which edge is the experiment's.
+  await renamed.refuses(/30 of 30 clients/, {
+    config: { ...renamed.config, edge: { ...renamed.config.edge, name: 'kept' } },
+  });
+  await renamed.beat(offering('same'), { edge: 'kept', ago: 5 });
+  const neighbour = site('same-machine');
+  await neighbour.beat(offering('its own'), { edge: 'kept', ago: 4 });
+  await neighbour.visitors('of the neighbour', 50, { edge: 'kept', ecdsa_outlook: 'breaks' });
+  await renamed.refuses(/30 of 30 clients/);
+  assert.equal(await planned(), 30);
+  await renamed.beat(offering('other'), { edge: 'kept', ago: 2 });
+  assert.deepEqual([(await renamed.set(1)).forced, await planned()], [[], 0]);
+});
+
 test("an edge that sees only a balancer's addresses stops a raise, and a flood among visitors does not", async () => {
   const { visitors, set, refuses, config } = site('balancer');
   const balancer = (index: number) => ({ client_id: 1 + (index % 3) });
@@ -141,7 +168,7 @@ test('harm stops a raise until a new attempt begins, whether or not it was rolle
   const { visitors, set, config } = site('harmed');
   const { stage, percents } = await set(50);
   for (const ago of [20, 0])
-    await heartbeat(admin, stage, percents, { name: 'harmed', time: new Date(minutesAgo(ago)) });
+    await heartbeat(admin, stage, percents, { name: 'harmed', edge: 'harmed', time: new Date(minutesAgo(ago)) });
   await visitors('control', 300, { stage });
   await visitors('treated', 300, { stage, arm: 'treatment', ...failure });
   await assert.rejects(set(60), /Harm was found in this attempt.*--fresh/);
@@ -155,6 +182,41 @@ test('harm stops a raise until a new attempt begins, whether or not it was rolle
   await assert.rejects(rolledBack.set(2), /Harm was found/);
   await rolledBack.set(2, { fresh: true });
   assert.deepEqual((await rolledBack.set(3)).forced, []);
+});
+
+test('after a rollback and a forced raise of another arm, the step that the verdict advises is taken', async () => {
+  const { visitors, set, config } = site('advised', { other: server.config.experiment.arms.treatment });
+  decideStage(config, { cause: 'rollback', percents: allControl(config), reasons: ['TVs failed.'] });
+  const { stage, percents } = await set(50, { arm: 'other', force: true });
+  await heartbeat(admin, stage, percents, { name: 'advised', edge: 'advised' });
+  for (const arm of ['control', 'other'])
+    await visitors(arm, 3000, { stage, arm, edge: 'advised', time: minutesAgo(0) });
+  const { command } = (await computeVerdict(admin, config)).rollout.next;
+  assert.equal(command, 'firstflight rollout set 100 --fresh --arm other');
+  const { percents: raised, forced } = await set(100, { arm: 'other', fresh: true });
+  assert.deepEqual([raised.other, forced], [100, []]);
+});
+
+test('a store that has no schema yet is said to be so, and other machines are named only where there can be any', async (t) => {
+  await admin.run('CREATE DATABASE bare');
+  for (const [database, url] of [
+    ['missing', server.url],
+    ['bare', server.url],
+    ['bare', undefined],
+  ]) {
+    const { operator, said, config, set } = site(`first-up-${database}`);
+    const store = connectForRollout({ ...server.config, store: { ...config.store, database } }, {});
+    t.after(store.close);
+    const confirmed = async () => ({ confirmed: true, reasons: [] });
+    const running = { isRunning: async () => true, confirmSplit: confirmed, confirmAbort: confirmed };
+    const own = { store, edge: running, config: { ...config, store: { ...config.store, url } } };
+    assert.equal((await set(5, own)).in_store, false);
+    await abortRollout({ ...operator, ...own }, undefined);
+    const told = said.filter((line) => /other machines/.test(line));
+    assert.equal(told.length, url ? 2 : 0);
+    for (const line of told)
+      assert.match(line, /heard of this: the store's schema is not ready \(UNKNOWN_\w+\); up makes/);
+  }
 });
 
 test('a raise without the store says that no guard watches, also when it is forced', async () => {

@@ -44,6 +44,7 @@ test('duplicates, probes, excluded clients and scanners change nothing; late row
   const { code, stdout } = await cli();
   assert.equal(code, 0);
   assert.match(stdout, /^Verdict on clean: advance\n/);
+  assert.doesNotMatch(stdout, /firstflight rollout/, "a command would move the config's experiment, which is another");
   assert.match(stdout, /treatment 50% +control 650, treatment 650 +ok/);
 });
 

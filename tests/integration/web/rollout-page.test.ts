@@ -212,7 +212,7 @@ test('with one arm withdrawn or rolled back, the page speaks of each arm by itse
   // The edge has only just reported the rollback, and this stage comes after that.
   await resumed.add(healthy({ control: 3000, other: 1000 }).map((row) => ({ ...row, time: minutesAgo(0) })));
   const { text, next } = await load();
-  assert.equal(next, 'firstflight rollout set 50 --arm other');
+  assert.equal(next, 'firstflight rollout set 50 --fresh --arm other');
   assert.match(text, /79 of 79[^]*Guardrails: treatment \(withdrawn\)/);
   await tab.checkLayout('three-arms-withdrawn');
 });

@@ -47,8 +47,23 @@ test('stale data holds, and failures that may pass only pause, also before the f
 test('a finished rollout names what comes after it', () => {
   assert.deepEqual(adviceOf(nearlyAll()), ['complete', 'complete', 'rollout set 100']);
   assert.deepEqual(adviceOf(nearlyAll({}, { hasGuard: false })), ['complete', 'unguarded', 'reload']);
-  assert.deepEqual(adviceOf(everyone()), ['complete', 'complete', undefined]);
-  assert.equal(adviceOf(everyone({}, { isAttached: true }))[2], 'detach --keep treatment --out envoy-treatment.yaml');
+  assert.deepEqual(adviceOf(everyone()), ['complete', 'complete', 'detach --keep treatment --out envoy-treatment.yaml']);
+});
+
+test('it names no command that would be refused, or would move another experiment', () => {
+  const invalid = { faults: [{ kind: 'certificate', arm: 'treatment', keys: [], own: 0, clients: 50, commonest: '' }] };
+  assert.deepEqual(
+    [
+      healthy({}, { hasRollback: true }),
+      nearlyAll({}, { hasRollback: true }),
+      siteAt(50, 300)({}, { hasRollback: true }),
+      healthy(invalid),
+      healthy(invalid, { hasController: true }),
+      healthy({}, { immovable: 'other_experiment' }),
+      siteAt(0, 100)({}, { immovable: 'no_arm' }),
+    ].map((verdict) => adviceOf(verdict)[2]),
+    ['rollout set 95 --fresh', 'rollout set 100 --fresh', 'rollout auto --fresh', 'rollout auto --fresh', 'rollout set 50 --fresh', undefined, 'reload'],
+  );
 });
 
 test('after a rollback it names a remedy, and raises nothing without a new attempt', () => {

@@ -109,7 +109,7 @@ test('settings that no data could satisfy are refused', () => {
 });
 
 const everAny = (
-  scenario: Parameters<typeof looks>[0],
+  scenario: Parameters<typeof evidenceByMinute>[0],
   seed: number,
   event: (verdict: ReturnType<typeof verdictOn>) => boolean,
 ) => evidenceByMinute(scenario, seed).some(({ evidence }) => event(verdictOn(evidence)));

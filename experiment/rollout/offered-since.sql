@@ -1,4 +1,5 @@
--- When an edge last changed the arm's certificates or TLS settings, in ms; 0 if none has in the last so many seconds.
+-- When one of these edges last changed the arm's certificates or TLS settings, in ms, under any of these names.
+-- It is 0 if none has in the last so many seconds.
 SELECT toUnixTimestamp64Milli(max(changed)) AS ms
 FROM (
     SELECT greatest(argMax(first_seen, last_seen), arraySort(groupArray(last_seen))[-2]) AS changed
@@ -8,7 +9,7 @@ FROM (
             min(time) AS first_seen, max(time) AS last_seen
         FROM edge_events
         WHERE type = 'heartbeat' AND time > now64(3) - toIntervalSecond({seconds:UInt32})
-            AND JSONExtractString(payload, 'experiment') = {experiment:String}
+            AND edge IN {edges:Array(String)} AND JSONExtractString(payload, 'experiment') IN {names:Array(String)}
         GROUP BY edge, offer
     )
     GROUP BY edge
