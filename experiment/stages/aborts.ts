@@ -60,7 +60,12 @@ export function markedAbort(sharedDir: string, experiment: string): { id: number
 }
 
 /** Marks an abort, and tells whether there is a folder to mark it in. With the id 0, this only makes the file. */
-export function markAbort(sharedDir: string, experiment: string, id: number, { time = new Date(), note }: { time?: Date; note?: AbortNote | undefined } = {}): boolean {
+export function markAbort(
+  sharedDir: string,
+  experiment: string,
+  id: number,
+  { time = new Date(), note }: { time?: Date; note?: AbortNote | undefined } = {},
+): boolean {
   const ids = idsIn(sharedDir, experiment);
   if (!ids) return false;
   if (ids.length === 0) closeSync(openSync(fileOf(sharedDir, experiment, 0), 'a'));

@@ -75,7 +75,9 @@ function onHold(findings: Findings, at: string): Advice {
     const why = 'Mend what the reasons name, and then begin a new attempt with this.';
     const { percent } = stepOf(findings, status.plan);
     // A second controller would be refused, and the one that runs goes on from a stage that is set.
-    const restart = status.hasController ? raise(findings, `set ${percent} --fresh`, percent, why) : walk(findings, why, ' --fresh');
+    const restart = status.hasController
+      ? raise(findings, `set ${percent} --fresh`, percent, why)
+      : walk(findings, why, ' --fresh');
     return ['invalid', 'The arms cannot be compared.', restart];
   }
   if (isAllControl(percents) || (!percents && stages.length === 0))

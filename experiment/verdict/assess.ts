@@ -19,10 +19,10 @@ import {
   type StageReport,
 } from '../../model/verdict.ts';
 import { checkFreshness, checkStages } from '../../queries/comparison/checks.ts';
-import { compareArms, type JudgedArm } from '../../queries/comparison/compare.ts';
+import { compareArms, type JudgedArm, judgeSegment } from '../../queries/comparison/compare.ts';
 import { type Evidence, ofArm, type StageEvidence } from '../../queries/comparison/evidence.ts';
 import { isRetreat } from '../stages/stages.ts';
-import { clientsNeeded, lackAt } from './needed.ts';
+import { clientsNeeded, lackAt, type Lacks } from './needed.ts';
 import type { BorrowedCertificate } from './own-certificate.ts';
 import { hasMetNearlyAll, type Population } from './population.ts';
 import { isAllControl, type RolloutStatus, undecided } from './rollout-status.ts';
@@ -58,9 +58,6 @@ export interface GuardrailFinding {
   readonly guardrail: MeasuredGuardrail;
   readonly segment: Segment;
 }
-
-/** The guardrails that are not settled, each with the further clients that should settle it, or null if unknown. */
-export type Lacks = ReadonlyMap<GuardrailName, number | null>;
 
 export interface ArmFindings {
   readonly comparison: Comparison;
@@ -100,10 +97,10 @@ function armsIn({ percents, clients }: StageEvidence): string[] {
 }
 
 /** After a rollback no arm has clients, and the verdict is still about those that had. */
-export function judgeArms(evidence: Evidence, settings: VerdictSettings): JudgedArm[] {
+export function judgeArms(evidence: Evidence, settings: VerdictSettings, judge = judgeSegment): JudgedArm[] {
   const perStage = evidence.stages.map(armsIn);
   const active = perStage.findLast((arms) => arms.length > 0) ?? [];
-  return compareArms(evidence, new Map(perStage.flat().map((arm) => [arm, active.includes(arm)])), settings);
+  return compareArms(evidence, new Map(perStage.flat().map((arm) => [arm, active.includes(arm)])), settings, judge);
 }
 
 export function guardrailsIn(kind: MeasuredGuardrail['kind'], segments: readonly Segment[]): GuardrailFinding[] {
@@ -132,7 +129,7 @@ function looksWorse({ overall: { segment, readings } }: JudgedArm, name: Guardra
 function assessArm(judged: JudgedArm, percents: Percents | undefined, observed: Observations): ArmFindings {
   const { comparison } = judged;
   const { settings, population, status = undecided } = observed;
-  const open = comparison.active ? clientsNeeded(judged, percents, settings) : new Map<GuardrailName, null>();
+  const open: Lacks = comparison.active ? clientsNeeded(judged, percents, settings) : new Map();
   const unexcused = (lacks: Lacks): Lacks =>
     hasMetNearlyAll(population) ? new Map([...lacks].filter(([name]) => looksWorse(judged, name))) : lacks;
   // A smaller arm has not met the site's clients yet: control has.

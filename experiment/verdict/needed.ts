@@ -78,15 +78,18 @@ function roundUp(count: number): number {
 }
 
 /**
- * For each guardrail that is not yet within `tolerance` times its margin: the further clients, in all arms together at
- * `percents`, that should decide it. Null if that cannot be told.
+ * The guardrails that are not settled. Each has a forecast of the further clients, in all arms together, that should
+ * settle it, or null if that cannot be told. A forecast costs more than the decision, so it is made only on demand.
  */
+export type Lacks = ReadonlyMap<GuardrailName, () => number | null>;
+
+/** The guardrails that are not yet within `tolerance` times their margins, with forecasts for the split `percents`. */
 export function clientsNeeded(
   { comparison: { arm }, overall }: JudgedArm,
   percents: Percents | undefined,
   settings: VerdictSettings,
   tolerance = 1,
-): Map<GuardrailName, number | null> {
+): Lacks {
   const question = questionAt(overall, tolerance, settings);
   const open = guardrailNames.filter(
     (name) =>
@@ -98,13 +101,16 @@ export function clientsNeeded(
   const [sizes, isDecided] = [sizesIn(overall.cells.outcomes, arm), forecastFrom(overall, arm, settings)];
   // The forecast may say none, since it takes an early difference for noise. That still has to wash out.
   const least = (0.25 * sizes.reduce((sum, stage) => sum + pairedSize(stage.control, stage.treatment), 0)) / perClient;
-  return new Map(
-    open.map((name) => {
+  const made = new Map<GuardrailName, number | null>();
+  function forecast(name: GuardrailName): number | null {
+    if (!made.has(name)) {
       const clients =
         perClient > 0 ? fewest((more) => isDecided(name, withStage(sizes, split, more), tolerance)) : null;
-      return [name, clients === null ? null : Math.max(clients, roundUp(least))];
-    }),
-  );
+      made.set(name, clients === null ? null : Math.max(clients, roundUp(least)));
+    }
+    return made.get(name) ?? null;
+  }
+  return new Map(open.map((name) => [name, () => forecast(name)]));
 }
 
 /** The gate of `pace: risk`: the guardrails that keep the arm from `nextPercent`, each with the clients that it needs. */
@@ -113,7 +119,7 @@ export function lackAt(
   nextPercent: number,
   percents: Percents | undefined,
   settings: VerdictSettings,
-): Map<GuardrailName, number | null> {
+): Lacks {
   const tolerance = percents ? toleranceFor(percentIn(percents, judged.comparison.arm), nextPercent) : 1;
   return clientsNeeded(judged, percents, settings, tolerance);
 }

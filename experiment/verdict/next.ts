@@ -26,7 +26,7 @@ export type Move =
       readonly kind: 'wait';
       readonly isReported: true;
       readonly open: readonly GuardrailName[];
-      readonly clients: number | null;
+      clients(): number | null;
       readonly least: Minimums;
     }
   | { readonly kind: 'advance'; readonly percent: number }
@@ -78,7 +78,13 @@ export function next(findings: Findings, plan: RolloutSettings): Move {
   const least = minimumsAt(plan, percent, { ms: progress.ms, clients });
   if (lacks.length > 0 || least.ms > 0 || least.clients > 0) {
     const open = [...new Set(lacks.map(([name]) => name))];
-    return { kind: 'wait', isReported: true, open, clients: lacks.map(([, more]) => more).reduce(larger, 0), least };
+    return {
+      kind: 'wait',
+      isReported: true,
+      open,
+      clients: () => lacks.map(([, forecast]) => forecast()).reduce(larger, 0),
+      least,
+    };
   }
   return nextPercent === undefined ? { kind: 'complete' } : { kind: 'advance', percent: nextPercent };
 }

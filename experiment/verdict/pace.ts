@@ -61,7 +61,7 @@ function waitOf(move: Extract<Move, { isReported: true }>, findings: Findings, p
   const { population, status } = findings;
   const perDay = pace.clients_per_day;
   // Before both arms have clients, control's alone say what it will take.
-  const clients = larger(move.clients ?? (pace.forecast[pace.rule].stages[0]!.clients || null), least.clients);
+  const clients = larger(move.clients() ?? (pace.forecast[pace.rule].stages[0]!.clients || null), least.clients);
   const goal = pace.next_percent === null ? 'The end of the last stage' : `The step to ${pace.next_percent}%`;
   const titles = open.map((name) => guardrailTitles[name].toLowerCase()).join(', ');
   const cause = open.length > 0 ? `to settle ${titles}` : `for its minimum in ${status.arm}`;

@@ -63,7 +63,8 @@ const faultSentence = (fault: Fault): string =>
 function lackSentences({ comparison, lacks, isPaired }: ArmFindings, { percents }: Findings): string[] {
   const { arm, overall, clients } = comparison;
   const seen = `${arm} has had ${words.count(clients.treatment)} and control ${words.count(clients.control)}`;
-  const each = [...lacks].map(([name, more]) => {
+  const each = [...lacks].map(([name, forecast]) => {
+    const more = forecast();
     const guardrail = overall.guardrails[name];
     const state =
       guardrail.kind === 'no_answer'
@@ -146,7 +147,7 @@ export function verdictOf(observed: Observations, notes: readonly string[] = [])
   const pace = paceOf(findings, move, observed, decision === 'wait' ? holds : reasons);
   const lacks = activeIn(findings).flatMap((arm) => [...arm.lacks.values()]);
   const isLacking = decision === 'wait' && !withdrawal && !isAllControl(findings.percents) && lacks.length > 0;
-  const needed = isLacking ? lacks.reduce(larger) : null;
+  const needed = isLacking ? lacks.map((forecast) => forecast()).reduce(larger) : null;
   const waitMs = isOfRegulars(population) ? null : timeFor(needed, pace.clients_per_day);
   const inTime =
     waitMs &&

@@ -3,7 +3,7 @@ import type { Config } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
 import { type Delivery, readDeliveries } from '../../queries/comparison/edges.ts';
 import { readServings } from '../stages/servings.ts';
-import { assess, type Observations } from './assess.ts';
+import { assess, type Findings, type Observations } from './assess.ts';
 import { next } from './next.ts';
 import { withRecentBreakages } from './recent/breakages.ts';
 import { checkRecent } from './recent/check.ts';
@@ -15,8 +15,9 @@ import { findingSentence } from './words.ts';
 /** A delivery is counted a moment before its rows can be read. */
 const readableAfterMs = 2000;
 
-/** A quick check reads no averages. */
 const noAverages = {
+  experiment: '',
+  nowMs: 0,
   sinceMs: undefined,
   stages: [],
   timings: [],
@@ -25,6 +26,10 @@ const noAverages = {
   edges: [],
   rollupLagMs: 0,
 };
+
+/** The findings of a quick check, which reads no averages. */
+export const assessRecent = (observed: Pick<Observations, 'settings' | 'status' | 'recent'>): Findings =>
+  assess({ ...observed, evidence: noAverages, arms: [] });
 
 export interface Alarm {
   /** Why to roll back now; empty if there is no such harm. */
@@ -61,9 +66,7 @@ export function watchForHarm(store: Store, config: Config): HarmWatch {
       cache,
     };
     const check = await checkRecent(store, config, options, { signal });
-    const evidence = { ...noAverages, experiment, nowMs: Date.now() };
-    const observed: Observations = { settings: config.verdict, evidence, arms: [], status, recent: check.recent };
-    const findings = assess(observed);
+    const findings = assessRecent({ settings: config.verdict, status, recent: check.recent });
     const doubts = findings.holds.flatMap((hold) => (hold.kind === 'recent' ? findingSentence(hold.finding) : []));
     if (next(findings, config.rollout).kind !== 'rollback') return { harm: [], doubts };
     // Names are a courtesy, and a rollback does not wait for a query that fails.

@@ -137,7 +137,8 @@ async function abortIn(dir: string, id: number, note: AbortNote | undefined): Pr
   const above =
     state && state.last_abort > id ? mintStageId([{ stage: state.last_abort, last_abort: 0 }], Date.now(), 0) : id;
   const experiments = [state?.experiment, readAttachment(dir)?.model.config.experiment.name];
-  for (const experiment of new Set(experiments)) if (experiment !== undefined) markAbort(dir, experiment, above, { note });
+  for (const experiment of new Set(experiments))
+    if (experiment !== undefined) markAbort(dir, experiment, above, { note });
   // An Envoy may still be serving the experiment before those.
   return confirmIn(dir, (answer) => {
     if (!answer.all_control) markAbort(dir, answer.experiment, above);

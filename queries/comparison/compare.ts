@@ -185,11 +185,12 @@ function listed(segments: readonly Segment[], most: number): Segment[] {
   return wanted.filter((segment) => kept.has(segment));
 }
 
-/** Compares each arm with control. `arms` maps each to whether it counts in the decision. */
+/** Compares each arm with control. `arms` maps each to whether it counts in the decision. `judge` may cache. */
 export function compareArms(
   evidence: Evidence,
   arms: ReadonlyMap<string, boolean>,
   settings: VerdictSettings,
+  judge = judgeSegment,
 ): JudgedArm[] {
   const [overallCells, parts] = [overallOf(evidence), segmentsOf(evidence)];
   // A segment too small to show anything is no test, so made-up fingerprints cannot widen the others' intervals.
@@ -199,11 +200,11 @@ export function compareArms(
   const levels = segmentLevels(settings, arms.size, tested.length + evidence.stages.length);
   return [...arms].map(([arm, active]) => {
     const tailKind = tailKindOf(overallCells, arm);
-    const overall = judgeSegment(overallCells, arm, tailKind, overallLevels(settings, arms.size), settings);
+    const overall = judge(overallCells, arm, tailKind, overallLevels(settings, arms.size), settings);
     const rank = ({ segment }: Judged): number => order.indexOf(segment.dimension);
     const size = ({ segment }: Judged): number => segment.clients.control + segment.clients.treatment;
     const segments = [...parts, ...newestStage(evidence, overallCells, arm)]
-      .map((cells) => judgeSegment(cells, arm, tailKind, levels, settings))
+      .map((cells) => judge(cells, arm, tailKind, levels, settings))
       .sort((a, b) => rank(a) - rank(b) || size(b) - size(a) || (a.cells.value < b.cells.value ? -1 : 1));
     const comparison: Comparison = {
       arm,

@@ -34,7 +34,7 @@ function rateOf(pairs: Pairs, among: Field, hits: (cell: OutcomesCell) => Number
 }
 
 function plus(a: Numbers, b: Numbers): Numbers {
-  const sums = new Array<number>(a.length);
+  const sums = new Float64Array(a.length);
   for (let index = 0; index < a.length; index++) sums[index] = a[index]! + b[index]!;
   return sums;
 }

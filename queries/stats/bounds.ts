@@ -3,11 +3,10 @@
 import type { Interval } from '../../model/verdict.ts';
 import type { Reach } from './sequence.ts';
 
+const part = (a: number, b: number): number => (a > 0 ? a * Math.log(a / b) : 0);
+
 /** Kullback-Leibler divergence of the share `seen` from the probability `truth`. */
-function divergence(seen: number, truth: number): number {
-  const part = (a: number, b: number): number => (a > 0 ? a * Math.log(a / b) : 0);
-  return part(seen, truth) + part(1 - seen, 1 - truth);
-}
+export const divergence = (seen: number, truth: number): number => part(seen, truth) + part(1 - seen, 1 - truth);
 
 /** The point between `inside` and `end` where `holds` stops being true, erring towards `end`. */
 export function lastWhere(inside: number, end: number, holds: (value: number) => boolean, precision = 1e-7): number {

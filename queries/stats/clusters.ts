@@ -40,7 +40,7 @@ export function sum(values: Numbers): number {
  */
 export function stageWeights(sizes: readonly ByArm<number>[]): number[] {
   const weights = sizes.map(({ control, treatment }) => pairedSize(control, treatment));
-  const total = sum(weights);
+  const total = weights.reduce((all, weight) => all + weight, 0);
   return weights.map((weight) => weight / total);
 }
 

@@ -31,26 +31,40 @@ export type Scale = (place: number) => number;
 export const timeScale: Scale = (place) => Math.exp(place * logBinWidth) / 1000;
 export const netScale: Scale = (place) => (netBins.unitUs * Math.sinh((place - netBins.zero) * netBins.width)) / 1000;
 
-/** The share at or below each bin, in a mixture of histograms whose weights add up to 1. */
-export function cumulative(histograms: readonly Histogram[], weights: readonly number[]): Float64Array {
-  const shares = new Float64Array(binCount);
-  histograms.forEach(({ bins, counts }, part) => {
-    const scale = weights[part]! / sum(counts);
-    for (let index = 0; index < bins.length; index++) shares[bins[index]!]! += scale * counts[index]!;
-  });
-  for (let bin = 1; bin < binCount; bin++) shares[bin]! += shares[bin - 1]!;
-  return shares;
+/** The share at or below each bin, from the lowest bin that is in use to the highest. */
+export interface Cumulative {
+  readonly firstBin: number;
+  readonly upTo: readonly number[];
 }
 
-/** In milliseconds, interpolated within its bin. */
-export function quantileMs(shares: Float64Array, p: number, scale = timeScale): number {
-  const rank = Math.min(Math.max(p, 1e-12), shares[binCount - 1]!);
-  let [bin, last] = [0, binCount - 1];
-  while (bin < last) {
-    const middle = (bin + last) >> 1;
-    if (shares[middle]! >= rank) last = middle;
-    else bin = middle + 1;
+/** The distribution of a mixture of histograms whose weights add up to 1. */
+export function cumulative(histograms: readonly Histogram[], weights: readonly number[]): Cumulative {
+  let firstBin = binCount - 1;
+  let lastBin = 0;
+  for (const { bins } of histograms) {
+    for (let index = 0; index < bins.length; index++) {
+      firstBin = Math.min(firstBin, bins[index]!);
+      lastBin = Math.max(lastBin, bins[index]!);
+    }
   }
-  const below = shares[bin - 1] ?? 0;
-  return scale(bin + (rank - below) / (shares[bin]! - below));
+  const upTo = new Array<number>(Math.max(1, lastBin - firstBin + 1)).fill(0);
+  histograms.forEach(({ bins, counts }, part) => {
+    const scale = weights[part]! / sum(counts);
+    for (let index = 0; index < bins.length; index++) upTo[bins[index]! - firstBin]! += scale * counts[index]!;
+  });
+  for (let at = 1; at < upTo.length; at++) upTo[at]! += upTo[at - 1]!;
+  return { firstBin, upTo };
+}
+
+/** The quantile `p` in milliseconds, interpolated within its bin. */
+export function quantileMs({ firstBin, upTo }: Cumulative, p: number, scale = timeScale): number {
+  const rank = Math.min(Math.max(p, 1e-12), upTo.at(-1)!);
+  let [at, last] = [0, upTo.length - 1];
+  while (at < last) {
+    const middle = (at + last) >> 1;
+    if (upTo[middle]! >= rank) last = middle;
+    else at = middle + 1;
+  }
+  const below = at > 0 ? upTo[at - 1]! : 0;
+  return scale(firstBin + at + (rank - below) / (upTo[at]! - below));
 }

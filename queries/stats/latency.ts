@@ -10,7 +10,7 @@ import {
 } from '../../model/verdict.ts';
 import { difference, holdsZero, mapInterval, rankBounds } from './bounds.ts';
 import { type Numbers, pool, stageWeights, sum } from './clusters.ts';
-import { cumulative, type Histogram, quantileMs, type Scale, timeScale } from './histogram.ts';
+import { cumulative, type Cumulative, type Histogram, quantileMs, type Scale, timeScale } from './histogram.ts';
 import { type Level, type Reach, reachOf } from './sequence.ts';
 
 /** A client with more handshakes than this is represented by a random sample of them. */
@@ -31,7 +31,7 @@ export interface Timings extends Histogram {
 }
 
 interface ArmQuantile {
-  readonly shares: Float64Array;
+  readonly shares: Cumulative;
   /** Independent observations that the arm is worth at this quantile. */
   readonly size: number;
   readonly inTail: number;

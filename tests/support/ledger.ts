@@ -1,5 +1,5 @@
-// The rollups' cells kept in memory, one connection at a time, so that a simulation can look a hundred thousand
-// times. tests/integration/experiment/verdict-simulation.test.ts holds it to the same verdicts as the SQL.
+// The rollups' cells kept in memory, one connection at a time, so that a simulation can take a hundred thousand
+// checks. tests/integration/experiment/verdict-simulation.test.ts holds it to the same verdicts as the SQL.
 import { quantiles } from '../../model/verdict.ts';
 import { groupCount } from '../../queries/stats/clusters.ts';
 import { binCount, binOf, netBinOf } from '../../queries/stats/histogram.ts';
@@ -38,8 +38,12 @@ class Timings {
   thresholds = new Int32Array(ranks.length);
   total = 0;
   clients = 0;
+  /** Counts the changes, and `settledAt` is that count when the thresholds were last moved. */
+  revision = 0;
+  settledAt = 0;
 
   add(bin: number, group: number, sign: number) {
+    this.revision++;
     this.counts[bin] += sign;
     this.totals[group] += sign;
     this.total += sign;
@@ -48,6 +52,7 @@ class Timings {
 
   /** Moves each threshold to its quantile, going over only the handshakes that it passes. */
   settle(byBin: number[][], segment: number, full: number) {
+    this.settledAt = this.revision;
     let bin = 0;
     let below = this.counts[0];
     for (let rank = 0; rank < ranks.length; rank++) {
@@ -113,10 +118,10 @@ class Histograms {
     return this.#timings.flatMap((own, index): TimingsCell[] => {
       if (own.total === 0) return [];
       const [segment, full] = [Math.floor(index / this.#kinds.length), index % this.#kinds.length];
-      own.settle(this.#byBin, segment, full * fullBit);
+      if (own.settledAt !== own.revision) own.settle(this.#byBin, segment, full * fullBit);
       const [[dimension, value], [over_p50, over_p95, over_p99]] = [segments[segment], own.over];
       const [bins, counts, handshakes] = [used(everyBin), used(own.counts), this.#kinds[full]];
-      const { clients, totals } = own;
+      const { clients, totals, revision } = own;
       return [
         {
           stage,
@@ -132,7 +137,8 @@ class Histograms {
           over_p50,
           over_p95,
           over_p99,
-        },
+          revision,
+        } as TimingsCell,
       ];
     });
   }
@@ -305,6 +311,7 @@ export class Ledger {
       dimension,
       value,
       ...withHopeless(own, hopeless, isKnown),
+      revision: `${own.connections} ${hopeless && this.hopelessClients} ${isKnown}`,
       groups: everyGroup,
       unknown_resumption: 0,
       family: '',

@@ -92,7 +92,7 @@ export function changesIn({ latency }: Segment): MeasuredChange[] {
 }
 
 /** Any claim at all that the arms differ: a rollback, or a latency interval without zero in any segment. */
-export function claimsDifference({ decision, comparisons }: Verdict): boolean {
+export function claimsDifference({ decision, comparisons }: Pick<Verdict, 'decision' | 'comparisons'>): boolean {
   const changes = comparisons.flatMap(({ overall, segments }) =>
     [overall, ...segments].flatMap((segment) => [segment.speed, ...changesIn(segment)]),
   );

@@ -70,7 +70,9 @@ export async function startVerdictStore({ margins = { failed_handshakes: 3, no_r
         heartbeat(admin, stage, percents, { name }),
       /** These two first name the clients, as the store's job would have. */
       verdict: (options: VerdictOptions = {}) =>
-        nameClients(admin).then(() => computeVerdict(admin, { ...config, experiment: { ...config.experiment, name } }, options)),
+        nameClients(admin).then(() =>
+          computeVerdict(admin, { ...config, experiment: { ...config.experiment, name } }, options),
+        ),
       cli: (...args: string[]) =>
         nameClients(admin).then(() => firstflight(['--config', config.file, 'verdict', '--experiment', name, ...args])),
     };

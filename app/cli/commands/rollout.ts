@@ -50,7 +50,7 @@ async function operate<T>(cli: Cli, config: Config, work: (operator: Operator) =
         isRunning: () => isEnvoyRunning(config),
         confirmSplit: (opened) => confirmSplit(config, opened),
         confirmAbort: async ({ stage, actor, reasons }) =>
- (await confirmAbort(config.file, sharedDirOf(config), stage, { actor, reasons }))!,
+          (await confirmAbort(config.file, sharedDirOf(config), stage, { actor, reasons }))!,
       },
       lackOfDifference: async (arm) =>
         (await import('../../../proxy/run/arms/difference.ts')).lackOfDifference(config, cli, arm),

@@ -23,13 +23,20 @@ const misfit = ({ clients, share }: Rate, truth: number): number =>
  * The log likelihood ratio of the shares as seen, against the best explanation in which the rise from `reference` to
  * `seen` is tolerable. If the true rise is, then it reaches x with a chance of less than about exp(-x).
  */
-export function riseEvidence(seen: Rate, reference: Rate, { margin, factor }: Tolerance): number {
-  const excess = (base: number): number => {
-    const tolerated = Math.max(base + margin, base * factor);
-    return tolerated < seen.share ? misfit(seen, tolerated) : 0;
-  };
-  if (reference.clients === 0 || excess(reference.share) < negligible) return 0;
-  const total = (base: number): number => misfit(reference, base) + excess(base);
+export function riseEvidence(seen: Rate, reference: Rate, tolerance: Tolerance): number {
+  if (reference.clients === 0 || excess(seen, reference.share, tolerance) < negligible) return 0;
+  return leastMisfit(seen, reference, tolerance);
+}
+
+/** How ill `seen` fits the highest share that is tolerable over `base`. It is 0 if `seen` is no higher. */
+function excess(seen: Rate, base: number, { margin, factor }: Tolerance): number {
+  const tolerated = Math.max(base + margin, base * factor);
+  return tolerated < seen.share ? misfit(seen, tolerated) : 0;
+}
+
+/** A ternary search for the true base rate that fits both samples best. */
+function leastMisfit(seen: Rate, reference: Rate, tolerance: Tolerance): number {
+  const total = (base: number): number => misfit(reference, base) + excess(seen, base, tolerance);
   let [low, high] = [reference.share, seen.share];
   for (let step = 0; step < 25; step++) {
     const third = (high - low) / 3;

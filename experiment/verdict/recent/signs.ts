@@ -1,16 +1,18 @@
 // What the windows of one segment can show. docs/statistics.md gives the reasoning.
 import type { VerdictSettings } from '../../../model/config/verdict.ts';
 import type { RecentFinding } from '../../../model/verdict.ts';
+import { countOf, type Counts, placesOf, type Tally } from './counts.ts';
+import { rateIn } from './past.ts';
 import { type Outcome, outcomes } from './periods.ts';
 import { countEvidence, oddsOfLow, type Rate, riseEvidence, type Tolerance } from './rise.ts';
-import { countOf, type Counts, ownControls, placesOf, type Rates, type Tally, type Window } from './windows.ts';
+import { ownControls, type Window } from './windows.ts';
 
 interface Measured {
   readonly evidence: number;
-  /** The clients that are hurt, those of them that got in on a second chance, and all. */
+  /** The number of clients that are hurt, which are those at `places` in `counts`. */
   readonly hurt: number;
-  readonly rescued: number;
-  readonly clients: number;
+  readonly counts: Counts;
+  readonly places: readonly number[];
   /** The rate that was tested, and the share that it was held against. */
   readonly seen: Rate;
   readonly expected: number;
@@ -39,6 +41,8 @@ type Cause = (typeof causes)[number];
 export const harmTests = Object.keys(ownControls).length + 2 + causes.length;
 
 const failures: readonly Outcome[] = ['rejected', 'unmatched', 'hung_up', 'stalled'];
+const codesOf = (...those: Outcome[]): number[] => those.map((outcome) => outcomes.indexOf(outcome));
+const codes = { stalled: codesOf('stalled'), hungUp: codesOf('hung_up'), refused: codesOf('rejected', 'unmatched') };
 const at = {
   served: placesOf(['served']),
   failed: placesOf(failures),
@@ -46,7 +50,6 @@ const at = {
   stalled: placesOf(['stalled']),
   unserved: placesOf(outcomes.slice(1)),
   unhelped: placesOf(['hung_up'], ['unhelped']),
-  rescued: new Set(placesOf(outcomes.slice(1), ['rescued'])),
   lost: placesOf(['rejected', 'unmatched'], ['lost']),
   returning: placesOf(outcomes, ['regular', 'lost']),
 };
@@ -61,25 +64,25 @@ const outage: Tolerance = { margin: 0.03, factor: 2 };
 /** With less control than this, waiting for its word would take too long. */
 const thinControl = 0.02;
 /** The log odds at which control is taken to share the arm's trouble, and the evidence that the trouble is the arm's. */
-const odds = { shared: -3, spared: 12, known: 7, missing: 7 };
+const odds = { shared: -3, spared: 12, known: 7, missing: 7, ended: 7 };
 
 const rateOf = (hurt: number, clients: number): Rate => ({ clients, share: clients > 0 ? hurt / clients : 0 });
 const symptomOf = (cause: string): Rise['symptom'] => (cause === 'silent' ? 'no_request' : 'failed_handshakes');
 /** Clients also hang up, or say nothing, when the edge or the network is in trouble. */
 const isAmbiguous = (cause: string): boolean => cause === 'hung_up' || cause === 'silent';
 
-function rateIn(rates: Rates, those: readonly Outcome[]): Rate {
-  const share = those.reduce((sum, outcome) => sum + rates[outcomes.indexOf(outcome)]!.share, 0);
-  return { clients: rates[0]!.clients, share };
-}
-
 /** The clients at `places`, as a share of `among`. */
-function measure(counts: Counts, places: readonly number[], among: Counts, reference: Rate, tolerance: Tolerance) {
-  const [hurt, clients] = [countOf(counts, places), countOf(counts)];
+function measure(
+  counts: Counts,
+  places: readonly number[],
+  among: Counts,
+  reference: Rate,
+  tolerance: Tolerance,
+): Measured {
+  const hurt = countOf(counts, places);
   const seen = rateOf(hurt, countOf(among));
-  const rescued = places.reduce((sum, place) => sum + (at.rescued.has(place) ? counts[place]! : 0), 0);
   const evidence = hurt > 0 ? riseEvidence(seen, reference, tolerance) : 0;
-  return { evidence, hurt, rescued, clients, seen, expected: reference.share };
+  return { evidence, hurt, counts, places, seen, expected: reference.share };
 }
 
 /** The window with the most evidence, if that is suspicious. Its start is the likeliest time of the change. */
@@ -101,8 +104,25 @@ function isGoingOn(windows: readonly Window[], found: Found, test: Test): boolea
   return !!newer && excessOf(test(newer)) >= Math.max(2, excessOf(found) / 4);
 }
 
+/**
+ * The clients since the last failures are clean beyond chance. Scans that are days apart fill both halves of a long
+ * window, and only this tells them from a rise that lasts.
+ */
+function hasEnded(windows: readonly Window[], found: Found, test: Test): boolean {
+  let failing: Measured = found;
+  for (const window of windows.slice(windows.indexOf(found.window) + 1)) {
+    const newer = test(window);
+    if (excessOf(newer) < 2) {
+      return oddsOfLow(newer.seen, Math.max(newer.expected, 0.005), Math.min(0.95, failing.seen.share)) >= odds.ended;
+    }
+    if (window.lengthMs <= briefMs) return false;
+    failing = newer;
+  }
+  return false;
+}
+
 const isCurrent = (windows: readonly Window[], found: Found, test: Test): boolean =>
-  found.window.lengthMs <= briefMs || isGoingOn(windows, found, test);
+  found.window.lengthMs <= briefMs || (isGoingOn(windows, found, test) && !hasEnded(windows, found, test));
 
 /** Control in the window, or from a little earlier if it has far fewer clients there than the split would give it. */
 function witnessOf(windows: readonly Window[], window: Window, rules: Rules): Tally {
@@ -114,7 +134,7 @@ function witnessOf(windows: readonly Window[], window: Window, rules: Rules): Ta
 /** Timeouts have risen too, or second chances fail as well. An outage does that, and a bad certificate does not. */
 function isOutage(found: Found, rules: Rules): boolean {
   const hasSigns = ({ known, expected }: Window): boolean => {
-    const share = rateIn(expected, ['stalled']).share + rateIn(expected, ['hung_up']).share / 10;
+    const share = rateIn(expected, codes.stalled).share + rateIn(expected, codes.hungUp).share / 10;
     const usual = share * countOf(known.visits);
     const signs = countOf(known.visits, at.stalled) + countOf(known.clients, at.unhelped);
     return signs - usual - 3 * Math.sqrt(usual) >= Math.max(1.5, excessOf(found) / 10);
@@ -130,6 +150,17 @@ function isExcused(found: Found, cause: string, control: Rate, rules: Rules): bo
   return isAmbiguous(cause) ? spared < 0 || isOutage(found, rules) : spared < odds.shared;
 }
 
+/**
+ * The regulars that keep refusing the arm, if there are enough to matter, and otherwise 0. Each of them is a certain
+ * victim, so they are counted and not tested as a sample: a closed population may never have enough for a test. They
+ * matter if they are a tenth of their segment, or if ten or more are above the `tolerated` share of it.
+ */
+function lostBeyondDoubt({ known: { clients } }: Window, tolerated: number): number {
+  const lost = countOf(clients, at.lost);
+  const least = lost >= fewestHurt.harm ? Math.min(partnersShare, tolerated) : partnersShare;
+  return lost >= least * countOf(clients) ? lost : 0;
+}
+
 /** A client that fails in the arm and is served with control's certificates needs no one else to be compared with. */
 function againstThemselves(
   windows: readonly Window[],
@@ -139,20 +170,20 @@ function againstThemselves(
   const [places, tolerance] = [ownControls[cause], { margin: rules.margins.failed_handshakes / 100, factor: 1.5 }];
   const test: Test = ({ known: { clients, visits }, expected, ownControlShare }) => {
     // Where refusals happen by chance, a client that comes often is likely to have had one.
-    const byChance = cause === 'refused' ? rateIn(expected, ['rejected', 'unmatched']).share : 0;
+    const byChance = cause === 'refused' ? rateIn(expected, codes.refused).share : 0;
     const perClient = countOf(visits) / Math.max(1, countOf(clients));
     const share = Math.min(1, ownControlPrior.share + Math.max(ownControlShare, byChance * perClient));
-    return measure(clients, places, clients, { ...ownControlPrior, share }, tolerance);
+    return measure(clients, places, clients, { clients: ownControlPrior.clients, share }, tolerance);
   };
-  // A few partners are too few for any rate, so it also counts if they are a good part of their segment.
-  const whole = { ...test(windows[0]!), window: windows[0]! };
-  const lost = cause === 'refused' ? countOf(whole.window.known.clients, at.lost) : 0;
-  const partners = lost >= partnersShare * whole.clients ? lost : 0;
-  const found = strongest(windows, rules, test) ?? (partners > 0 && whole);
+  const whole = windows[0]!;
+  // To be lost by chance, a client has to be refused by chance twice.
+  const tolerated = ownControlPrior.share + test(whole).expected ** 2 + tolerance.margin;
+  const lost = cause === 'refused' ? lostBeyondDoubt(whole, tolerated) : 0;
+  const found = strongest(windows, rules, test) ?? (lost > 0 && { ...test(whole), window: whole });
   if (!found) return undefined;
   const { clients } = witnessOf(windows, found.window, rules);
   if (isExcused(found, cause, rateOf(countOf(clients, places), countOf(clients)), rules)) return undefined;
-  const isHarm = Math.max(partners, found.evidence >= rules.harm ? found.hurt : 0) >= fewestHurt.ownControls;
+  const isHarm = Math.max(lost, found.evidence >= rules.harm ? found.hurt : 0) >= fewestHurt.ownControls;
   return { ...found, kind: isHarm ? 'harm' : 'suspected', symptom: symptomOf(cause), against: 'themselves' };
 }
 
@@ -169,8 +200,8 @@ function againstControl(windows: readonly Window[], symptom: Rise['symptom'], ru
     if (symptom === 'failed_handshakes') return pairedOf(window, at.failed, margin);
     // A client that fails in control and finishes in the arm is no worse off there.
     const silent = pairedOf(window, at.silent, margin);
-    const evidence = silent.evidence && Math.min(silent.evidence, pairedOf(window, at.unserved, margin).evidence);
-    return { ...silent, evidence };
+    if (silent.evidence === 0) return silent;
+    return { ...silent, evidence: Math.min(silent.evidence, pairedOf(window, at.unserved, margin).evidence) };
   };
   const found = strongest(windows, rules, test);
   const isHarm = !!found && found.evidence >= rules.harm && found.hurt >= fewestHurt.harm;
@@ -202,7 +233,7 @@ function hasKnownVictims({ window: { known }, expected }: Found, cause: Cause): 
 /** The failures have taken the place of the arm's usual clients. A scan comes on top of those. */
 function areServedMissing(windows: readonly Window[], found: Found, test: Test, rules: Rules): boolean {
   const isMissing = (window: Window): boolean => {
-    const [served, usual] = [countOf(window.known.visits, at.served), 0.7 * rules.share * window.usuallyServed];
+    const [served, usual] = [countOf(window.known.visits, at.served), 0.7 * rules.share * window.usuallyServed()];
     return served < usual && countEvidence(served, usual) >= odds.missing && test(window).hurt >= served;
   };
   // Once a break fills the whole sample, there is no earlier pace to go by.
@@ -217,15 +248,17 @@ function toleranceOf(cause: Cause, { lengthMs }: Window, { margins }: Rules): To
   // In the last seconds, clients that will get in at their next try still look locked out.
   const unretried = 0.05 * Math.min(1, 1000 / lengthMs);
   // The past is another time of day, with other visitors on other pages.
-  return { margin: Math.max(unretried, margins[symptomOf(cause)] / 100), factor: cause === 'silent' ? 2 : 1.5 };
+  return cause === 'silent'
+    ? { margin: Math.max(unretried, margins.no_request / 100), factor: 2 }
+    : { margin: Math.max(unretried, margins.failed_handshakes / 100), factor: 1.5 };
 }
 
 /** Nothing was randomised here, so a rise is harm only with a sign that it is neither a scan nor an outage. */
 function againstPast(windows: readonly Window[], cause: Cause, rules: Rules): Rise | undefined {
-  const places = placesByCause[cause]!.hurt;
+  const [places, code] = [placesByCause[cause]!.hurt, codesOf(cause)];
   const test: Test = (window) => {
     const { clients, visits } = window.known;
-    return measure(clients, places, visits, rateIn(window.expected, [cause]), toleranceOf(cause, window, rules));
+    return measure(clients, places, visits, rateIn(window.expected, code), toleranceOf(cause, window, rules));
   };
   const found = strongest(windows, rules, test);
   if (!found) return undefined;
@@ -255,9 +288,9 @@ export function risesIn(windows: readonly Window[], rules: Rules): Rise[] {
 /** Many visitors failing now, where nothing pins that on the arm. It stops an advance, and rolls nothing back. */
 export function troubleIn(windows: readonly Window[], rules: Rules): Rise | undefined {
   const rise = (those: readonly Outcome[], who: 'known' | 'everyone'): Omit<Rise, 'kind'> | undefined => {
-    const places = placesOf(those);
+    const [places, own] = [placesOf(those), codesOf(...those)];
     const test: Test = (window) => {
-      const reference = rateIn(who === 'known' ? window.expected : window.earlier, those);
+      const reference = rateIn(who === 'known' ? window.expected : window.earlier, own);
       return measure(window[who].clients, places, window[who].visits, reference, outage);
     };
     const found = strongest(windows, rules, test);

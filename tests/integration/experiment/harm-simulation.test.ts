@@ -7,7 +7,7 @@ import { readSample } from '../../../experiment/verdict/recent/sample.ts';
 import { refreshSpans } from '../../../queries/rollups/build.ts';
 import { refreshOptions } from '../../../queries/rollups/options.ts';
 import { readSpans, type Span } from '../../../queries/rollups/spans.ts';
-import { month, runAa, runBreak } from '../../support/harm/runs.ts';
+import { runBreak, runHealthy } from '../../support/harm/runs.ts';
 import { samplerOf } from '../../support/harm/sampler.ts';
 import { countBefore, fingerprints, liveOut, type Visit } from '../../support/harm/site.ts';
 import { rollupsOf } from '../../support/harm/spans.ts';
@@ -101,23 +101,27 @@ test('with scanners and an outage, the store cuts, sums up and samples as the si
   assert.deepEqual([sample.recent, ...sample.past].map(inOrder), [simulated.recent, ...simulated.past].map(inOrder));
 });
 
-test('A/A months roll nothing back and claim no difference', () => {
-  for (const seed of [1, 2, 3]) {
-    const { averages, recent } = runAa(month, seed);
-    assert.ok(averages.looks > 3 && recent.looks > 3);
-    assert.deepEqual([averages.claim, averages.harm, averages.invalid, recent.harm], [false, false, false, undefined]);
+test('a healthy site with scans and outages is rolled back at no check, and a scan holds it only briefly', () => {
+  // 300 visits a day, most of them at 95% and 100%, where control can say least.
+  const stages = [50, 95, 100].map((percent) => ({ percent, minutes: 1440 }));
+  for (const seed of [1, 2]) {
+    const run = runHealthy({ stages, visitsPerMinute: 0.2, outages: 2, scans: 4, hasRelease: true }, seed);
+    assert.ok(run.verdicts > 700 && run.quickChecks > run.verdicts);
+    assert.deepEqual([run.rollback, run.claim, run.invalid], [undefined, false, false]);
+    assert.ok(run.longestHoldMs < 6 * 3_600_000, `${run.longestHoldMs}`);
   }
 });
 
-test('at 50%, 95% and 100%, a total break is harm within 30 clients, and one of 3% of a JA4 within 100', () => {
+test('at 50%, 95% and 100%, a total break is rolled back within 30 clients, and one of 3% of a JA4 within 100', () => {
   for (const percent of [50, 95, 100]) {
     for (const trial of [
       { visitsPerMinute: 20, most: 30, retrying: 0 },
       { visitsPerMinute: 500, most: 100, retrying: 0.7, share: 0.03 },
     ]) {
       for (const outcome of ['rejected', 'hung_up'] as const)
-        assert.ok(
-          runBreak({ ...trial, percent, outcome }, 1) <= trial.most,
+        assert.equal(
+          runBreak({ ...trial, percent, outcome }, 1).outcome,
+          'rollback',
           JSON.stringify({ percent, outcome, trial }),
         );
     }

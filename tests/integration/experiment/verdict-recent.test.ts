@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
+import { recordsPerCheck } from '../../../experiment/verdict/recent/sample.ts';
 import { watchForHarm } from '../../../experiment/verdict/watch.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
 import { heartbeat } from '../../support/traffic.ts';
@@ -17,11 +18,11 @@ const hungUp = { ...failure, failure_kind: 'certificate', failure_reason: 'hung 
 const silent = { had_request: false, user_agent: null };
 const splitOf = (percent: number) => ({ control: 100 - percent, treatment: percent });
 
-/** Healthy clients from three hours to half an hour ago, at 50%. One in a hundred times out, and one hangs up. */
+/** Healthy clients from three hours to half an hour ago, at 50%. In every `among`, two time out and one hangs up. */
 const history = `
   INSERT INTO connections (time, connection_id, edge, experiment, stage, arm, source, client_id, outcome, failure_kind,
     failure_reason, had_request, handshake_us, resumed, ja4, first_rtt_us, user_agent)
-  WITH intHash32(number) % 200 AS luck, luck > 2 AS ok
+  WITH intHash32(number) % {among:UInt32} AS luck, luck > 2 AS ok
   SELECT now64(6) - toIntervalMillisecond(toUInt64(1.8e6 + 9e6 * number / {clients:UInt32})), generateUUIDv4(), 'edge-1',
     {experiment:String}, 1, if(number % 2, 'treatment', 'control'), 'visitor', intHash64(number), if(ok, 'ok', 'failed'),
     multiIf(ok, NULL, luck = 0, 'certificate', 'timeout'), multiIf(ok, NULL, luck = 0, 'hung up after the certificate', 'timeout'),
@@ -29,10 +30,13 @@ const history = `
     18000, if(ok, {chrome:String}, NULL)
   FROM numbers({clients:UInt32})`;
 
+/** A past that is large and clean enough to settle the guardrails. */
+const settled = { clients: 8000, among: 2000 };
+
 /** A site with a healthy past, now in a second stage at `percent`. */
-async function siteAt(name: string, percent: number, clients = 40_000) {
+async function siteAt(name: string, percent: number, { clients = 4000, among = 200 } = {}) {
   const site = experimentNamed(name);
-  await admin.run(history, { experiment: name, clients, chrome });
+  await admin.run(history, { experiment: name, clients, among, chrome });
   await heartbeat(admin, 1, splitOf(50), { name, time: new Date(minutesAgo(30)) });
   await site.announce(2, splitOf(percent));
   let arrivals = 0;
@@ -71,7 +75,9 @@ async function siteAt(name: string, percent: number, clients = 40_000) {
 
 for (const percent of [50, 95, 100]) {
   test(`at ${percent}%, a total break is rolled back within 30 clients, whatever came before`, async () => {
-    const { arrive, verdict, watch } = await siteAt(`total-${percent}`, percent, percent === 95 ? 200_000 : 40_000);
+    // At 95% the past is more than a quick check reads, so that part of it comes in blocks.
+    const past = percent === 95 ? { ...settled, clients: recordsPerCheck.guard + 2000 } : settled;
+    const { arrive, verdict, watch } = await siteAt(`total-${percent}`, percent, past);
     await arrive(1000, 20, 5, () => ({}));
     const before = await verdict();
     assert.deepEqual([before.decision, before.recent.findings, (await watch.check()).harm], ['advance', [], []]);
@@ -96,8 +102,10 @@ for (const percent of [50, 95, 100]) {
   });
 
   test(`at ${percent}%, a break of 3% of the clients with one JA4 is rolled back within 100, though all get in`, async () => {
+    // At 50% it takes a longer past to hide the break from the averages.
+    const past = percent === 50 ? { clients: 12_000 } : {};
     for (const [name, fields] of Object.entries({ rejected, hungUp, silent })) {
-      const { arriveRescued, verdict } = await siteAt(`some-${name}-${percent}`, percent, 12_000);
+      const { arriveRescued, verdict } = await siteAt(`some-${name}-${percent}`, percent, past);
       let treated = 0;
       await arriveRescued(Math.round(290_000 / percent), 20, () => (treated++ % 30 === 0 ? fields : undefined));
       const { decision, who_breaks } = await verdict();
@@ -108,7 +116,7 @@ for (const percent of [50, 95, 100]) {
   });
 
   test(`at ${percent}%, strangers that reject the certificate once among served clients hold it briefly at most`, async () => {
-    const { arrive, insert, verdict } = await siteAt(`strangers-${percent}`, percent, 12_000);
+    const { arrive, insert, verdict } = await siteAt(`strangers-${percent}`, percent);
     await arrive(500, 5, 24, () => ({}));
     const strangers = percent === 50 ? 10 : 60;
     await insert(
@@ -132,10 +140,11 @@ for (const percent of [50, 95, 100]) {
 }
 
 test('at 100%, a new JA4 that hangs up holds the rollout, and rolls it back once rescues confirm it', async () => {
-  const { arrive, arriveRescued, verdict } = await siteAt('release', 100, 12_000);
+  const { arrive, arriveRescued, verdict } = await siteAt('release', 100);
   const release = { ...hungUp, ja4: 't13d1517h2_8daaf6152771_b6f405a00624' };
   await arrive(1500, 12, 3, (_, index) => (index % 3 ? {} : release));
-  assert.equal((await verdict()).decision, 'wait');
+  const held = await verdict();
+  assert.deepEqual([held.decision, held.recent.findings[0].kind], ['wait', 'suspected']);
   await arriveRescued(90, 1, (index) => (index % 3 ? undefined : release));
   const { decision, who_breaks, reasons } = await verdict();
   assert.deepEqual(
@@ -146,7 +155,7 @@ test('at 100%, a new JA4 that hangs up holds the rollout, and rolls it back once
 });
 
 test('at 100%, timeouts that rise to 10% hold the rollout for as long as they last', async () => {
-  const { arrive, verdict } = await siteAt('timeouts', 100, 12_000);
+  const { arrive, verdict } = await siteAt('timeouts', 100);
   await arrive(300, 29, 0, (_, index) => (index % 10 ? {} : timedOut));
   const { decision, recent } = await verdict();
   assert.deepEqual([decision, recent.findings.map(({ kind }) => kind)], ['wait', ['outage']]);
@@ -208,24 +217,25 @@ test('a site whose clients all come again and again is done once it has met them
 });
 
 test('certificates that expire in both arms roll nothing back', async () => {
-  const { arrive, verdict } = await siteAt('both', 95);
+  const { arrive, verdict } = await siteAt('both', 95, settled);
   await arrive(200, 2, 0, () => rejected);
   assert.equal((await verdict()).decision, 'wait');
 });
 
 test('at 100%, clients that hang up or say nothing are found, and a break that has lasted stays one', async () => {
   for (const [name, outcome] of Object.entries({ hungUp, silent })) {
-    const { arrive, verdict } = await siteAt(name, 100);
+    const { arrive, verdict, watch } = await siteAt(name, 100);
     await arrive(29, 1, 25, () => outcome);
     assert.equal((await verdict()).decision, 'rollback');
     if (outcome === silent) continue;
+    // The break now fills the whole sample of a quick check.
     await admin.run(
       `INSERT INTO connections SELECT * REPLACE (now64(6) - toIntervalMillisecond(7 * number) AS time,
          generateUUIDv4() AS connection_id, number AS client_id) EXCEPT number
-       FROM (SELECT * FROM connections WHERE experiment = {name:String} AND stage = 2 LIMIT 1) AS one, numbers(200000) AS n`,
-      { name },
+       FROM (SELECT * FROM connections WHERE experiment = {name:String} AND stage = 2 LIMIT 1) AS one, numbers({count:UInt32}) AS n`,
+      { name, count: recordsPerCheck.guard + 2000 },
     );
-    assert.equal((await verdict({ refresh: false })).recent.findings[0].kind, 'harm');
+    assert.notDeepEqual((await watch.check()).harm, []);
   }
 });
 
@@ -247,7 +257,7 @@ test('scanners, addresses that always fail, and clients that get in at their sec
 });
 
 test('a cipher scanner that fails in control and finishes in treatment is no harm', async () => {
-  const { arrive, verdict } = await siteAt('ciphers', 50);
+  const { arrive, verdict } = await siteAt('ciphers', 50, settled);
   const refused = { ...failure, failure_kind: 'negotiation', failure_reason: 'no shared cipher' };
   await arrive(80, 1, 0, (isTreated) => ({ ja4: 't12i_ecdsa_only', ...(isTreated ? silent : refused) }));
   const { decision, who_breaks, recent } = await verdict();
@@ -255,7 +265,7 @@ test('a cipher scanner that fails in control and finishes in treatment is no har
 });
 
 test('a busy partner that breaks late in a stage holds the rollout, and from five addresses rolls it back', async () => {
-  const { insert, arrive, verdict } = await siteAt('partner', 95);
+  const { insert, arrive, verdict } = await siteAt('partner', 95, settled);
   await arrive(1000, 25, 0, () => ({}));
   const calls = (name: string, addresses: number, times: number, ago: number, fields: object = {}) =>
     Array.from({ length: times }, (_, call) => ({ time: minutesAgo(ago - call / 60), ...fields })).flatMap((own) =>
@@ -301,7 +311,7 @@ test('a busy partner that breaks late in a stage holds the rollout, and from fiv
 });
 
 test('an edge whose clock is an hour ahead from its start holds the rollout, and its failures count', async () => {
-  const { insert, verdict } = await siteAt('ahead', 50);
+  const { insert, verdict } = await siteAt('ahead', 50, settled);
   const ahead = { edge: 'edge-ahead', stage: 2, time: minutesAgo(-60) };
   await heartbeat(admin, 2, splitOf(50), { name: 'ahead', edge: ahead.edge, time: new Date(ahead.time) });
   assert.match((await verdict()).reasons[0], /The clock of edge edge-ahead is 60 min ahead/);
@@ -316,7 +326,7 @@ test('an edge whose clock is an hour ahead from its start holds the rollout, and
 });
 
 test('an edge whose heartbeats have overtaken its backlog holds the rollout until that is delivered', async () => {
-  const { verdict } = await siteAt('behind', 50);
+  const { verdict } = await siteAt('behind', 50, settled);
   const edge = 'edge-behind';
   const payload = JSON.stringify({ since_ms: Date.now() - 30 * 86_400_000 });
   const beat = (ago: number) =>

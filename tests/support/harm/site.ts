@@ -84,6 +84,8 @@ export function liveOut(life: Life, seed: number, startMs: number) {
   let lengthMs = 0;
   const ends = stages.map(({ minutes }) => (lengthMs += 60_000 * minutes));
   const [visits, clients] = [[] as Visit[], [] as Client[]];
+  /** The visits that the break made try again, and whether a try of that same visit was served. */
+  const retries: { client: number; gotIn: boolean }[] = [];
   const phase = random();
   const cycleAt = (ms: number) => Math.sin(2 * Math.PI * (ms / dayMs + phase));
 
@@ -174,8 +176,11 @@ export function liveOut(life: Life, seed: number, startMs: number) {
       return;
     }
     if (isBroken) {
-      let tries = otherLot >= broken.retrying ? 1 : broken.outcome === 'silent' ? 4 : 2;
-      while (tries-- > 0 && attempt('served', broken.outcome) !== 'served');
+      const tries = otherLot >= broken.retrying ? 1 : broken.outcome === 'silent' ? 4 : 2;
+      const ends: (Outcome | undefined)[] = [];
+      while (ends.length < tries && ends.at(-1) !== 'served') ends.push(attempt('served', broken.outcome));
+      // The site's life may end between two tries.
+      if (ends.length > 1 && ends.at(-1)) retries.push({ client: client.index, gotIn: ends.at(-1) === 'served' });
       return;
     }
     if (random() < 0.01 * (1 + 0.5 * cycleAt(at))) {
@@ -201,6 +206,7 @@ export function liveOut(life: Life, seed: number, startMs: number) {
   visits.sort((a, b) => a.ms - b.ms);
   return {
     visits,
+    retries,
     clients: clients.length,
     times: Float64Array.from(visits, ({ ms }) => ms),
     stages: stages.map(({ percent }, index) => ({

@@ -27,9 +27,35 @@ function added<Cell extends ArmCell>(a: Cell, b: Cell): Cell {
   return sum;
 }
 
-function merged<Cell extends TimingsCell | OutcomesCell>(cells: Cell[]): Cell[] {
+/** The cell without its empty groups and bins, which on a small site are most of them. */
+function compacted<Cell extends ArmCell>(cell: Cell): Cell {
+  const own: any = { ...cell };
+  const inUse = (counts: Float64Array) => {
+    const places: number[] = [];
+    for (let at = 0; at < counts.length; at++) if (counts[at] > 0) places.push(at);
+    return places;
+  };
+  const [groups, bins] = [inUse(own.totals), own.counts && inUse(own.counts)];
+  for (const [field, values] of Object.entries(cell)) {
+    if (!ArrayBuffer.isView(values)) continue;
+    const places = field === 'bins' || field === 'counts' ? bins : groups;
+    const kept = (own[field] = new (values instanceof Uint16Array ? Uint16Array : Float64Array)(places.length));
+    for (let at = 0; at < places.length; at++) kept[at] = values[places[at]];
+  }
+  return own;
+}
+
+/** Adds up each segment's cells over the spans. `known` has the earlier sums, which hold until a part is revised. */
+function merged<Cell extends TimingsCell | OutcomesCell>(
+  cells: Cell[],
+  known: Map<string, { revision: string; sum: any }>,
+): Cell[] {
   const keyOf = (cell: Cell) => `${cell.arm} ${cell.dimension} ${cell.value} ${(cell as TimingsCell).handshakes}`;
-  return [...Map.groupBy(cells, keyOf).values()].map((own) => own.reduce(added));
+  return [...Map.groupBy(cells, keyOf)].map(([key, own]) => {
+    const revision = own.map((cell) => (cell as any).revision).join();
+    if (known.get(key)?.revision !== revision) known.set(key, { revision, sum: compacted(own.reduce(added)) });
+    return known.get(key).sum;
+  });
 }
 
 const asBuilt = ({ span, delivered: { records } }: PlannedSpan): BuiltSpan => ({
@@ -38,7 +64,12 @@ const asBuilt = ({ span, delivered: { records } }: PlannedSpan): BuiltSpan => ({
 });
 
 export function rollupsOf(site: LivedSite, recordsPerSpan: number, withSegments = true) {
-  const chains = site.stages.map(() => ({ minutes: [] as Minute[], built: [] as BuiltSpan[], cells: undefined }));
+  const chains = site.stages.map(() => ({
+    minutes: [] as Minute[],
+    built: [] as BuiltSpan[],
+    cells: undefined,
+    sums: new Map(),
+  }));
   /** By the first visit of a span. */
   const ledgers = new Map<number, { end: number; arms: Ledger[] }>();
   let delivered = 0;
@@ -84,8 +115,14 @@ export function rollupsOf(site: LivedSite, recordsPerSpan: number, withSegments 
     const parts: Cells[] = begun.map((chain) => {
       const cells = chain.cells ? [] : chain.built.flatMap(cellsOf);
       return (chain.cells ??= {
-        timings: merged(cells.flatMap(({ timings }) => timings)),
-        outcomes: merged(cells.flatMap(({ outcomes }) => outcomes)),
+        timings: merged(
+          cells.flatMap(({ timings }) => timings),
+          chain.sums,
+        ),
+        outcomes: merged(
+          cells.flatMap(({ outcomes }) => outcomes),
+          chain.sums,
+        ),
       });
     });
     const clientsIn = (own: Cells[]) => {

@@ -47,7 +47,11 @@ test('stale data holds, and failures that may pass only pause, also before the f
 test('a finished rollout names what comes after it', () => {
   assert.deepEqual(adviceOf(nearlyAll()), ['complete', 'complete', 'rollout set 100']);
   assert.deepEqual(adviceOf(nearlyAll({}, { hasGuard: false })), ['complete', 'unguarded', 'reload']);
-  assert.deepEqual(adviceOf(everyone()), ['complete', 'complete', 'detach --keep treatment --out envoy-treatment.yaml']);
+  assert.deepEqual(adviceOf(everyone()), [
+    'complete',
+    'complete',
+    'detach --keep treatment --out envoy-treatment.yaml',
+  ]);
 });
 
 test('it names no command that would be refused, or would move another experiment', () => {
@@ -62,7 +66,15 @@ test('it names no command that would be refused, or would move another experimen
       healthy({}, { immovable: 'other_experiment' }),
       siteAt(0, 100)({}, { immovable: 'no_arm' }),
     ].map((verdict) => adviceOf(verdict)[2]),
-    ['rollout set 95 --fresh', 'rollout set 100 --fresh', 'rollout auto --fresh', 'rollout auto --fresh', 'rollout set 50 --fresh', undefined, 'reload'],
+    [
+      'rollout set 95 --fresh',
+      'rollout set 100 --fresh',
+      'rollout auto --fresh',
+      'rollout auto --fresh',
+      'rollout set 50 --fresh',
+      undefined,
+      'reload',
+    ],
   );
 });
 
