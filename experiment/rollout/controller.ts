@@ -58,7 +58,7 @@ type Ending = Pick<RolloutOutcome, 'outcome' | 'reasons'>;
 /** How long the store may take to exchange stages. No visitor waits for the controller, so it is generous. */
 const syncDeadlineMs = 20_000;
 
-/** A store that hangs must end in a hold that someone hears of. */
+/** How long a verdict may take. After that the controller holds and says so, so that a store that hangs is noticed. */
 const verdictDeadlineMs = 300_000;
 
 function verdictOn(arm: string, { config, store, signal }: ControllerOptions): Promise<Guidance> {
@@ -66,7 +66,7 @@ function verdictOn(arm: string, { config, store, signal }: ControllerOptions): P
   return computeVerdict(store, config, { arm, signal: bounded });
 }
 
-/** A service manager restarts whatever exits, and that must not undo a rollback, an abort or `set 0`. */
+/** The refusal to go on after a rollback, an abort or `set 0`. A service manager's restart must not undo those. */
 class WithdrawnError extends CheckError {
   constructor(how: string) {
     super(how, 'Once the cause is dealt with, rollout auto --fresh begins a new attempt.');
@@ -106,7 +106,7 @@ class Controller {
     while (!signal.aborted) {
       const ending = await this.#round().catch(async (error: unknown) => {
         if (error instanceof WithdrawnError) throw error;
-        // The guard may have rolled back since the verdict, which is an ending of its own.
+        // A refusal stops the controller, unless its cause is a rollback that the guard has made since the verdict.
         if (error instanceof RaiseRefusedError && !this.#overruled()) {
           this.#announce(eventNow(config, 'hold', null, ['The controller has stopped.', ...error.reasons]));
           await deliverEvents(config, env).catch(() => {});
@@ -203,6 +203,7 @@ class Controller {
     }
   }
 
+  /** The run's ending, if a person or the guard has taken the arm back to 0. */
   #overruled(): Ending | undefined {
     const stage = decidedStage(this.#options.config);
     if (!stage) return undefined;
@@ -252,7 +253,7 @@ function hasStagesLeft(config: Config, arm: string): boolean {
   return percentIn(currentSplit(config).percents, arm) < config.rollout.stages.at(-1)!.percent;
 }
 
-/** From this machine's stages alone, so that it needs neither the store nor the lease. */
+/** Throws if the stage is an abort or a rollback. It needs neither the store nor the lease. */
 function refuseAfterRetreat(stage: Stage | undefined): void {
   if (!stage || !isRetreat(stage)) return;
   const how = stage.cause === 'abort' ? 'aborted' : 'rolled back';

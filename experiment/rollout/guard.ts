@@ -21,11 +21,11 @@ import { liveClaims } from './lease.ts';
 import { obstacleToControl } from './obstacle.ts';
 import { deliverEvents, eventLines, eventOf, eventNow, queueEvent, type RolloutEvent, webhookUrl } from './webhook.ts';
 
-/** Sudden harm is found by a cheap check at the newest connections, and slow harm by the whole verdict. */
+/** How often the whole verdict is read. It finds slow harm, and a quick check of the newest connections sudden harm. */
 const verdictEveryMs = 60_000;
 const postEveryMs = 5000;
 const deadlineMs = { quick: 60_000, verdict: 300_000 };
-/** An edge reports a stage within this time, and goes on doing so while it serves it: several heartbeats. */
+/** The time of several heartbeats. An edge reports the stage that it serves at least this often. */
 const reportedWithinMs = 30_000;
 
 type Check = (signal: AbortSignal) => Promise<Alarm>;
@@ -52,7 +52,8 @@ export class Guard {
     this.#context = context;
     this.#store = store;
     this.#checks = {
-      // A verdict includes a check, so at its pace a check only stands in for one that is left to a controller, or fails.
+      // A verdict includes the quick check. If both run once a minute, the quick one is needed only where no verdict was
+      // read: a controller reads them, or the last one failed.
       quick: async (signal) =>
         config.rollout.guard_interval >= verdictEveryMs && performance.now() < judgedAt + verdictEveryMs
           ? noAlarm
@@ -108,7 +109,7 @@ export class Guard {
     await syncStages(config, this.#store);
   }
 
-  /** Failures that last need a person, although they roll nothing back. A controller posts them itself. */
+  /** Posts failures that last but are not pinned on an arm, since they need a person. A controller posts its own. */
   async #postDoubts(): Promise<void> {
     const [{ config }, { doubts }] = [this.#context, this];
     this.#doubted = doubts.length > 0 ? (this.#doubted ?? { sinceMs: performance.now(), isPosted: false }) : undefined;
@@ -175,7 +176,7 @@ export const guardPart: Part = {
         return Promise.race([guard.round(kind, signal), whenAborted(signal).then(() => signal.throwIfAborted())]);
       });
     const loops = [every(config.rollout.guard_interval, 'quick'), every(verdictEveryMs, 'verdict')];
-    // Apart from the checks, so that a slow webhook delays none. A missing address shows now, not at the rollback.
+    // Posting has its own loop, so that a slow webhook delays no check. A missing address shows now, not later.
     let webhookProblem: string | undefined;
     const posting = repeat(Math.min(postEveryMs, config.rollout.guard_interval / 2), async () => {
       if (config.rollout.guard && webhookUrl(config, env)) webhookProblem = await deliverEvents(config, env);

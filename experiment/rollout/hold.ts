@@ -1,2 +1,2 @@
-/** A hold may pass by itself, as when edges renew some seconds apart. One that lasts this long needs a person. */
+/** How long a hold lasts before it is posted. A shorter one may pass by itself, as when edges renew seconds apart. */
 export const passingHoldMs = 120_000;

@@ -26,7 +26,10 @@ export interface LeadershipOptions {
   say(message: string): void;
 }
 
-/** This controller's id in the lease. A data folder may be copied, and containers may share a host name, so the id has both. */
+/**
+ * This controller's id in the lease. A data folder may be copied, and containers may share a host name, so the id has
+ * both.
+ */
 function controllerId(folder: string): string {
   const file = join(folder, 'controller-id');
   if (!readIfPresent(file)) writeAtomically(file, randomUUID());
@@ -92,7 +95,9 @@ export async function lead(
   }
 }
 
-/** A claim that is not renewed was left by a crash, and is waited out. One that is renewed has a live owner. */
+/**
+ * Takes the lease. A claim that a crash has left is waited out, and one that is being renewed is a live controller's.
+ */
 async function acquire(lease: Lease, leaseMs: number, { standby, signal, say }: LeadershipOptions): Promise<boolean> {
   let seen: LeaseClaim | undefined;
   while (!signal.aborted) {
@@ -106,7 +111,7 @@ async function acquire(lease: Lease, leaseMs: number, { standby, signal, say }: 
       say(`Standing by: the controller ${rival.actor} holds the lease.`);
       seen = rival;
     }
-    // At random, so that two that stepped back for each other do not meet again.
+    // The pause is random, so that two controllers that each stepped back for the other do not collide again.
     await pause((leaseMs / 30) * (0.5 + Math.random()), signal);
   }
   return false;

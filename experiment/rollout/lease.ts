@@ -1,3 +1,5 @@
+// The lease that lets one controller act at a time, across machines.
+//
 // ClickHouse has no compare-and-swap. A controller therefore writes its claim and then reads: of two that overlap, at
 // least one sees the other and steps back. All times are the store's, so the machines' clocks do not matter.
 import type { Store } from '../../model/store.ts';
@@ -10,7 +12,7 @@ export interface LeaseClaim {
 
 export interface LeaseOptions {
   readonly experiment: string;
-  /** The same after a crash, so that a controller need not wait for its own old claim to lapse. */
+  /** The controller's id. It is the same after a crash, so that a controller need not wait out its own old claim. */
   readonly id: string;
   readonly actor: string;
   readonly lifetimeMs: number;
@@ -50,6 +52,7 @@ export class Lease {
   }
 }
 
+/** The claims that have not lapsed: one for each controller that runs. */
 export function liveClaims(store: Store, experiment: string, deadlineMs = 10_000): Promise<LeaseClaim[]> {
   return store.rows<LeaseClaim>(
     `SELECT holder AS id, actor, renewed

@@ -46,7 +46,7 @@ export interface SetRequest {
   readonly askedAtMs?: number;
 }
 
-/** Lowering is to be in force within 5 s, so the history goes without a verdict that takes longer than this. */
+/** How long lowering waits for a verdict to enter in the history. It is to be in force within 5 s. */
 const verdictDeadlineMs = 1500;
 /** How far another machine's clock may be ahead, and its abort still count as made during this command. */
 const clockSlackMs = 2000;
@@ -56,12 +56,12 @@ function trySync({ config, store }: Operator): Promise<string | undefined> {
   return syncStages(config, store).then(() => undefined, messageOf);
 }
 
-/** An `up` that does not answer may be frozen, with an edge all the same. */
+/** Whether an edge runs on this machine. Envoy is asked first, since `up` may be frozen. */
 async function hasLocalEdge({ config, edge }: Operator): Promise<boolean> {
   return (await edge.isRunning()) || (await readStatus(config))?.roles.includes('edge') === true;
 }
 
-/** What a decision that was asked for at that time can have known of aborts and rollbacks. */
+/** The newest abort or rollback that the operator can have known of when they gave the command. */
 function basisAt(config: Config, askedAtMs: number): Pick<StageRank, 'last_abort'> {
   const isLater = ({ time }: Stage): boolean =>
     Date.parse(time) > askedAtMs && Date.parse(time) <= Date.now() + clockSlackMs;
@@ -73,7 +73,7 @@ function basisAt(config: Config, askedAtMs: number): Pick<StageRank, 'last_abort
   );
 }
 
-/** The change stands whatever becomes of the message. */
+/** Tells the webhook. A failure is only reported, since the change has been made. */
 async function notify({ config, env, say }: Operator, stage: Stage): Promise<void> {
   try {
     queueEvent(config, eventOf(stage));
@@ -154,7 +154,10 @@ export async function setPercent(operator: Operator, request: SetRequest): Promi
   return change;
 }
 
-/** An arm that is withheld has no clients, so asking for its percent again is a raise, and so is forcing a lower one. */
+/**
+ * Whether the request gives the arm more clients. An arm that the edges withhold has none, so asking for its percent
+ * again is a raise, and so is forcing a lower one.
+ */
 async function raises(context: RaiseContext, arm: string, { percent, force }: SetRequest): Promise<boolean> {
   const present = percentIn(currentSplit(context.config).percents, arm);
   if (percent > present) return true;
@@ -185,7 +188,7 @@ async function verdictWithin(deadlineMs: number, config: Config, store: Store): 
   return Promise.race([verdict, whenAborted(signal).then(() => undefined)]);
 }
 
-/** Writes first and asks the store afterwards: this machine's edge is back on control before anything can hang. */
+/** Puts everyone in control. The store is asked last, so this machine's edge is back before anything can hang. */
 export async function abortRollout(operator: Operator, reason: string | undefined): Promise<SplitChange> {
   const { config } = operator;
   const decision = { cause: 'abort', percents: allControl(config), reasons: reason ? [reason] : [] } as const;

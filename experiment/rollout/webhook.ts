@@ -58,14 +58,14 @@ export function eventLines({ event, percents, reasons }: RolloutEvent): string[]
   return [`${headlines[event]} ${describePercents(percents)}.`, ...points];
 }
 
-/** Slack shows `text`. It reads `<…>` as a link or a mention, and reasons quote what clients sent. */
-export function webhookBody(site: string, event: RolloutEvent): object {
+/** The JSON to post. Slack shows `text`, which is escaped: reasons quote clients, and `<…>` is a link or a mention. */
+function webhookBody(site: string, event: RolloutEvent): object {
   const plain = `${site}, ${event.experiment}: ${eventLines(event).join('\n')}`;
   const text = plain.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
   return { text, firstflight: { hostname: site, ...event } };
 }
 
-/** A Slack webhook's address is its password, so no message repeats it. */
+/** The webhook's address, as a secret: Slack's is its password, so no message may repeat it. */
 export function webhookUrl({ rollout: { webhook } }: WebhookHome, env: Environment): Secret | undefined {
   if (!webhook?.url_env) return webhook?.url ? new Secret(webhook.url) : undefined;
   const url = secretFromEnvironment(env, webhook.url_env, 'rollout.webhook.url_env');

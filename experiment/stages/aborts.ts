@@ -1,7 +1,7 @@
 // The newest abort of each experiment, as an empty file `aborts/ID-EXPERIMENT` in the folder that Envoy shares.
 //
-// The module gives everyone control while its state was decided in ignorance of that abort, whoever wrote the state. The
-// file is there from the start, so that an abort is only a rename, which needs no room on the disk.
+// The module gives everyone control until it has a split that was decided after that abort. The file is there from the
+// start, so that an abort is only a rename, which needs no room on the disk.
 import { chmodSync, closeSync, lstatSync, lutimesSync, openSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
@@ -38,7 +38,10 @@ export function readAbortNote(sharedDir: string, id: number): AbortNote | undefi
   }
 }
 
-/** The ids of the experiment's abort files, in order. Undefined if the folder is not set up for Envoy, or is another user's. */
+/**
+ * The ids of the experiment's abort files, in order. Undefined if the folder is not set up for Envoy, or is another
+ * user's.
+ */
 function idsIn(sharedDir: string, experiment: string): number[] | undefined {
   try {
     const names = readdirSync(abortsDir(sharedDir)).filter(

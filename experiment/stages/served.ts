@@ -30,7 +30,7 @@ export interface ServedSplit extends Split {
 const digestOf = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 12);
 
-/** An edge asks several times a second, and holds the same objects until a renewal. */
+/** Parsed chains, by leaf. An edge asks several times a second, and holds the same objects until a renewal. */
 const parsed = new WeakMap<X509Certificate, Issuance>();
 
 export type ArmDescription = Omit<ArmServed, 'has_clients'>;

@@ -3,7 +3,9 @@ import { type ArmServed, type Served, servedSchema } from '../../model/split.ts'
 import { readSql } from '../../model/sql.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';
 
-/** An edge's word on what it served in a stage. The times are those at which its heartbeats reached the store. */
+/**
+ * What an edge has reported that it served in a stage. The times are those at which its heartbeats reached the store.
+ */
 export interface Announcement {
   readonly stage: number;
   readonly edge: string;

@@ -34,7 +34,9 @@ export const sharedFolderOf = (config: RolloutHome): string => sharedDirOf({ fil
 
 const markedIn = (config: RolloutHome) => markedAbort(sharedFolderOf(config), config.experiment.name);
 
-/** The abort in the shared folder, as a stage. It may have no file here: the disk was full, or the config unreadable. */
+/**
+ * The abort in the shared folder, as a stage. It may have no file here: the disk was full, or the config unreadable.
+ */
 function markedStage(config: RolloutHome): Stage | undefined {
   const marked = markedIn(config);
   if (!marked) return undefined;
@@ -60,7 +62,7 @@ function fileOf(config: RolloutHome, { last_abort, stage }: StageRank): string {
   return join(folderOf(config), `${last_abort}-${stage}.json`);
 }
 
-/** In order of precedence. From the names alone, so that an abort can outrank a damaged file. */
+/** The stages' ids in order of precedence. They come from the files' names, so an abort can outrank a damaged file. */
 export function localRanks(config: RolloutHome): StageRank[] {
   const ranks = namesIn(folderOf(config)).flatMap((name) => {
     const match = /^(\d+)-(\d+)\.json$/.exec(name);
@@ -90,7 +92,7 @@ function read(config: RolloutHome, rank: StageRank): Stage | undefined {
   }
 }
 
-/** The readable ones, in order of precedence. */
+/** The stages that can be read, in order of precedence. */
 export function localStages(config: RolloutHome): Stage[] {
   return localRanks(config).flatMap((rank) => read(config, rank) ?? []);
 }
@@ -138,7 +140,7 @@ function rangesAfter(stage: Stage | undefined, { percents }: Split): Ranges {
 
 function decisionOf(config: RolloutHome, decided: Stage | undefined): SplitDecision {
   const split = splitOf(config.experiment, decided);
-  // An edit that is undone brings its stage back, and one id never stands for two sets of clients.
+  // Undoing an edit of the config brings its stage's id back, so that stage's ranges must come back with it.
   const basis = decided ?? read(config, { last_abort: 0, stage: split.stage }) ?? notedStage(config);
   return { split, ranges: rangesAfter(basis, split), last_abort: decided?.last_abort ?? 0 };
 }

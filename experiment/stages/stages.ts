@@ -35,6 +35,7 @@ export interface StageDecision {
   readonly basis?: Pick<Stage, 'last_abort'>;
 }
 
+/** Whether the stage is an abort or a rollback. */
 export function isRetreat(stage: Pick<Stage, 'cause'> | undefined): boolean {
   return stage?.cause === 'abort' || stage?.cause === 'rollback';
 }
@@ -45,6 +46,7 @@ export function rollbackInAttempt(stages: readonly Stage[]): Stage | undefined {
   return stages.findLast(({ cause, stage }) => cause === 'rollback' && stage / 1000 >= startMs);
 }
 
+/** Who decides, for the history: `user@host`. */
 export function actor(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
@@ -57,17 +59,19 @@ export function actor(): string {
 /** A certificate fault's id is `certificate ARM CODE CHAIN`. */
 export const isCertificateId = (id: string): boolean => id.startsWith('certificate ');
 
-/** A certificate that was forced stays so until its arm goes back to 0. */
+/** The forced certificate faults that carry over to this decision. Each does until its arm goes back to 0. */
 function stillForced(config: RolloutHome, { percents }: StageDecision): string[] {
   return forcedIds(config).filter((id) => isCertificateId(id) && percentIn(percents, id.split(' ')[1]!) > 0);
 }
 
-/** None with everyone in control, so that an abort is possible when the stage in force is damaged. */
+/** Each arm's clients. With everyone in control there are none to read, so an abort works over a damaged stage. */
 function rangesFor(config: RolloutHome, percents: Percents): { ranges?: Ranges } {
   return percents.control === 100 ? {} : { ranges: fitRanges(currentDecision(config).ranges, widthsOf(percents)) };
 }
 
-/** A retreat that cannot be saved, as on a full disk, still takes effect: as an abort of every arm. */
+/**
+ * Saves an abort or a rollback, and marks it for Envoy. If it cannot be saved, as on a full disk, the mark suffices.
+ */
 function saveRetreat(config: RolloutHome, stage: Stage): void {
   const mark = (note?: AbortNote): boolean =>
     markAbort(sharedFolderOf(config), stage.experiment, stage.stage, { time: new Date(stage.time), note });
@@ -131,7 +135,7 @@ export function allControl(config: RolloutHome): Percents {
   return percentsOf(config.experiment, () => 0);
 }
 
-/** The arm that `set` and `auto` move. Among several, a split is never changed for one that merely comes first. */
+/** The arm that `set` and `auto` move. Among several it must be named, or be called `treatment`. */
 export function movingArm(config: ArmChoice, asked?: string): string {
   const arms = treatmentArms(config.experiment);
   if (arms.length === 0) throw new InputError('the experiment has no arm besides control, so there is nothing to move');

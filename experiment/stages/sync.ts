@@ -1,4 +1,4 @@
-// Stages never change, so keeping a machine and the store alike is a union of two sets.
+// Keeps this machine's stages and the store's alike. Stages never change, so that is a union of two sets.
 import { attemptStartOf, byPrecedence, isDecided, type Stage, stageSchema } from '../../model/split.ts';
 import { CheckError } from '../../model/errors.ts';
 import { readSql } from '../../model/sql.ts';
@@ -11,7 +11,7 @@ import { localStages, type RolloutHome, saveStage } from './split-file.ts';
 export type StagesTable = 'stages' | 'rollout_history';
 type Named = Pick<Stage, 'stage' | 'time'>;
 
-/** A store that hangs must not hold up an edge's start or a command. */
+/** How long an edge's start or a command waits for the store. */
 export const storeDeadlineMs = 4000;
 
 const publishSql = readSql(import.meta, 'publish');

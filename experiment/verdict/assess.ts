@@ -39,7 +39,7 @@ export type Hold =
 /** A reason why the arms cannot be compared. */
 export type Fault = { readonly kind: 'split'; readonly stage: StageReport } | BorrowedCertificate;
 
-/** All that is known. The guard's quick check has only `recent` and `status`. */
+/** All that a decision is made from. The guard's quick check has only `recent` and `status`. */
 export interface Observations {
   readonly settings: VerdictSettings;
   readonly evidence: Evidence;
@@ -66,7 +66,7 @@ export interface ArmFindings {
   readonly isPaired: boolean;
   /** What keeps the arm from `advance`. */
   readonly lacks: Lacks;
-  /** The guardrails that are let pass unsettled, because no more clients are coming. */
+  /** The guardrails that pass without being settled, because no more clients are coming. */
   readonly waived: readonly GuardrailName[];
   /** What keeps the split from rising: under `pace: risk` to `percent`, and without that, on the full margins. */
   lacksBefore(percent?: number): Lacks;
@@ -86,7 +86,9 @@ export interface Findings {
   readonly percents: Percents | undefined;
   /** The stage in force, if it took the rollout back to 0. */
   readonly withdrawal: Stage | undefined;
-  /** The age of the stage in force, and the moving arm's clients in it. Those are undefined until an edge reports it. */
+  /**
+   * The age of the stage in force, and the moving arm's clients in it. Those are undefined until an edge reports it.
+   */
   readonly progress: { readonly ms: number; readonly clients: number | undefined };
   readonly population: Population | undefined;
 }
@@ -96,7 +98,9 @@ function armsIn({ percents, clients }: StageEvidence): string[] {
   return Object.keys(shares).filter((arm) => arm !== controlArm && shares[arm]! > 0);
 }
 
-/** After a rollback no arm has clients, and the verdict is still about those that had. */
+/**
+ * Compares each arm with control. Those of the newest split are active, or after a rollback those of the one before.
+ */
 export function judgeArms(evidence: Evidence, settings: VerdictSettings, judge = judgeSegment): JudgedArm[] {
   const perStage = evidence.stages.map(armsIn);
   const active = perStage.findLast((arms) => arms.length > 0) ?? [];
@@ -115,7 +119,9 @@ export function guardrailsIn(kind: MeasuredGuardrail['kind'], segments: readonly
 export const harmIn = ({ overall, segments }: Comparison): GuardrailFinding[] =>
   guardrailsIn('harm', [overall, ...segments]);
 
-/** Its estimate is beyond the margin, and hardly by chance. A lack of clients does not excuse that. */
+/**
+ * Whether a guardrail's estimate is beyond its margin, and hardly by chance. A lack of clients does not excuse that.
+ */
 function looksWorse({ overall: { segment, readings } }: JudgedArm, name: GuardrailName): boolean {
   const guardrail = segment.guardrails[name];
   if (guardrail.kind === 'no_answer' || guardrail.change.estimate <= guardrail.margin) return false;
@@ -132,7 +138,7 @@ function assessArm(judged: JudgedArm, percents: Percents | undefined, observed: 
   const open: Lacks = comparison.active ? clientsNeeded(judged, percents, settings) : new Map();
   const unexcused = (lacks: Lacks): Lacks =>
     hasMetNearlyAll(population) ? new Map([...lacks].filter(([name]) => looksWorse(judged, name))) : lacks;
-  // A smaller arm has not met the site's clients yet: control has.
+  // Guardrails are waived only for an arm that is large enough to have met the site's clients itself.
   const enough = Math.min(measuringPercent, status.plan.stages.at(-1)!.percent, percentIn(percents ?? {}, controlArm));
   const isPaired = !!judged.overall.rates;
   const lacks = isPaired && percentIn(percents ?? {}, comparison.arm) >= enough ? unexcused(open) : open;
@@ -146,7 +152,7 @@ function assessArm(judged: JudgedArm, percents: Percents | undefined, observed: 
   };
 }
 
-/** An abort, a rollback, or `set 0` once clients had been moved. */
+/** The stage in force, if it is an abort, a rollback, or `set 0` after clients had been moved. */
 function withdrawalOf({ inForce, isZeroed, attemptStartMs }: RolloutStatus, { stages }: Evidence): Stage | undefined {
   if (isZeroed || isRetreat(inForce)) return inForce;
   // An edge may have served the config's percents without entering them in the history.

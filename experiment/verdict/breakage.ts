@@ -5,7 +5,7 @@ import type { Affected, Breakage } from '../../model/verdict.ts';
 import type { Judged, JudgedArm } from '../../queries/comparison/compare.ts';
 import { type OutcomesCell, type Symptom, symptoms } from '../../queries/comparison/evidence.ts';
 
-/** Too few to prove anything, but a pattern that an operator wants to see coming. */
+/** Whether nearly all of a fingerprint's few clients fail in the arm alone. That is listed, and decides nothing. */
 function isSuspect({ rates }: Judged, symptom: Symptom): boolean {
   if (!rates) return false;
   const { control, treatment } = rates[symptom];

@@ -37,7 +37,9 @@ export interface VerdictOptions {
 /** The longest list of who breaks. Each entry costs a query. */
 const mostBreakages = 50;
 
-/** `store` needs access to the private tables. The signal ends the wait, whichever statement hangs. */
+/**
+ * Reads the verdict. `store` needs access to the private tables. The signal ends the wait, whichever statement hangs.
+ */
 export async function computeVerdict(store: Store, config: Config, options: VerdictOptions = {}): Promise<Verdict> {
   const { signal } = options;
   signal?.throwIfAborted();
@@ -61,7 +63,7 @@ async function viewOf(store: Store, config: Config, experiment: string, options:
   return view;
 }
 
-/** Reads that ran side by side share the store's memory, so one that was refused gets a try by itself. */
+/** A read's result, or a second try if the store refused it: reads that run side by side share the store's memory. */
 async function orAlone<T>(first: PromiseSettledResult<T>, read: () => Promise<T>): Promise<T> {
   if (first.status === 'fulfilled') return first.value;
   if (first.reason instanceof StatementError) return read();
@@ -78,7 +80,7 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
   const sinceMs = options.since === undefined ? status.attemptStartMs : options.since?.getTime();
   const holds = servings.waiting.map((how): Hold => ({ kind: 'unsettled', how }));
   if (isBehindEdge(servings)) holds.push({ kind: 'restarting' });
-  /** A statement that the store refuses, as for lack of memory, stops an advance and must not stop a rollback. */
+  /** Turns a statement that the store refuses, as for lack of memory, into a hold. That stops no rollback. */
   const orElse =
     <T>(what: string, fallback: T) =>
     (error: unknown): T => {

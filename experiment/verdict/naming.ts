@@ -7,7 +7,7 @@ import { countClients } from '../../queries/comparison/distinct.ts';
 import type { Evidence } from '../../queries/comparison/evidence.ts';
 import type { SpanView } from '../../queries/rollups/view.ts';
 
-/** Fingerprints are named some seconds after their rows arrive, and a rollback can come sooner. */
+/** How far back User-Agents are read for a fingerprint that has no name yet. A rollback can come before it gets one. */
 const recentMs = 600_000;
 const [agentsSql, rescuedSql] = [readSql(import.meta, 'user-agents'), readSql(import.meta, 'rescued')];
 

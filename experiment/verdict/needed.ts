@@ -21,7 +21,7 @@ const mostClients = 1e11;
  * By how many times `pace: risk` widens the margins for the step from `percent` to `nextPercent`. Harm of that size in
  * the arm is, over all visitors, harm of the size of the margin.
  */
-export function toleranceFor(percent: number, nextPercent: number): number {
+function toleranceFor(percent: number, nextPercent: number): number {
   return nextPercent > measuringPercent ? 1 : 100 / Math.max(percent, nextPercent / longestStep);
 }
 
@@ -113,7 +113,9 @@ export function clientsNeeded(
   return new Map(open.map((name) => [name, () => forecast(name)]));
 }
 
-/** The gate of `pace: risk`: the guardrails that keep the arm from `nextPercent`, each with the clients that it needs. */
+/**
+ * The gate of `pace: risk`: the guardrails that keep the arm from `nextPercent`, each with the clients that it needs.
+ */
 export function lackAt(
   judged: JudgedArm,
   nextPercent: number,

@@ -21,7 +21,7 @@ export type Move =
   | { readonly kind: 'hold'; readonly isUrgent: boolean }
   /** No edge has reported from the stage in force. */
   | { readonly kind: 'wait'; readonly isReported: false }
-  /** For the `open` guardrails, which take `clients` more, or with none open only for the stage's minimums. */
+  /** It waits for the `open` guardrails, which should take `clients()` more, and for the stage's minimums. */
   | {
       readonly kind: 'wait';
       readonly isReported: true;
@@ -36,7 +36,7 @@ export type Move =
 export const larger = (a: number | null, b: number | null): number | null =>
   a === null || b === null ? null : Math.max(a, b);
 
-/** A percent that was set by hand has the minimums of the planned stage below it. */
+/** What is left of a stage's minimums. A percent that was set by hand has those of the planned stage below it. */
 export function minimumsAt(plan: RolloutSettings, percent: number, had = { ms: 0, clients: 0 }): Minimums {
   const step = plan.stages.findLast((candidate) => candidate.percent <= percent);
   const ms = Math.max(0, (step?.min_time ?? plan.min_time) - had.ms);

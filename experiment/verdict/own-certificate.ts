@@ -1,4 +1,4 @@
-// An arm that falls back to control's certificate for nearly everyone looks just like control, and proves nothing.
+// Finds arms that fall back to control's certificate for nearly everyone. They equal control, and prove nothing.
 import { controlArm } from '../../model/record.ts';
 import { readSql } from '../../model/sql.ts';
 import type { QueryOptions, Store } from '../../model/store.ts';

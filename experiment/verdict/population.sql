@@ -1,4 +1,4 @@
--- The clients that a stage served in its newest day, or its newer half if that is shorter, and those of them that were new.
+-- The clients that a stage served in its newest day, or its newer half if that is shorter, and the new ones.
 SELECT any(observed) AS observedMs, any(span) AS windowMs, countIf(last_ms > newest - span) AS clients,
   countIf(first_ms > newest - span) AS newClients
 FROM (

@@ -6,7 +6,9 @@ import type { Evidence } from '../../queries/comparison/evidence.ts';
 export interface Population {
   /** From the stage's first request to its last. */
   readonly observedMs: number;
-  /** The clients that were served in the newest `windowMs` of that, and those of them that the stage had not met before. */
+  /**
+   * The clients that were served in the newest `windowMs` of that, and those of them that the stage had not met before.
+   */
   readonly windowMs: number;
   readonly clients: number;
   readonly newClients: number;
@@ -14,7 +16,10 @@ export interface Population {
 
 export const dayMs = 86_400_000;
 const sql = readSql(import.meta, 'population');
-/** A younger stage cannot tell regulars from a visit that goes on, and a larger one has all the clients that it needs. */
+/**
+ * The least age and the most clients of a stage whose population is read. In a younger one, a long visit passes for a
+ * regular, and a larger one has all the clients that it needs.
+ */
 const worthReading = { ms: 3_600_000, clients: 200_000 };
 const regulars = { fewest: 5, newShare: 0.1 };
 
@@ -31,12 +36,12 @@ export async function readPopulation(
   return row && row.windowMs > 0 ? row : undefined;
 }
 
-/** The share of new clients among the latest estimates the share of the traffic that has yet to be met. */
+/** Whether hardly any of the latest clients are new. Their share estimates the traffic that has yet to be met. */
 export const isOfRegulars = (population: Population | undefined): population is Population =>
   !!population &&
   population.clients >= regulars.fewest &&
   population.newClients <= regulars.newShare * population.clients;
 
-/** It takes a whole day, since some clients come only at night. */
+/** Whether a site of regulars has been watched for a whole day, since some clients come only at night. */
 export const hasMetNearlyAll = (population: Population | undefined): boolean =>
   isOfRegulars(population) && population.observedMs >= dayMs;

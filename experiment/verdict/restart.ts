@@ -1,4 +1,4 @@
-// The store hears of new certificates some seconds after an edge serves them. This machine's edge can be asked.
+// Asks this machine's edge what it serves, since the store hears of new certificates only some seconds later.
 import { readStatus } from '../../infra/host/status.ts';
 import type { Config } from '../../model/config/index.ts';
 import { servedSchema } from '../../model/split.ts';
@@ -6,7 +6,7 @@ import type { Servings } from '../stages/servings.ts';
 
 const answersWithinMs = 3000;
 
-/** Gives a test of whether that edge serves, or may be about to serve, what the store's evidence is not about. */
+/** Gives a test of whether the store's evidence is out of date: the edge serves something else, or is starting. */
 export async function askLocalEdge(config: Config, experiment: string): Promise<(servings: Servings) => boolean> {
   const status = await readStatus(config, answersWithinMs).catch(() => undefined);
   if (!status?.roles.includes('edge') || experiment !== config.experiment.name) return () => false;

@@ -1,4 +1,4 @@
-// What people and controllers have decided, as opposed to what visitors have shown.
+// The rollout's status: what people and controllers have decided, as opposed to what visitors have shown.
 import type { Config } from '../../model/config/index.ts';
 import { type RolloutSettings, rolloutSchema } from '../../model/config/rollout.ts';
 import { controlArm } from '../../model/record.ts';
@@ -60,8 +60,8 @@ function armUnderWay(config: Config, attempt: readonly Stage[]): string {
 }
 
 /**
- * From the store and this machine together, so that an abort counts before the store has heard of it. With `arm`, the
- * rollout is that arm's alone, and is stopped when that arm is set to 0.
+ * Reads the store's stages and this machine's, so that an abort counts before the store has heard of it. With `arm`,
+ * the rollout is that arm's alone, and is stopped when that arm is set to 0.
  */
 export async function readRolloutStatus(
   store: Store,

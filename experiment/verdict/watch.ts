@@ -1,4 +1,4 @@
-// "Is there harm now?", cheap enough to ask every few seconds. It is the verdict's change detector on fewer rows.
+// The guard's quick check: the verdict's change detector on fewer rows, cheap enough to run every few seconds.
 import type { Config } from '../../model/config/index.ts';
 import type { Store } from '../../model/store.ts';
 import { type Delivery, readDeliveries } from '../../queries/comparison/edges.ts';
@@ -12,7 +12,7 @@ import { harmSentences } from './report.ts';
 import { isAllControl, readRolloutStatus } from './rollout-status.ts';
 import { findingSentence } from './words.ts';
 
-/** A delivery is counted a moment before its rows can be read. */
+/** How long after a delivery is counted its rows can surely be read. */
 const readableAfterMs = 2000;
 
 const noAverages = {
@@ -69,7 +69,7 @@ export function watchForHarm(store: Store, config: Config): HarmWatch {
     const findings = assessRecent({ settings: config.verdict, status, recent: check.recent });
     const doubts = findings.holds.flatMap((hold) => (hold.kind === 'recent' ? findingSentence(hold.finding) : []));
     if (next(findings, config.rollout).kind !== 'rollback') return { harm: [], doubts };
-    // Names are a courtesy, and a rollback does not wait for a query that fails.
+    // If the clients cannot be named, the rollback goes ahead without their names.
     const breakages = await withRecentBreakages(store, experiment, [], check, { signal }).catch(() => []);
     return { harm: harmSentences({ ...findings, breakages }), doubts };
   }

@@ -15,7 +15,9 @@ import { type Level, type Reach, reachOf } from './sequence.ts';
 
 /** A client with more handshakes than this is represented by a random sample of them. */
 export const handshakesPerClient = 20;
-/** With fewer effective clients beyond a quantile, neither it nor its variance can be trusted. */
+/**
+ * The effective clients that must lie beyond a quantile: 200 in all for p95, 1,000 for p99, and more if some are busy.
+ */
 const clientsInTail = 10;
 /** The measured variance and the worst case count equally at this many effective clients in the tail. */
 const trustedFrom = 20;
@@ -45,7 +47,7 @@ export interface QuantileEvidence extends ByArm<ArmQuantile> {
 
 export type Quantiles = Readonly<Record<QuantileName, QuantileEvidence>>;
 
-/** `stages` holds those with handshakes in both arms, at least one. */
+/** Both arms at each quantile. `stages` holds those with handshakes in both arms, at least one. */
 export function quantileEvidence(stages: readonly ByArm<Timings>[], scale = timeScale): Quantiles {
   const weights = stageWeights(
     stages.map(({ control, treatment }) => ({ control: sum(control.totals), treatment: sum(treatment.totals) })),
@@ -93,7 +95,10 @@ export function quantileShift(evidence: QuantileEvidence, level: Level): Interva
   return difference(treatment, control);
 }
 
-/** The evidence that `growth` times the clients would give. An early difference is mostly noise, and stays only if shown. */
+/**
+ * The evidence that `growth` times the clients would give. An early difference is mostly noise, and stays only if
+ * shown.
+ */
 export function grownQuantile(evidence: QuantileEvidence, growth: ByArm<number>, level: Level): QuantileEvidence {
   const { control, treatment } = evidence;
   const isShown = !thinTail(evidence) && !holdsZero(quantileShift(evidence, level));
@@ -106,7 +111,10 @@ export function grownQuantile(evidence: QuantileEvidence, growth: ByArm<number>,
   return { ...evidence, control: grown(control, growth.control), treatment: grown(treatment, growth.treatment) };
 }
 
-/** A client that moves between the arms makes them more alike, so taking them as independent errs on the wide side. */
+/**
+ * The change in a quantile. The arms are taken as independent, which errs on the wide side if clients move between
+ * them.
+ */
 export function quantileChange(evidence: QuantileEvidence, level: Level): Change {
   const thin = thinTail(evidence);
   if (thin) return thin;

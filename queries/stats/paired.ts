@@ -13,7 +13,7 @@ export const pairedAlpha = 0.05 / 3;
  *
  * With k of n values on one side of the true median, 2ⁿ / ((n + 1) · C(n, k)) is a likelihood ratio of a coin with any
  * bias against a fair one. By Ville's inequality it ever reaches 1/α with probability α at most, so the interval holds
- * however often one looks and whenever one stops.
+ * however often it is checked, and whenever one stops.
  */
 export function boundingRank(n: number, alpha = pairedAlpha): number {
   let rank = 0;

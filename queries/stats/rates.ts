@@ -15,7 +15,7 @@ export interface ArmRate {
 
 /**
  * `stages` holds those with clients in both arms, at least one. `leastShare` is the least share of its connections that
- * an affected client is assumed to lose, however small those seen so far: the harm being looked for may be yet to come.
+ * an affected client is assumed to lose, however small those seen so far: the harm that is sought may be yet to come.
  */
 export function rateEvidence(stages: readonly ByArm<Tally>[], leastShare = 1): ByArm<ArmRate> {
   const weights = stageWeights(
@@ -37,7 +37,10 @@ export function rateChange(rates: ByArm<ArmRate>, level: Level): Interval {
   );
 }
 
-/** The evidence that `growth` times the clients would give. An early difference is mostly noise, and stays only if shown. */
+/**
+ * The evidence that `growth` times the clients would give. An early difference is mostly noise, and stays only if
+ * shown.
+ */
 export function grownRate(rates: ByArm<ArmRate>, growth: ByArm<number>, level: Level): ByArm<ArmRate> {
   const { control, treatment } = rates;
   const common = holdsZero(rateChange(rates, level))

@@ -2,7 +2,7 @@ import type { ByArm } from '../../model/verdict.ts';
 
 /** What an interval promises. */
 export interface Level {
-  /** The chance that it ever misses, over any number of looks. */
+  /** The chance that it ever misses, over any number of checks. */
   readonly alpha: number;
   /** It is narrowest near this size, and widens fast below it but only slowly above. It must not follow the data. */
   readonly tunedFor: number;
@@ -15,7 +15,10 @@ export function pairedSize(a: number, b: number): number {
   return a > 0 && b > 0 ? (a * b) / (a + b) : 0;
 }
 
-/** Stands where 1.96 would for a single look: the asymptotic confidence sequence of Waudby-Smith et al. */
+/**
+ * The standard errors that an interval reaches, in place of 1.96: the asymptotic confidence sequence of Waudby-Smith et
+ * al.
+ */
 export function boundary(size: number, { alpha, tunedFor }: Level): number {
   const logs = -2 * Math.log(alpha);
   const time = (size * (logs + Math.log(1 + logs))) / tunedFor;

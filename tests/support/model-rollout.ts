@@ -4,7 +4,7 @@ import { judgeArms } from '../../experiment/verdict/assess.ts';
 import { lackAt } from '../../experiment/verdict/needed.ts';
 import { isHarmed } from '../../queries/comparison/compare.ts';
 import { type ModelSite, modelSite } from './model-site.ts';
-import { claimsDifference, defaults, evidenceByMinute, verdictOn } from './simulation.ts';
+import { claimsDifference, decisionOn, defaults, evidenceByMinute } from './simulation.ts';
 
 export type Site = Omit<ModelSite, 'steps'>;
 const clientsPerCheck = 500;
@@ -60,7 +60,7 @@ export function clientsToFind(site: Site, seed: number, most: number) {
 export function claimsInAa(noise: number, seed: number) {
   const steps = [1, 5, 25, 50, 95].map((percent) => ({ ...evenSplit(3000, 1000)[0], percent }));
   return evidenceByMinute({ noise, steps }, seed, modelSite).some(({ evidence }) =>
-    claimsDifference(verdictOn(evidence)),
+    claimsDifference(decisionOn(evidence)),
   );
 }
 

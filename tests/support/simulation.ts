@@ -2,7 +2,7 @@
 import { verdictSchema, type VerdictSettings } from '../../model/config/verdict.ts';
 import type { MeasuredChange, Segment, Verdict } from '../../model/verdict.ts';
 import { whoBreaks } from '../../experiment/verdict/breakage.ts';
-import { judgeArms, type Observations } from '../../experiment/verdict/assess.ts';
+import { assess, judgeArms, type Observations } from '../../experiment/verdict/assess.ts';
 import { verdictOf } from '../../experiment/verdict/report.ts';
 import type { Evidence, StageEvidence } from '../../queries/comparison/evidence.ts';
 import { holdsZero } from '../../queries/stats/bounds.ts';
@@ -28,6 +28,12 @@ export function verdictOn(
 ): Verdict {
   const arms = judgeArms(evidence, settings);
   return verdictOf({ evidence, arms, breakages: whoBreaks(arms), settings, ...more });
+}
+
+/** The decision and the comparisons of `verdictOn`, without the forecasts and sentences that are most of its cost. */
+export function decisionOn(evidence: Evidence): Pick<Verdict, 'decision' | 'comparisons'> {
+  const { decision, arms } = assess({ evidence, arms: judgeArms(evidence, defaults), settings: defaults });
+  return { decision, comparisons: arms.map(({ comparison }) => comparison) };
 }
 
 /** Calls `record` for each connection of a scenario, and yields after each minute. */
@@ -102,7 +108,10 @@ export function claimsDifference({ decision, comparisons }: Pick<Verdict, 'decis
 }
 
 /** Whether every latency interval, overall and in each segment, holds the scenario's true effect. */
-export function coversLatency({ comparisons }: Verdict, { factor = 1, shiftUs }: Scenario): boolean {
+export function coversLatency(
+  { comparisons }: Pick<Verdict, 'comparisons'>,
+  { factor = 1, shiftUs }: Scenario,
+): boolean {
   const truth = shiftUs === undefined ? 100 * (factor - 1) : shiftUs / 1000;
   return comparisons
     .flatMap(({ overall, segments }) => [overall, ...segments].flatMap(changesIn))

@@ -1,4 +1,4 @@
-// Whether an arm's certificates are fit for visitors. Each edge enforces that itself: this tells the operator beforehand.
+// Whether an arm's certificates are fit for visitors. Each edge enforces that, and this tells the operator first.
 import { z } from 'zod';
 import { inspectEach, namesInUse } from '../../../certs/check-config.ts';
 import { faultsOf, ownFaults } from '../../../certs/faults.ts';
@@ -12,7 +12,7 @@ import type { RaiseContext, RaiseObjection } from './objection.ts';
 const edgesSql = readSql(import.meta, 'edges');
 const faultsSchema = z.array(z.object({ arm: z.string(), id: z.string(), reason: z.string(), forceable: z.boolean() }));
 
-/** By edge. This machine's own is asked directly, since its heartbeat may be some seconds old. */
+/** The faults that each edge reports. This machine's is asked directly, since its heartbeat may be some seconds old. */
 async function reportedFaults({ config, store }: RaiseContext): Promise<Map<string, readonly CertificateFault[]>> {
   const [values, signal] = [{ experiment: config.experiment.name }, AbortSignal.timeout(storeDeadlineMs)];
   const [rows, status] = await Promise.all([
@@ -28,14 +28,14 @@ async function reportedFaults({ config, store }: RaiseContext): Promise<Map<stri
   return reports;
 }
 
-/** A machine that cannot read control's certificates is not the edge's, and its files say nothing. */
+/** The faults in this machine's files. If it cannot read control's certificates, it is no edge, and none count. */
 function faultsInFiles({ config, env }: RaiseContext): CertificateFault[] {
   const inspections = inspectEach(config, namesInUse(config), env, new Date());
   const hasControl = config.experiment.arms[controlArm]!.certificates.every((name) => inspections.get(name)!.bundle);
   return hasControl ? ownFaults(faultsOf(config, inspections)) : [];
 }
 
-/** What the edges serve counts, since a refused renewal is in the files only. Without an edge, the files are checked. */
+/** Objections to what the edges serve, or with no edge to the files. A renewal that an edge refused is not served. */
 export async function certificateObjections(context: RaiseContext, arm: string): Promise<RaiseObjection[]> {
   const reports = await reportedFaults(context);
   const found =

@@ -35,7 +35,7 @@ export class RaiseRefusedError extends CheckError {
   }
 }
 
-/** A rollback counts without the store, and after the rows that showed the harm have expired. */
+/** Harm in this attempt. A rollback counts as harm even without the store, or once its rows have expired. */
 function harmObjections({ config }: RaiseContext, { arm, fresh, verdict }: Raise): RaiseObjection[] {
   if (fresh) return [];
   const rollback = rollbackInAttempt(localStages(config));

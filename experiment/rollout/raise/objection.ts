@@ -21,5 +21,5 @@ export interface RaiseContext {
   say(message: string): void;
 }
 
-/** A raise can wait for a busy store. One that hangs has no evidence to give. */
+/** How long a raise waits for the store's evidence before it goes on without it. */
 export const evidenceDeadlineMs = 20_000;

@@ -9,7 +9,7 @@ import type { RecentCheck } from './check.ts';
 const sql = readSql(import.meta, 'breakages');
 const nobody: Affected = { clients: 0, affected_clients: 0, connections: 0, affected_connections: 0 };
 
-/** A fingerprint that stands out while its arm shows harm is part of that harm, though too small to prove it alone. */
+/** Whether the finding's arm shows harm. A fingerprint that stands out is then part of it, however small it is. */
 const isConfirmed = ({ arm, symptom }: RecentFinding, { recent }: RecentCheck): boolean =>
   recent.findings.some((other) => other.kind === 'harm' && other.arm === arm && other.symptom === symptom);
 

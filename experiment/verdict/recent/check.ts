@@ -1,4 +1,4 @@
-// One look at the present: chooses the stages and the time to look at, reads them, and runs the change detector.
+// One check of the newest connections: chooses the stages and the time, reads them, and runs the change detector.
 import type { Config } from '../../../model/config/index.ts';
 import type { QueryOptions, Store } from '../../../model/store.ts';
 import type { Recent } from '../../../model/verdict.ts';
@@ -21,11 +21,11 @@ export interface CheckOptions {
 
 export interface RecentCheck {
   readonly recent: Recent;
-  /** The stages that were looked at, and the times of the oldest and the newest connection. */
+  /** The stages that were read, and the times of the oldest and the newest connection. */
   readonly stages: readonly number[];
   readonly fromMs: number;
   readonly newestMs: number;
-  /** By fingerprint. */
+  /** The client family behind each fingerprint. */
   readonly families: ReadonlyMap<string, string>;
 }
 
@@ -55,7 +55,7 @@ export async function checkRecent(
   );
   const treated = stages.filter(({ percents }) => !isAllControl(percents));
   if (treated.length === 0) return emptyCheck(nowMs);
-  // After a rollback, the present is the time up to it.
+  // After a rollback, the check is of the time up to it.
   const toMs = Math.min(nowMs, Math.max(...treated.map((stage) => stage.toMs)));
   const range = {
     experiment,

@@ -33,7 +33,9 @@ interface Segment extends Lists {
   readonly value: string;
 }
 
-/** The sample's cells by period, as they stand to `arm`. `stages` has the current ones, each with whether it is paired. */
+/**
+ * The sample's cells by period, as they stand to `arm`. `stages` has the current ones, each with whether it is paired.
+ */
 function periodsOf({ past, recent }: RecentSample, arm: string, stages: ReadonlyMap<number, boolean>): Lists {
   const watched = (cell: SampleCell): Cell => {
     const { slice, fingerprint, edge, network, outcomeCode, historyCode, visits, clients } = cell;
@@ -107,7 +109,7 @@ function isWorthTesting({ recent }: Segment): boolean {
   return false;
 }
 
-/** `stages` are those that say something about what is served now, the oldest first. */
+/** Tests each arm, overall and in each segment. `stages` are those that served what is served now, the oldest first. */
 export function detect(sample: RecentSample, stages: readonly WatchedStage[], settings: VerdictSettings): Recent {
   // After a rollback no arm has clients, and the findings are still about those that had.
   const split = stages.findLast(({ percents }) => !percents || percentIn(percents, controlArm) < 100)?.percents;
@@ -129,7 +131,7 @@ export function detect(sample: RecentSample, stages: readonly WatchedStage[], se
     const rules: Rules = { margins: settings.margins, harm, suspicion, controlRatio, share, overall };
     const forSegments: Rules = { ...rules, harm: harm + crowding, suspicion: suspicion + crowding };
     const placed = (dimension: Dimension, value: string | null, rises: readonly Rise[]) =>
-      // The tests of one symptom mostly tell the same story.
+      // Only the strongest rise of each symptom is kept, since the tests of one symptom overlap.
       [...Map.groupBy(rises.toSorted(byWeight), ({ symptom }) => symptom).values()].map(([rise]) => ({
         ...rise!,
         arm,

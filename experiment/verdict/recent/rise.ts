@@ -1,4 +1,5 @@
 // How strongly two samples say that a rate has risen by more than is tolerated.
+import { divergence } from '../../../queries/stats/bounds.ts';
 
 export interface Rate {
   readonly clients: number;
@@ -14,10 +15,8 @@ export interface Tolerance {
 /** Evidence below this decides nothing, so it is not worked out. */
 const negligible = 5;
 
-const part = (a: number, b: number): number => (a > 0 ? a * Math.log(a / b) : 0);
 /** How much less likely `truth` makes the sample than its own share does, as a logarithm. */
-const misfit = ({ clients, share }: Rate, truth: number): number =>
-  clients * (part(share, truth) + part(1 - share, 1 - truth));
+const misfit = ({ clients, share }: Rate, truth: number): number => clients * divergence(share, truth);
 
 /**
  * The log likelihood ratio of the shares as seen, against the best explanation in which the rise from `reference` to
@@ -52,4 +51,5 @@ export function oddsOfLow(sample: Rate, low: number, high: number): number {
 }
 
 /** The same evidence for a count that should be near `expected`, in either direction. */
-export const countEvidence = (count: number, expected: number): number => part(count, expected) - count + expected;
+export const countEvidence = (count: number, expected: number): number =>
+  (count > 0 ? count * Math.log(count / expected) : 0) - count + expected;

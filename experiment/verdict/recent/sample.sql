@@ -1,6 +1,6 @@
 -- Up to {most} connections from one end of a time range, as counts of visits and of clients. periods.ts has the terms.
 -- A device is an address with one list of ciphers, which a session ticket does not change. Its run is its connections
--- since its own arm last served it. Only the first failure of a run counts, so an address that fails all day is no news.
+-- since its own arm last served it. Only the first failure of a run counts, so failing all day counts once.
 WITH
   connection AS (
     SELECT
@@ -21,7 +21,7 @@ WITH
     WHERE experiment = {experiment:String} AND source = 'visitor' AND arm NOT IN ('', 'excluded') AND outcome != 'not_tls'
       AND time >= fromUnixTimestamp64Milli({fromMs:Int64}) AND time < fromUnixTimestamp64Milli({toMs:Int64})
       AND has({edges:Array(String)}, toString(edge)) = {areListed:Bool}
-      -- A partner that has been excluded since it failed holds nothing up.
+      -- Clients that have been excluded since they failed are left out, so that they hold nothing up.
       AND client_id NOT IN (
         SELECT client_id FROM connections
         WHERE {isSliced:Bool} AND experiment = {experiment:String} AND arm = 'excluded'

@@ -1,4 +1,4 @@
-// Reads what the change detector looks at: the newest connections, and a few blocks of older ones. Both come from raw
+// Reads the change detector's sample: the newest connections, and a few blocks of older ones. Both come from raw
 // rows, so no rollup has to be built first, and both are bounded, so a check costs the same however much is stored.
 import { readSql } from '../../../model/sql.ts';
 import type { QueryOptions, Store } from '../../../model/store.ts';
@@ -34,7 +34,9 @@ type Row = SampleCell & { readonly newestMs: number };
 /** Blocks of the past that have been read, by their range. */
 export type BlockCache = Map<string, readonly SampleCell[]>;
 
-/** Up to `mostBlocks` + 1 ranges that cover the time given. They begin at round times, so most are the same next time. */
+/**
+ * Up to `mostBlocks` + 1 ranges that cover the time given. They begin at round times, so most are the same next time.
+ */
 export function blocksOf(fromMs: number, toMs: number): { fromMs: number; toMs: number }[] {
   const stepMs = 60_000 * 2 ** Math.max(0, Math.ceil(Math.log2((toMs - fromMs) / 60_000 / mostBlocks)));
   const blocks = [];

@@ -1,4 +1,6 @@
-// What the windows of one segment can show. docs/statistics.md gives the reasoning.
+// The change detector's tests on the windows of one segment. An arm's failures are held against three things: the
+// clients themselves, control in the same window, and what the same fingerprints did earlier. The first and the last
+// need no control, so they work at 100%. Their findings are dropped if control shares the rise.
 import type { VerdictSettings } from '../../../model/config/verdict.ts';
 import type { RecentFinding } from '../../../model/verdict.ts';
 import { countOf, type Counts, placesOf, type Tally } from './counts.ts';
@@ -53,22 +55,30 @@ const at = {
   lost: placesOf(['rejected', 'unmatched'], ['lost']),
   returning: placesOf(outcomes, ['regular', 'lost']),
 };
-/** A few addresses can share an owner, and so fail together for a reason of their own. */
+/**
+ * The fewest hurt clients for each kind of finding. A few addresses can share an owner, and so fail together for a
+ * reason of their own. Hang-ups and silence have more causes than a refusal, so against the past they take more.
+ */
 const fewestHurt = { harm: 10, ambiguous: 20, ownControls: 5, suspected: 3, beyondAnyScan: 1000 };
 /** A suspicion lasts this long after the failures, and longer only while they go on. */
 const briefMs = 900_000;
 /** The base rate of clients that are their own control, until control shows a higher one. */
 const ownControlPrior: Rate = { clients: 20_000, share: 0.001 };
+/** The share of a segment from which a few regulars that keep refusing the arm are harm. */
 const partnersShare = 0.1;
+/** The rise in failures that is called an outage. */
 const outage: Tolerance = { margin: 0.03, factor: 2 };
-/** With less control than this, waiting for its word would take too long. */
+/** Below this many of control's clients for each of the arm's, control is too small to show a rise in time. */
 const thinControl = 0.02;
-/** The log odds at which control is taken to share the arm's trouble, and the evidence that the trouble is the arm's. */
+/**
+ * Thresholds, as log odds: control `shared` a rise or was `spared` it; the victims were `known` clients; served clients
+ * are `missing`; a rise has `ended`. At 95%, `spared` takes about 300 victims. A lower one would roll back on scans.
+ */
 const odds = { shared: -3, spared: 12, known: 7, missing: 7, ended: 7 };
 
 const rateOf = (hurt: number, clients: number): Rate => ({ clients, share: clients > 0 ? hurt / clients : 0 });
 const symptomOf = (cause: string): Rise['symptom'] => (cause === 'silent' ? 'no_request' : 'failed_handshakes');
-/** Clients also hang up, or say nothing, when the edge or the network is in trouble. */
+/** Whether an outage can give this outcome too: clients then hang up, or send no request. */
 const isAmbiguous = (cause: string): boolean => cause === 'hung_up' || cause === 'silent';
 
 /** The clients at `places`, as a share of `among`. */
@@ -124,8 +134,11 @@ function hasEnded(windows: readonly Window[], found: Found, test: Test): boolean
 const isCurrent = (windows: readonly Window[], found: Found, test: Test): boolean =>
   found.window.lengthMs <= briefMs || (isGoingOn(windows, found, test) && !hasEnded(windows, found, test));
 
-/** Control in the window, or from a little earlier if it has far fewer clients there than the split would give it. */
-function witnessOf(windows: readonly Window[], window: Window, rules: Rules): Tally {
+/**
+ * Control's clients in the window, or in a slightly longer one if it has far fewer clients there than the split would
+ * give it.
+ */
+function controlNear(windows: readonly Window[], window: Window, rules: Rules): Tally {
   const due = countOf(window.paired.arm) * rules.controlRatio;
   const near = windows.slice(Math.max(0, windows.indexOf(window) - 2), windows.indexOf(window) + 1);
   return (near.findLast(({ control }) => countOf(control.clients) >= due / 2 - 2) ?? window).control;
@@ -161,7 +174,7 @@ function lostBeyondDoubt({ known: { clients } }: Window, tolerated: number): num
   return lost >= least * countOf(clients) ? lost : 0;
 }
 
-/** A client that fails in the arm and is served with control's certificates needs no one else to be compared with. */
+/** Tests the clients that fail in the arm and are served with control's certificates. Each is its own control. */
 function againstThemselves(
   windows: readonly Window[],
   cause: keyof typeof ownControls,
@@ -181,7 +194,7 @@ function againstThemselves(
   const lost = cause === 'refused' ? lostBeyondDoubt(whole, tolerated) : 0;
   const found = strongest(windows, rules, test) ?? (lost > 0 && { ...test(whole), window: whole });
   if (!found) return undefined;
-  const { clients } = witnessOf(windows, found.window, rules);
+  const { clients } = controlNear(windows, found.window, rules);
   if (isExcused(found, cause, rateOf(countOf(clients, places), countOf(clients)), rules)) return undefined;
   const isHarm = Math.max(lost, found.evidence >= rules.harm ? found.hurt : 0) >= fewestHurt.ownControls;
   return { ...found, kind: isHarm ? 'harm' : 'suspected', symptom: symptomOf(cause), against: 'themselves' };
@@ -193,7 +206,9 @@ const pairedOf = ({ paired }: Window, places: readonly number[], margin: number)
     factor: 1,
   });
 
-/** The arms are alike but for what they serve, so any failure counts here, and an outage cancels out. */
+/**
+ * Tests the arm against control. They differ only in what they serve, so any failure counts, and an outage cancels out.
+ */
 function againstControl(windows: readonly Window[], symptom: Rise['symptom'], rules: Rules): Rise | undefined {
   const margin = rules.margins[symptom];
   const test: Test = (window) => {
@@ -245,7 +260,7 @@ function areServedMissing(windows: readonly Window[], found: Found, test: Test, 
 }
 
 function toleranceOf(cause: Cause, { lengthMs }: Window, { margins }: Rules): Tolerance {
-  // In the last seconds, clients that will get in at their next try still look locked out.
+  // In the last seconds, clients that will get in at their next try still seem locked out.
   const unretried = 0.05 * Math.min(1, 1000 / lengthMs);
   // The past is another time of day, with other visitors on other pages.
   return cause === 'silent'
@@ -253,7 +268,11 @@ function toleranceOf(cause: Cause, { lengthMs }: Window, { margins }: Rules): To
     : { margin: Math.max(unretried, margins.failed_handshakes / 100), factor: 1.5 };
 }
 
-/** Nothing was randomised here, so a rise is harm only with a sign that it is neither a scan nor an outage. */
+/**
+ * Tests the arm against its past. That is not randomised, so a rise is harm only with a sign that it is neither a scan
+ * nor an outage. Without control, victims that are new and never retry leave the same records as strangers who would
+ * reject any certificate, and so only hold the rollout.
+ */
 function againstPast(windows: readonly Window[], cause: Cause, rules: Rules): Rise | undefined {
   const [places, code] = [placesByCause[cause]!.hurt, codesOf(cause)];
   const test: Test = (window) => {
@@ -262,7 +281,7 @@ function againstPast(windows: readonly Window[], cause: Cause, rules: Rules): Ri
   };
   const found = strongest(windows, rules, test);
   if (!found) return undefined;
-  const control = witnessOf(windows, found.window, rules);
+  const control = controlNear(windows, found.window, rules);
   if (isExcused(found, cause, rateOf(countOf(control.clients, places), countOf(control.visits)), rules))
     return undefined;
   const isArms =

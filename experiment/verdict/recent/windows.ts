@@ -131,7 +131,9 @@ class Walk {
     if (kind.isNamed) addTo(this.#everyone, place, sign * clients, sign * visits);
   }
 
-  /** Adds one period to the past. Control comes first, so that an arm that was broken from its start shows as trouble. */
+  /**
+   * Adds one period to the past. Control comes first, so that an arm that was broken from its start shows as trouble.
+   */
   learn(cells: readonly WatchedCell[]): void {
     this.#learnSide(cells, 'control');
     this.#learnSide(cells, 'arm');

@@ -35,7 +35,7 @@ const findings = ({ decision, more_clients_needed, comparisons: [{ overall, segm
   segments,
 });
 
-async function* storedLooks(experiment: string, scenario: Scenario, seed: number) {
+async function* storedVerdicts(experiment: string, scenario: Scenario, seed: number) {
   const rows: object[] = [];
   let time = Date.now() - 60_000;
   const record = (
@@ -83,7 +83,7 @@ const ramp = (percents: number[], minutes: number, visitsPerMinute: number) =>
 
 test('A/A runs on the default ramp claim no difference', async () => {
   for (const seed of [1, 2]) {
-    for await (const { verdict } of storedLooks(`aa-${seed}`, { steps: ramp([1, 5, 25, 50, 95], 1, 2500) }, seed)) {
+    for await (const { verdict } of storedVerdicts(`aa-${seed}`, { steps: ramp([1, 5, 25, 50, 95], 1, 2500) }, seed)) {
       assert.equal(claimsDifference(verdict), false);
     }
   }
@@ -91,13 +91,13 @@ test('A/A runs on the default ramp claim no difference', async () => {
 
 test('intervals cover a known effect, and find it', async () => {
   const scenario = { steps: ramp([25, 50], 2, 2500), factor: 0.75 };
-  const all = await Array.fromAsync(storedLooks('effect', scenario, 3));
+  const all = await Array.fromAsync(storedVerdicts('effect', scenario, 3));
   assert.ok(all.every(({ verdict }) => coversLatency(verdict, scenario)));
   assert.ok(claimsDifference(all.at(-1)!.verdict));
 });
 
 test('a family of 1% that always fails is rolled back and named before 50 of its clients are hurt', async () => {
-  for await (const { verdict, hurt } of storedLooks(
+  for await (const { verdict, hurt } of storedVerdicts(
     'broken',
     { steps: ramp([5, 25], 3, 2500), rareBreaks: 'fails' },
     4,

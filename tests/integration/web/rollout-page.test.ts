@@ -126,9 +126,10 @@ test('a split that is not the one announced is invalid, and so are its answers',
 });
 
 test('evidence from an edge that has fallen silent is not green', async (t) => {
-  const { site, tab, load } = await open(t, { verdict: { stale_after: '10s' } });
+  const { site, tab, load } = await open(t);
   await (await site.decide(20, { treatment: 50 })).add(healthy(halves));
-  await new Promise((resolve) => setTimeout(resolve, 11_000));
+  // Below what a config may have, so that the heartbeat is too old without a wait.
+  Object.assign(site.config.verdict, { stale_after: 1 });
   const { text, state, green } = await load();
   assert.deepEqual([state, green], ['Wait', []]);
   assert.match(text, /no fresh data/);

@@ -14,7 +14,7 @@ test('by default the guard is on, the pace is risk and the stages end at 95; str
   assert.deepEqual([parse('pace: strict').min_clients, parse('{pace: risk, min_clients: 7}').min_clients], [100, 7]);
 });
 
-test('the guard looks every 10 s, or as often as the controller, unless it has an interval of its own', () => {
+test('the guard checks every 10 s, or as often as the controller, unless it has an interval of its own', () => {
   const texts = ['{}', 'interval: 2s', 'interval: 1h', '{interval: 2s, guard_interval: 1m}'];
   assert.deepEqual(
     texts.map((text) => parse(text).guard_interval),

@@ -5,7 +5,8 @@ import { verdictSchema } from '../../../model/config/verdict.ts';
 import type { Evidence } from '../../../queries/comparison/evidence.ts';
 import * as simulation from '../../support/simulation.ts';
 
-const { claimsDifference, coversLatency, evidenceOf, evidenceByMinute, namesRareFamily, verdictOn } = simulation;
+const { claimsDifference, coversLatency, decisionOn, evidenceOf, evidenceByMinute, namesRareFamily, verdictOn } =
+  simulation;
 const steady = (percent: number, minutes: number, visitsPerMinute: number) => [{ percent, minutes, visitsPerMinute }];
 const healthy = evidenceOf({ steps: steady(50, 6, 15_000), factor: 0.9 });
 const seeds = (count: number) => Array.from({ length: count }, (_, seed) => seed);
@@ -111,8 +112,8 @@ test('settings that no data could satisfy are refused', () => {
 const everAny = (
   scenario: Parameters<typeof evidenceByMinute>[0],
   seed: number,
-  event: (verdict: ReturnType<typeof verdictOn>) => boolean,
-) => evidenceByMinute(scenario, seed).some(({ evidence }) => event(verdictOn(evidence)));
+  event: (verdict: ReturnType<typeof decisionOn>) => boolean,
+) => evidenceByMinute(scenario, seed).some(({ evidence }) => event(decisionOn(evidence)));
 const quickRamp = [1, 5, 25, 50, 95].flatMap((percent) => steady(percent, 3, 800));
 
 test('simulated A/A runs raise no more than one false alarm in twenty', () => {
@@ -131,7 +132,7 @@ for (const rareBreaks of ['fails', 'hangs up'] as const) {
   test(`a simulated family of 1% that ${rareBreaks} is named before 50 of its clients are hurt`, () => {
     for (const seed of seeds(10)) {
       const all = evidenceByMinute({ steps: steady(25, 30, 1000), rareBreaks }, seed);
-      const first = all.find(({ evidence }) => verdictOn(evidence).decision !== 'wait')!;
+      const first = all.find(({ evidence }) => decisionOn(evidence).decision !== 'wait')!;
       assert.ok(namesRareFamily(verdictOn(first.evidence)) && first.hurt < 50, `seed ${seed}: ${first.hurt} hurt`);
     }
   });
