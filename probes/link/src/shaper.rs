@@ -12,7 +12,7 @@ pub struct Shape {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Fate {
+pub enum Outcome {
     Arrives(Instant),
     Lost,
     Overflowed,
@@ -40,24 +40,24 @@ impl Shaper {
     }
 
     /// What becomes of an IP packet of `bytes` that was sent at `sent`.
-    pub fn admit(&mut self, sent: Instant, bytes: usize) -> Fate {
+    pub fn admit(&mut self, sent: Instant, bytes: usize) -> Outcome {
         let Shape { delay, jitter, bits_per_second, loss, queue_bytes } = self.shape;
         let mut departs = sent;
         if let Some(rate) = bits_per_second {
             let queued = self.busy_until.saturating_duration_since(sent).as_secs_f64() * rate / 8.0;
             if queued + bytes as f64 > queue_bytes {
-                return Fate::Overflowed;
+                return Outcome::Overflowed;
             }
             departs = self.busy_until.max(sent) + Duration::from_secs_f64(bytes as f64 * 8.0 / rate);
             self.busy_until = departs;
         }
         if self.uniform() < loss {
-            return Fate::Lost;
+            return Outcome::Lost;
         }
         let flight = (delay + jitter.mul_f64(2.0 * self.uniform())).saturating_sub(jitter);
         // TCP takes reordering for loss, and radio links deliver in order.
         self.last_arrival = self.last_arrival.max(departs + flight);
-        Fate::Arrives(self.last_arrival)
+        Outcome::Arrives(self.last_arrival)
     }
 }
 
@@ -72,7 +72,7 @@ mod tests {
         let start = Instant::now();
         let mut shaper = Shaper::new(shape, 7, start);
         let time = |sent| match shaper.admit(sent, 1000) {
-            Fate::Arrives(at) => Some(at - sent),
+            Outcome::Arrives(at) => Some(at - sent),
             _ => None,
         };
         (0..count).map(|index| start + gap * index).map(time).collect()

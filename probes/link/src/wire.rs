@@ -1,5 +1,5 @@
 //! Carries frames in one direction, holding each for as long as the shaper says.
-use crate::shaper::{Fate, Shaper};
+use crate::shaper::{Outcome, Shaper};
 use crate::sys::check;
 use socket2::Socket;
 use std::collections::VecDeque;
@@ -93,10 +93,10 @@ impl<'a> Wire<'a> {
             self.wait(held.front().map(|(due, _)| *due));
             for (frame, sent) in std::iter::from_fn(|| self.receive()).take(64) {
                 match shaper.admit(sent, frame.len().saturating_sub(ETHERNET_HEADER)) {
-                    Fate::Arrives(due) if held.len() < MOST_FRAMES_HELD => held.push_back((due, frame)),
-                    Fate::Arrives(_) => self.count(|counters| counters.overruns += 1),
-                    Fate::Lost => self.count(|counters| counters.lost += 1),
-                    Fate::Overflowed => self.count(|counters| counters.overflowed += 1),
+                    Outcome::Arrives(due) if held.len() < MOST_FRAMES_HELD => held.push_back((due, frame)),
+                    Outcome::Arrives(_) => self.count(|counters| counters.overruns += 1),
+                    Outcome::Lost => self.count(|counters| counters.lost += 1),
+                    Outcome::Overflowed => self.count(|counters| counters.overflowed += 1),
                 }
             }
             for _ in 0..64 {
