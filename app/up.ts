@@ -6,6 +6,7 @@ import type { Tool } from '../infra/tools/toolbox.ts';
 import type { Config } from '../model/config/index.ts';
 import { type RoleName, roleNames } from '../model/status.ts';
 import { printable } from '../model/text.ts';
+import { requirePodsStore } from '../store/in-cluster.ts';
 import type { Role } from './roles/role.ts';
 
 /**
@@ -40,6 +41,7 @@ export async function startStack(
   wanted: readonly RoleName[] = roleNames,
   options: StackOptions = {},
 ): Promise<Stack> {
+  requirePodsStore(config);
   const roles = await loadRoles(wanted);
   const plan = {
     roles: roleNames.filter((role) => wanted.includes(role)),

@@ -30,7 +30,8 @@ const problem =
   ];
 const [fatal, error, warning] = [problem('fatal'), problem('error'), problem('warning')];
 
-const keyMatches: Check = ({ key, keyFile, keyType, leaf, chainFile }, { needsKey }) => {
+const keyMatches: Check = ({ key, keyFile, keyType, leaf, chainFile, hasSecret }, { needsKey }) => {
+  if (!key && hasSecret) return [];
   if (!key && needsKey) return fatal('unreadable', keyFile, 'it holds no private key', 'Name the key file under key.');
   if (!key) return warning('key_not_checked', keyFile, 'it holds no private key, so the key was not checked');
   if (leaf.checkPrivateKey(key)) return [];

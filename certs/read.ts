@@ -21,6 +21,8 @@ export interface Bundle {
   /** What the edge sends: the leaf, then its issuers in order, without the root. */
   readonly sent: readonly X509Certificate[];
   readonly key: KeyObject | undefined;
+  /** The key is in a Kubernetes Secret, so the files need not have it. */
+  readonly hasSecret?: boolean;
   /** Roots that the user gave, in the chain or under `root`. */
   readonly roots: readonly X509Certificate[];
   /** In the chain's file, but no issuer of the leaf. */
@@ -40,6 +42,10 @@ const bytesOf = (file: string): Buffer => readUserFile(file, 'file', limits.cert
 
 /** Reads a source's chain and key, or throws UnreadableError. `checkBundle` says whether they are fit to serve. */
 export function readBundle(source: CertificateSource, env: Environment): Bundle {
+  if (source.chain === '') {
+    const hint = "Each of the Gateway's pods checks it. To use it here, name a copy under chain.";
+    throw new UnreadableError(`the Secret ${source.secret}`, 'this machine has no copy of it', hint);
+  }
   const located = about(source.chain, () => locate(source));
   const password = about(source.password_file ?? located.key ?? located.chain, () => passwordOf(source, env));
   const read = (file: string): Contents => about(file, () => decodeContents(bytesOf(file), password));
@@ -80,6 +86,7 @@ export function readBundle(source: CertificateSource, env: Environment): Bundle 
       names: namesOf(leaf),
       sent: path.filter((certificate) => certificate === leaf || !isSelfSigned(certificate)),
       key: keys.find((key) => leaf.checkPrivateKey(key)) ?? keys[0],
+      hasSecret: source.secret !== undefined,
       roots: [...rest.filter(isSelfSigned), ...trusted],
       unrelated: rest.filter((certificate) => !path.includes(certificate)),
       nearby: nearbyCertificates(located.chain),
@@ -91,10 +98,12 @@ export function chainBytesOf({ sent }: Bundle): number {
   return sent.reduce((bytes, certificate) => bytes + certificate.raw.length, 0);
 }
 
+export const chainPemOf = ({ sent }: Bundle): string => sent.map(({ raw }) => toPem('CERTIFICATE', raw)).join('');
+
 /** The files that Envoy reads. */
-export function normalised({ sent, key, keyFile }: Bundle): { fullchainPem: string; keyPem: string } {
-  if (!key) throw new UnreadableError(keyFile, 'it holds no private key');
-  return { fullchainPem: sent.map(({ raw }) => toPem('CERTIFICATE', raw)).join(''), keyPem: privateKeyPem(key) };
+export function normalised(bundle: Bundle): { fullchainPem: string; keyPem: string } {
+  if (!bundle.key) throw new UnreadableError(bundle.keyFile, 'it holds no private key');
+  return { fullchainPem: chainPemOf(bundle), keyPem: privateKeyPem(bundle.key) };
 }
 
 /** Whether Envoy, reading the user's files itself, would send what `normalised` gives it. */

@@ -38,6 +38,8 @@ export function judgeRenewal(name: string, context: RenewalContext): Renewal {
   const { plan, env, held } = context;
   const old = held.get(name)!;
   const next = inspect(plan.certificates[name]!, env, expectationOf(plan, new Date(), old.bundle));
+  // Envoy Gateway renews its own certificates, and Envoy has this one already.
+  if (next.bundle?.hasSecret && isControls(plan, name)) return { ...next, refusal: undefined };
   // If the old certificate cannot be served, the new one need only pass the checks of a start, where a treatment's bad
   // chain is still loaded for its probe port.
   const isUnfit = (problem: Problem): boolean => (isControls(plan, name) ? isFatal(problem) : !isLoadable(problem));

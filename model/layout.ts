@@ -41,21 +41,25 @@ export function layoutOf(dataDir: string): Layout {
 export interface EdgeHome {
   readonly file: string;
   readonly data_dir: string;
-  readonly edge?: { readonly envoy_config?: string | undefined; readonly shared_dir?: string | undefined } | undefined;
+  readonly edge?: { readonly [Key in 'envoy_config' | 'gateway' | 'shared_dir']?: string | undefined } | undefined;
 }
+
+/** Whether `up` runs Envoy itself. Otherwise the team does, or their Envoy Gateway. */
+export const runsOwnEnvoy = ({ edge }: Pick<EdgeHome, 'edge'>): boolean =>
+  edge?.envoy_config === undefined && edge?.gateway === undefined;
 
 /**
  * The folder that firstflight shares with Envoy. For a team's own Envoy it lies outside the data folder, so that Envoy
  * can start without that folder.
  */
 export function sharedDirOf({ file, data_dir, edge }: EdgeHome): string {
-  if (edge?.envoy_config === undefined) return layoutOf(data_dir).edge;
-  return edge.shared_dir ?? join(dirname(file), 'firstflight-envoy');
+  if (runsOwnEnvoy({ edge })) return layoutOf(data_dir).edge;
+  return edge?.shared_dir ?? join(dirname(file), 'firstflight-envoy');
 }
 
 /** Where the module writes its records. */
 export function recordsDirOf(home: EdgeHome): string {
-  return home.edge?.envoy_config === undefined ? layoutOf(home.data_dir).spool : join(sharedDirOf(home), 'records');
+  return runsOwnEnvoy(home) ? layoutOf(home.data_dir).spool : join(sharedDirOf(home), 'records');
 }
 
 /** The folders of the logs that wait for the collector. */

@@ -5,6 +5,7 @@ import type { Store } from '../model/store.ts';
 import type { Surroundings } from '../infra/host/part.ts';
 import { connectStore } from './connect.ts';
 import { borrowEmbedded } from './embedded/start.ts';
+import { requirePodsStore } from './in-cluster.ts';
 
 export { connectStore };
 
@@ -15,6 +16,7 @@ export async function withStore<T>(
   access: 'admin' | 'reader',
   work: (store: Store) => Promise<T>,
 ): Promise<T> {
+  requirePodsStore(config);
   const giveBack = config.store.url === undefined ? await borrowEmbedded(config, surroundings) : undefined;
   const store = connectStore(config, surroundings.env, access);
   try {

@@ -1,4 +1,5 @@
 import { type EnvoyPlan, pathFrom } from './envoy.ts';
+import type { GatewayPlan } from './gateway.ts';
 
 export interface TemplateValues {
   readonly hostname: string;
@@ -97,4 +98,37 @@ experiment:
     treatment: { certificates: ${list([...present, ...sites.flatMap(({ added }) => added ?? [])])}, percent: 0 }
 
 ${commonSections(web)}`;
+}
+
+/** The config that `init --gateway` writes into `home`. */
+export function gatewayTemplate({ file, hostname, present, added }: GatewayPlan, home: string): string {
+  return `# firstflight's config. Paths are relative to this file; docs/configuration.md lists every key.
+
+# The name that is split into arms and recorded. The Gateway serves all others as it does today.
+hostname: ${JSON.stringify(hostname)}
+
+edge:
+  # Your own resources, which firstflight never changes. Save them again before each attach.
+  gateway: ${JSON.stringify(pathFrom(home, file))}
+  # Where Envoy's pods run, if not here. Treatment's Secret must be in the same namespace.
+  # namespace: envoy-gateway-system
+
+certificates:
+  rsa: { secret: ${present}, algorithm: RSA }
+  # Create this Secret, or name your own. Until it is there, treatment gets no clients.
+  ecdsa: { secret: ${added}, algorithm: ECDSA }
+
+experiment:
+  name: ecdsa-rollout
+  # Control has the listener's own certificateRefs. In treatment, a client that cannot use ECDSA still gets RSA.
+  arms:
+    control: { certificates: [rsa] }
+    treatment: { certificates: [rsa, ecdsa], percent: 0 }
+
+# Left out, attach writes a ClickHouse for the cluster.
+# store:
+#   url: https://clickhouse.example.com:8443
+#   user: firstflight_admin
+#   password_env: FIRSTFLIGHT_ADMIN_PASSWORD
+`;
 }

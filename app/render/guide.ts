@@ -18,9 +18,18 @@ export function variablesOf(plan: ContainerPlan): string[] {
 }
 
 /** Names only. Both Compose and `kubectl create secret --from-env-file` read the format. */
-export function environmentTemplate(plan: ContainerPlan): string {
+export function environmentTemplate(plan: ContainerPlan, copy = 'compose/.env'): string {
   const lines = variablesOf(plan).map((name) => `${name}=\n`);
-  return `# Copy this to compose/.env and fill it in. Make a new secret with: openssl rand -hex 32\n${lines.join('')}`;
+  return `# Copy this to ${copy} and fill it in. Make a new secret with: openssl rand -hex 32\n${lines.join('')}`;
+}
+
+export const secretCommand = (kubectl: string, name: string, files: readonly (readonly [string, string])[]): string =>
+  `${kubectl} create secret generic ${name}${files.map(([key, path]) => ` \\\n  ${shellWord(`--from-file=${key}=${path}`)}`).join('')}`;
+
+/** The user's files that the containers expect in one folder: each one's name there, and its path here. */
+export function filesBelow({ workloads }: ContainerPlan, root: string): [string, string][] {
+  const own = workloads.flatMap(({ files }) => files).filter((file) => file.inContainer.startsWith(root));
+  return [...new Map(own.map((file) => [basename(file.inContainer), file.onHost]))];
 }
 
 export function guide(
@@ -32,16 +41,8 @@ export function guide(
   const { config, image, tag, namespace } = request;
   const kubectl = `kubectl --namespace ${namespace}`;
   const tlsDir = collectorTlsDir(config.data_dir);
-  const secret = (name: string, files: (readonly [string, string])[]): string =>
-    `${kubectl} create secret generic ${name}${files.map(([key, path]) => ` \\\n  ${shellWord(`--from-file=${key}=${path}`)}`).join('')}`;
-  const userFiles = kubernetes.workloads.flatMap(({ files }) => files);
-  const below = (root: string): [string, string][] => [
-    ...new Map(
-      userFiles
-        .filter((file) => file.inContainer.startsWith(root))
-        .map((file) => [basename(file.inContainer), file.onHost]),
-    ),
-  ];
+  const secret = (name: string, files: (readonly [string, string])[]): string => secretCommand(kubectl, name, files);
+  const below = (root: string): [string, string][] => filesBelow(kubernetes, root);
   const lab = (file: string): string => `${tlsDir}/ecdsa-p256/${file}`;
   const secrets = [
     `${kubectl} create secret generic ${expected.secret} --from-env-file=compose/.env`,

@@ -48,7 +48,7 @@ function keepEdited(dir: string, before: readonly string[], { files }: Output): 
   const home = join(dir, copiesDir, new Date().toISOString().replaceAll(':', ''));
   return edited.map((path) => {
     cpSync(join(dir, path), join(home, path), { dereference: true });
-    return `${path} was not as render left it, perhaps edited. A copy of it is kept as ${join(home, path)}.`;
+    return `${path} was not as firstflight left it, perhaps edited. A copy of it is kept as ${join(home, path)}.`;
   });
 }
 

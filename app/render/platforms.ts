@@ -6,8 +6,9 @@ import { composeFiles } from '../../infra/deploy/compose.ts';
 import { controllerFiles, webServiceHost } from '../../infra/deploy/controllers.ts';
 import { kubernetesFiles, mountRoots } from '../../infra/deploy/kubernetes.ts';
 import { type Files, hosts, type ContainerPlan, ports, type ContainerWorkload } from '../../infra/deploy/plan.ts';
+import { podSharedDir } from '../../infra/deploy/sidecar.ts';
 import { ownEdgeOf } from '../../model/config/edge.ts';
-import { dnsLabel, planFor, type Request, webTokenVariable } from './workloads.ts';
+import { dnsLabel, planFor, type Platform, type Request, webTokenVariable } from './workloads.ts';
 
 export interface Deployment {
   readonly plan: ContainerPlan;
@@ -54,28 +55,34 @@ export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle
   };
 }
 
-/** Certificates are Secrets in cert-manager's layout. */
-export function forKubernetes(request: Request): Deployment {
-  const secret = (name: string, file: string): string => `${mountRoots.tls}/${name}/${file}`;
-  const pair = (name: string): { chain: string; key: string } => ({
-    chain: secret(name, 'tls.crt'),
-    key: secret(name, 'tls.key'),
-  });
-  const { config, namespace } = request;
+const inSecret = (name: string, file: string): string => `${mountRoots.tls}/${name}/${file}`;
+
+/** A mounted Secret in cert-manager's layout. */
+export const mountedPair = (secret: string): { chain: string; key: string } => ({
+  chain: inSecret(secret, 'tls.crt'),
+  key: inSecret(secret, 'tls.key'),
+});
+
+export function kubernetesPlatform({ config, namespace }: Request): Platform {
   const names = Object.keys(config.certificates);
-  const plan = planFor(request, {
+  return {
     hostFor: (what) => what,
     armsHost: `${hosts.edge}-arms`,
     webHosts: [webServiceHost(namespace)],
-    certificates: Object.fromEntries(names.map((name) => [name, pair(certificateSecret(name))])),
-    collectorTls: { ...pair(collectorSecret), root: secret(collectorSecret, 'ca.crt') },
+    certificates: Object.fromEntries(names.map((name) => [name, mountedPair(certificateSecret(name))])),
+    collectorTls: { ...mountedPair(collectorSecret), root: inSecret(collectorSecret, 'ca.crt') },
     place(key, path) {
-      if (path.startsWith(`${mountRoots.tls}/`)) return path;
+      if ([mountRoots.tls, podSharedDir].some((root) => join(path, '/').startsWith(`${root}/`))) return path;
       // GeoLite2's files do not fit into a Secret or a ConfigMap.
       if (key.startsWith('networks.')) return `${mountRoots.networks}/${basename(path)}`;
       return `${mountRoots.files}/${key}${extname(path)}`;
     },
-  });
+  };
+}
+
+export function forKubernetes(request: Request): Deployment {
+  const { config, namespace } = request;
+  const plan = planFor(request, kubernetesPlatform(request));
   const files = {
     ...kubernetesFiles({ ...plan, proxyProtocol: config.edge.proxy_protocol }),
     ...controllerFiles({ namespace, tokenKey: webTokenVariable(config) }),

@@ -47,6 +47,14 @@ const manifest = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) a
   files: string[];
 };
 
+/** What `npm pack` would take, and the lock file where there is one. The images are built from these. */
+export const imageSource = [...manifest.files, 'package.json', 'package-lock.json', 'LICENSE'];
+export const imageTag = manifest.version;
+
+/** The config as the user wrote it. */
+export const writtenConfig = ({ file }: Config): Tree =>
+  parse(readYamlText(file, 'the config'), { merge: true }) as Tree;
+
 export async function render(
   cli: Pick<Cli, 'env'>,
   config: Config,
@@ -54,6 +62,11 @@ export async function render(
   options: RenderOptions,
 ): Promise<Rendered> {
   const dir = resolve(target);
+  if (config.edge.gateway !== undefined)
+    throw new InputError(
+      `${config.file} has edge.gateway, for which attach writes the Kubernetes resources`,
+      'Run: firstflight attach --out FOLDER',
+    );
   const regions = options.region ?? [config.probes.region];
   checkNames(dir, regions, Object.keys(config.certificates));
   const { bundles, problems } = inspectPlan(config, namesInUse(config), cli.env, new Date());
@@ -84,14 +97,13 @@ export async function render(
     return { dir, files: paths, variables: [], notes: [why, ...notes] };
   }
 
-  const written = parse(readYamlText(config.file, 'the config'), { merge: true }) as Tree;
   const request: Request = {
     config,
-    written,
+    written: writtenConfig(config),
     regions,
     image: options.image,
     namespace: options.namespace ?? 'default',
-    tag: manifest.version,
+    tag: imageTag,
     upstream: options.upstream,
     roots: rootFiles(config, bundles),
   };
@@ -106,13 +118,11 @@ export async function render(
     ...kubernetes.files,
     ...common(compose.plan.stopSeconds),
   };
-  // What `npm pack` would take, and the lock file where there is one.
-  const source = [...manifest.files, 'package.json', 'package-lock.json', 'LICENSE'];
-  const output = writeOutput(dir, { files, source }, force);
+  const output = writeOutput(dir, { files, source: imageSource }, force);
   return { dir, files: output.paths, variables: variablesOf(compose.plan), notes: [...notes, ...output.notes] };
 }
 
-function checkNames(dir: string, regions: readonly string[], certificates: readonly string[]): void {
+export function checkNames(dir: string, regions: readonly string[], certificates: readonly string[]): void {
   if (statSync(dir, { throwIfNoEntry: false })?.isDirectory() === false) throw new InputError(`${dir} is not a folder`);
   const [top = ''] = relative(packagePath(), dir).split('/');
   if (top === '' || manifest.files.includes(top)) {

@@ -43,6 +43,8 @@ export interface Platform {
   readonly hasIpv6?: boolean;
   /** Names under which others call the web app, for a config that lists `web.hosts`. */
   readonly webHosts?: readonly string[];
+  /** For the pods of a team's Gateway: the keys under `edge` that differ there. */
+  readonly edge?: Tree;
   /** Replaces the config's certificates. */
   readonly certificates?: Tree;
   readonly collectorTls: { readonly chain: string; readonly key: string; readonly root: string };
@@ -119,12 +121,12 @@ function commonConfig({ config, written, upstream }: Request, platform: Platform
   ];
   return merged(without(written, ...local, ...(platform.certificates ? ['certificates'] : [])), {
     data_dir: `${inContainer.volume}/data`,
-    edge: {
+    edge: platform.edge ?? {
       listen: `${platform.hasIpv6 ? '[::]' : '0.0.0.0'}:${ports.edge}`,
       upstream: upstream ?? reachable(ownEdgeOf(config.edge).upstream, platform.hostFor('site')),
     },
     ...(platform.certificates && { certificates: platform.certificates }),
-    experiment: { arms: Object.fromEntries(arms) },
+    ...(!platform.edge && { experiment: { arms: Object.fromEntries(arms) } }),
     store: store.url === undefined ? ownStore : { url: reachable(store.url, platform.hostFor('clickhouse')) },
     ...(collector.forward && {
       collector: { forward: { url: reachable(collector.forward.url, platform.hostFor('otlp')) } },
@@ -219,7 +221,7 @@ export function planFor(request: Request, platform: Platform): ContainerPlan {
         ? { usersXml: usersXml(config), variables: Object.values(defaultUsers).map((user) => user.password_env) }
         : undefined,
     workloads: [
-      up('edge', 'edge,collector', ['web', 'networks', 'probes', ...logins], exposed, [adminPassword]),
+      up('edge', 'edge,collector', ['web', 'networks', 'probes', ...logins], exposed, [adminPassword, 'edge.gateway']),
       up(
         'collector',
         'collector',

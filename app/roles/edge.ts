@@ -3,7 +3,7 @@ import { rolloutPart } from '../../experiment/rollout/part.ts';
 import type { Part } from '../../infra/host/part.ts';
 import { readStatus } from '../../infra/host/status.ts';
 import { edgeModule, envoy } from '../../infra/tools/catalog.ts';
-import { sharedDirOf } from '../../model/layout.ts';
+import { runsOwnEnvoy, sharedDirOf } from '../../model/layout.ts';
 import { beaconPart } from '../../probes/beacon/part.ts';
 import { sitePart } from '../../probes/site/part.ts';
 import { readPorts } from '../../proxy/run/folder.ts';
@@ -15,7 +15,7 @@ const placedBeaconPart: Part = {
   ...beaconPart,
   start(context) {
     const { config } = context;
-    const placed = config.edge.envoy_config === undefined ? undefined : readPorts(sharedDirOf(config)).beacon;
+    const placed = runsOwnEnvoy(config) ? undefined : readPorts(sharedDirOf(config)).beacon;
     return beaconPart.start({ ...context, listenOn: (name) => context.listenOn(name, placed) });
   },
 };
@@ -24,7 +24,7 @@ export const edgeRole: Role = {
   parts: [placedBeaconPart, rolloutPart, sitePart, spoolPart, edgePart],
   upstreams: [sitePart, placedBeaconPart],
   beforeEdge: [rolloutPart],
-  tools: ({ edge }) => (edge.envoy_config === undefined ? [envoy, edgeModule] : []),
+  tools: (config) => (runsOwnEnvoy(config) ? [envoy, edgeModule] : []),
   async check(context) {
     // Envoy only checks the config, so nothing need listen at these.
     const nowhere = { host: '127.0.0.1', port: 1 };

@@ -20,6 +20,8 @@ const rotateEveryMs = 60_000;
 /** How long a closed file is kept at the least. The module writes again what took it over a second; see writer.rs. */
 const graceMs = 1200;
 const flushDeadlineMs = 15_000;
+/** A pod's files end with it, so it waits for a store that is away. Envoy Gateway gives it five minutes after Envoy's drain. */
+const podFlushDeadlineMs = 240_000;
 const backlogEveryMs = 5000;
 const lowDiskBytes = 16e6;
 
@@ -112,6 +114,11 @@ export const spoolPart: Part = {
         }
         return deleteShipped();
       }
+      async function hasNoRecords(): Promise<boolean> {
+        await isEmpty().catch(() => {});
+        return (await listSpool([recordsDir])).length === 0;
+      }
+      if (config.edge.gateway !== undefined) await until(hasNoRecords, { withinMs: podFlushDeadlineMs, everyMs: 200 });
       await until(isEmpty, { withinMs: flushDeadlineMs, everyMs: 200 });
     }
 

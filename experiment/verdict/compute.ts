@@ -4,6 +4,7 @@ import type { Store } from '../../model/store.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import { whoBreaks } from './breakage.ts';
 import { backlogs, type SpanView, viewSpans } from '../../queries/rollups/view.ts';
+import { describePods, readPods } from '../../queries/comparison/pods.ts';
 import { type Hold, judgeArms } from './assess.ts';
 import { completeBreakage, withRescues } from './naming.ts';
 import type { Evidence } from '../../queries/comparison/evidence.ts';
@@ -79,6 +80,9 @@ async function judge(store: Store, config: Config, options: VerdictOptions): Pro
   ]);
   const sinceMs = options.since === undefined ? status.attemptStartMs : options.since?.getTime();
   const holds = servings.waiting.map((how): Hold => ({ kind: 'unsettled', how }));
+  const pods =
+    config.edge.gateway && experiment === config.experiment.name ? await readPods(store, config, { signal }) : [];
+  holds.push(...describePods(pods, ({ problem }) => problem).map((how): Hold => ({ kind: 'unsettled', how })));
   if (isBehindEdge(servings)) holds.push({ kind: 'restarting' });
   /** Turns a statement that the store refuses, as for lack of memory, into a hold. That stops no rollback. */
   const orElse =

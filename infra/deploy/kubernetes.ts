@@ -17,6 +17,12 @@ export interface KubernetesPlan extends ContainerPlan {
   readonly proxyProtocol: boolean;
 }
 
+export interface Mount {
+  readonly volume: { name: string; secret?: object } & Record<string, unknown>;
+  readonly mountPath: string;
+  readonly subPath?: string;
+}
+
 /** What the team creates. No manifest holds their content. */
 export const expected = { secret: 'firstflight', files: 'firstflight-files', networks: 'firstflight-networks' };
 
@@ -45,12 +51,6 @@ const fromSecret = (name: string): object => ({
   name,
   valueFrom: { secretKeyRef: { name: expected.secret, key: name } },
 });
-
-interface Mount {
-  readonly volume: { name: string } & Record<string, unknown>;
-  readonly mountPath: string;
-  readonly subPath?: string;
-}
 
 interface SetSpec {
   readonly name: string;
@@ -125,7 +125,7 @@ function statefulSet({ name, replicas, uid, stopSeconds, config, container, moun
 }
 
 /** Whole folders, never `subPath`: only those follow a renewed Secret. */
-function mountsOf(files: readonly UserFile[]): Mount[] {
+export function mountsOf(files: readonly UserFile[]): Mount[] {
   const below = (root: string): string[] =>
     files.map((file) => file.inContainer).filter((path) => path.startsWith(`${root}/`));
   const secrets = [...new Set(below(mountRoots.tls).map((path) => dirname(path)))].map((mountPath, index) => {
@@ -215,7 +215,7 @@ function besides({ role, name }: ContainerWorkload, plan: KubernetesPlan): objec
   ];
 }
 
-function manifestOf(workload: ContainerWorkload, plan: KubernetesPlan): string {
+export function resourcesOf(workload: ContainerWorkload, plan: KubernetesPlan): object[] {
   const { name, role, image, args, variables } = workload;
   const set = statefulSet({
     name,
@@ -233,10 +233,10 @@ function manifestOf(workload: ContainerWorkload, plan: KubernetesPlan): string {
     ],
     data: { mountPath: inContainer.volume, storage: role === 'edge' || role === 'collector' ? '5Gi' : '1Gi' },
   });
-  return yamlText(...set, ...besides(workload, plan));
+  return [...set, ...besides(workload, plan)];
 }
 
-function clickhouseManifest({ usersXml, variables }: NonNullable<ContainerPlan['clickhouse']>): string {
+export function clickhouseResources({ usersXml, variables }: NonNullable<ContainerPlan['clickhouse']>): object[] {
   const [name, file] = [hosts.clickhouse, basename(inContainer.usersFile)];
   const set = statefulSet({
     name,
@@ -254,16 +254,18 @@ function clickhouseManifest({ usersXml, variables }: NonNullable<ContainerPlan['
     mounts: [{ volume: { name: 'config', configMap: { name } }, mountPath: inContainer.usersFile, subPath: file }],
     data: { mountPath: inContainer.clickhouseVolume, storage: '100Gi' },
   });
-  return yamlText(...set, service(name, name, [ports.clickhouse]));
+  return [...set, service(name, name, [ports.clickhouse])];
 }
 
 /** Each region's probe is a file of its own, to be applied to a cluster in that region. */
 export function kubernetesFiles(plan: KubernetesPlan): Files {
-  const files: Files = plan.clickhouse ? { 'kubernetes/clickhouse.yaml': clickhouseManifest(plan.clickhouse) } : {};
+  const files: Files = plan.clickhouse
+    ? { 'kubernetes/clickhouse.yaml': yamlText(...clickhouseResources(plan.clickhouse)) }
+    : {};
   for (const workload of plan.workloads) {
     const path =
       workload.role === 'probe' ? `probes/${workload.name.replace(/^firstflight-probe-/, '')}` : workload.role;
-    files[`kubernetes/${path}.yaml`] = manifestOf(workload, plan);
+    files[`kubernetes/${path}.yaml`] = yamlText(...resourcesOf(workload, plan));
   }
   return files;
 }

@@ -31,6 +31,8 @@ function claim(port: number): Promise<boolean> {
 export async function freePort(host = '127.0.0.1'): Promise<number> {
   for (let attempt = 0; attempt < 200; attempt++) {
     const port = randomInt(12_000, 32_000);
+    // In a pod of Envoy Gateway's, Envoy starts after us and needs these.
+    if (port >= 19_000 && port <= 19_003) continue;
     if ((await isFree({ host, port })) && (await claim(port))) return port;
   }
   throw new InputError(`found no free port on ${host}`);

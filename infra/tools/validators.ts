@@ -22,9 +22,9 @@ export const kubernetesValidate = cachedTool({
   },
 });
 
-const apiServerPackages = ['kubernetes-server=1.34.3', 'etcd=3.4.16'];
+const apiServerPackages = ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd=3.4.16'];
 
-/** Kubernetes' API server, with `etcd` beside it. Only a long test needs them. */
+/** Kubernetes' API server, with `etcd` and `kubectl` beside it. Only long tests need them. */
 export const kubeApiServer = cachedTool({
   name: 'kube-apiserver',
   setting: 'FIRSTFLIGHT_KUBE_APISERVER',

@@ -16,6 +16,10 @@ const upgrade = scalar('the name of a protocol, such as websocket or SPDY/3.1', 
   /^[\w./-]{1,40}$/.test(text) && !/^(h2c|connect)$/i.test(text) ? text.toLowerCase() : undefined,
 );
 
+const namespace = scalar('the name of a namespace', (text) =>
+  /^[a-z0-9][a-z0-9-]{0,62}$/.test(text) ? text : undefined,
+);
+
 const timeout = duration.refine((ms) => ms > 0, 'must be above 0');
 
 export const edgeSchema = z
@@ -27,6 +31,16 @@ export const edgeSchema = z
     envoy_workdir: filePath
       .optional()
       .describe("Where your Envoy runs, and its relative paths start. (default: this file's folder)"),
+    gateway: filePath
+      .optional()
+      .describe(
+        "Your Envoy Gateway's resources, as `kubectl get -o yaml` prints them, in place of `listen` and `upstream`.",
+      ),
+    namespace: namespace.optional().describe("Where that Gateway's Envoy pods run. (default: `envoy-gateway-system`)"),
+    xds_name_scheme_v2: z
+      .boolean()
+      .optional()
+      .describe('Whether Envoy Gateway has its runtime flag `XDSNameSchemeV2` on. (default: `false`)'),
     shared_dir: filePath
       .optional()
       .describe(
@@ -97,6 +111,11 @@ export const edgeSchema = z
       keys
         .filter((key) => edge[key] !== undefined)
         .forEach((key) => context.addIssue({ code: 'custom', path: [key], message }));
+    if (edge.gateway !== undefined) {
+      refuse(['name'], "cannot be set with gateway, since each pod's edge has the pod's name");
+      return refuse(['envoy_config', 'envoy_workdir', 'listen', 'upstream', 'tls'], 'cannot be set with gateway');
+    }
+    refuse(['namespace', 'xds_name_scheme_v2'], 'needs gateway');
     if (edge.envoy_config !== undefined) {
       return refuse(['listen', 'upstream', 'tls'], "cannot be set with envoy_config, since Envoy's own config decides");
     }
@@ -115,5 +134,5 @@ export const edgeSchema = z
 /** The address and upstream of firstflight's own edge. Throws if the config names a team's Envoy instead. */
 export function ownEdgeOf({ listen, upstream }: z.output<typeof edgeSchema>): { listen: Address; upstream: string } {
   if (listen && upstream) return { listen, upstream };
-  throw new InputError('this needs edge.listen and edge.upstream, and the config has edge.envoy_config');
+  throw new InputError('this needs edge.listen and edge.upstream, and the config names an Envoy of your own');
 }

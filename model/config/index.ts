@@ -25,7 +25,7 @@ const sections = z.strictObject({
     .describe('Further names that the edge serves, up to 2,000.'),
   data_dir: filePath.prefault('.firstflight').describe('The folder for the store, the logs and generated secrets.'),
   edge: edgeSchema.describe(
-    "The Envoy that ends visitors' TLS. With `envoy_config` it is yours, and only `name`, `envoy_workdir` and `shared_dir` apply. The other keys are for the Envoy that `up` runs.",
+    "The Envoy that ends visitors' TLS. With `envoy_config` it is yours, and only `name`, `envoy_workdir` and `shared_dir` apply. With `gateway` it is Envoy Gateway's, and only `namespace` and `xds_name_scheme_v2` do. The other keys are for the Envoy that `up` runs.",
   ),
   certificates: certificatesSchema.describe('Up to 500 certificates, each under a name that arms refer to.'),
   experiment: experimentSchema.describe('The arms, and how clients are split between them.'),
@@ -44,7 +44,14 @@ const sections = z.strictObject({
   beacon: beaconSchema.prefault({}).describe("Page timings from visitors' browsers."),
 });
 
-export const configSchema = sections.superRefine(({ certificates, experiment }, context) => {
+export const configSchema = sections.superRefine(({ edge, certificates, experiment }, context) => {
+  for (const [name, source] of Object.entries(certificates)) {
+    for (const key of ['secret', 'algorithm'] as const) {
+      if ((source[key] === undefined) === (edge.gateway === undefined)) continue;
+      const message = edge.gateway ? 'is missing, and edge.gateway needs it' : 'needs edge.gateway';
+      context.addIssue({ code: 'custom', path: ['certificates', name, key], message });
+    }
+  }
   const known = Object.keys(certificates).join(', ');
   for (const [armName, arm] of Object.entries(experiment.arms)) {
     arm.certificates.forEach((certificate, index) => {
@@ -74,8 +81,15 @@ function parse<Schema extends z.ZodObject>(
   return { ...withBaseDir(dirname(resolve(file)), () => parseYaml(file, text, schema)), file: resolve(file) };
 }
 
+/** A pod that was killed never comes back, so it is not waited for as a machine is. */
+const forgetPodsAfterMs = 600_000;
+
 export function parseConfig(text: string, file: string): Config {
-  return parse(configSchema, text, file);
+  const config = parse(configSchema, text, file);
+  if (config.edge.gateway === undefined) return config;
+  const { stale_after, forget_edges_after } = config.verdict;
+  const longest = Math.max(forgetPodsAfterMs, 2 * stale_after);
+  return { ...config, verdict: { ...config.verdict, forget_edges_after: Math.min(forget_edges_after, longest) } };
 }
 
 export function parsePartialConfig(text: string, file: string): PartialConfig {

@@ -17,6 +17,7 @@ export interface ExperimentModel {
     readonly rollout: Pick<Config['rollout'], 'arm'>;
     readonly collector: Pick<Config['collector'], 'log_limit'>;
   };
+  /** Empty in a config that many pods share. */
   readonly edgeName: string;
   /** By arm. An arm that is left out has no probe port. */
   readonly probes: Readonly<Record<string, Address>>;

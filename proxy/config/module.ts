@@ -26,7 +26,8 @@ function versionOnWire(value: unknown, automatic: number): number {
 }
 
 /** `is_exact` is false under settings that the module cannot follow. It then records none of Envoy's choices. */
-function describeOffer(model: ExperimentModel, { tlsParams: params, certificates, steers }: Offer): Message {
+function describeOffer(model: ExperimentModel, offer: Offer): Message {
+  const { tlsParams: params, certificates, steers } = offer;
   const suites = codesIn(params.cipher_suites, ciphers, defaultCiphers);
   // Before 1.40, Envoy offers ML-KEM only where it is asked to.
   const curves = codesIn(params.ecdh_curves, groups, model.envoyMinor >= 40 ? defaultGroups : defaultGroups.slice(1));
@@ -34,6 +35,7 @@ function describeOffer(model: ExperimentModel, { tlsParams: params, certificates
   const suitesFor = (isEcdsa: boolean): number[] =>
     suites.flatMap((suite) => (suite?.name.includes('ECDSA') === isEcdsa ? suite.code : []));
   return {
+    id: digestOf(offer),
     min_version: versionOnWire(params.tls_minimum_protocol_version, 0x0303),
     max_version: versionOnWire(params.tls_maximum_protocol_version, 0x0304),
     ecdsa_ciphers: suitesFor(true),
@@ -85,7 +87,7 @@ export function processSettings(model: ExperimentModel, sites: readonly (readonl
   return {
     dir: model.dir,
     records: model.records,
-    edge: model.edgeName,
+    edge: model.edgeName || undefined,
     experiment: experiment.name,
     // From the name alone: every edge agrees, and the next experiment draws other clients.
     seed: createHash('sha256').update(experiment.name).digest().readUInt32BE(0),

@@ -2,7 +2,7 @@
 import ipaddr from 'ipaddr.js';
 import type { Config } from '../../model/config/index.ts';
 import type { ArmServed, Percents } from '../../model/split.ts';
-import { digestOf } from './model.ts';
+import { digestOf, type Message } from './model.ts';
 
 /** An arm as this edge can serve it, whatever the rollout says. */
 export interface ArmInventory {
@@ -26,6 +26,8 @@ export interface Inventory {
   /** The arms that must get no clients, each with the reason. */
   readonly withheld: Readonly<Record<string, string>>;
   readonly certificates: Readonly<Record<string, { readonly key: string; readonly names: readonly string[] }>>;
+  /** By id, the offers whose TLS settings a control plane has made other than the module's config says. */
+  readonly offers?: Readonly<Record<string, Message>> | undefined;
 }
 
 export interface SplitState extends Inventory {

@@ -5,7 +5,7 @@ import { expectationOf, type Inspection, namesInUse } from '../../certs/check-co
 import { checkBundle, formatTime } from '../../certs/check.ts';
 import { blocking, type Fault, faultsOf, isLoadable, ownFaults } from '../../certs/faults.ts';
 import { describeProblem, type Problem } from '../../certs/problem.ts';
-import { type Bundle, chainBytesOf, fingerprintOf, normalised } from '../../certs/read.ts';
+import { type Bundle, chainBytesOf, chainPemOf, fingerprintOf } from '../../certs/read.ts';
 import { isServable, judgeRenewal } from '../../certs/renewal.ts';
 import { summarise } from '../../certs/summary.ts';
 import { forcedIds } from '../../experiment/stages/split-file.ts';
@@ -178,7 +178,7 @@ function renew(entry: Watched, watched: readonly Watched[], { config, env }: Con
   entry.refusal = refusal;
   if (refusal && !old) entry.problems = problems;
   if (!bundle || refusal) return;
-  if (old && normalised(bundle).fullchainPem === normalised(old).fullchainPem) {
+  if (old && chainPemOf(bundle) === chainPemOf(old)) {
     return void Object.assign(entry, { bundle: { ...bundle, sent: old.sent, leaf: old.leaf }, problems });
   }
   Object.assign(entry, { bundle, problems, renewedAt: new Date() });

@@ -1,7 +1,7 @@
 // The copies of certificates in the shared folder. Envoy reads one again when its link is replaced.
 import { mkdtempSync, readdirSync, readlinkSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { type Bundle, normalised } from '../../certs/read.ts';
+import { type Bundle, chainPemOf, normalised } from '../../certs/read.ts';
 import { isLabChain } from '../../certs/trust.ts';
 import { certificatePaths, certificateSecretText, secretFile, secretOfCertificate } from '../config/tls.ts';
 import { accessForEnvoy, accessLike } from './access.ts';
@@ -30,7 +30,7 @@ export function keyCopyOf(dir: string, name: string): string {
  * team's own files, and the new link only tells it when.
  */
 export function shareCertificate(dir: string, name: string, bundle: Bundle, keyAccess: FileAccess | undefined): void {
-  const { fullchainPem, keyPem } = normalised(bundle);
+  const { fullchainPem, keyPem } = keyAccess ? normalised(bundle) : { fullchainPem: chainPemOf(bundle), keyPem: '' };
   const { watched, chain, key } = certificatePaths(dir, name);
   const secret = [join(dir, secretFile(secretOfCertificate(name))), certificateSecretText(dir, name)] as const;
   if (holds(chain, fullchainPem, publicAccess) && (!keyAccess || holds(key, keyPem, keyAccess))) {

@@ -104,6 +104,28 @@ function attachedFinding(
     : { state: 'older_config', warning: `${stale} since attach, so Envoy has an older config. ${again}` };
 }
 
+/** How the Envoy in a Gateway's pod stands to the patch. */
+function patchFinding({ attachment, dir }: Runtime, answers: readonly EnvoyAnswer[]): Finding {
+  if (!attachment?.patch) {
+    const problem =
+      "With edge.gateway, the edge runs in the Gateway's pods: see firstflight attach. Here, run up --only store,web.";
+    return { state: 'not_attached', problem };
+  }
+  const { patch, mark } = attachment;
+  if (answers.length === 0) return { state: 'no_answer', problem: `Envoy does not answer in ${dir}.` };
+  if (answers.some((answer) => answer.mark !== mark))
+    return {
+      state: 'older_config',
+      problem:
+        "Envoy's bootstrap is for another config than this one. Run firstflight attach, and apply the pods' step.",
+    };
+  if (patch.state === 'applied') return { state: 'current' };
+  return {
+    state: 'lacks_config',
+    problem: patch.state === 'faulty' ? patch.problem : 'The patch has not been checked yet.',
+  };
+}
+
 /** What the module counts itself. Only the admin interface of our own edge has the rest. */
 function countsIn(answers: readonly EnvoyAnswer[]): EdgeCounts {
   const sum = (count: (answer: EnvoyAnswer) => number): number =>
@@ -145,11 +167,14 @@ function servedBy(runtime: Runtime, { experiment }: Config, answers: readonly En
 export function reportOn(context: PartContext, runtime: Runtime): Required<PartReport> {
   const { config, edgeName } = context;
   const { answers, unheard } = accepting(runtime.dir, runtime.envoys);
-  const { envoy_config } = config.edge;
-  const finding =
-    envoy_config === undefined
+  const { gateway, envoy_config = gateway } = config.edge;
+  const finding = gateway
+    ? patchFinding(runtime, answers)
+    : envoy_config === undefined
       ? undefined
       : attachedFinding(context, runtime, answers, runtime.envoys.silent + unheard.length > 0);
+  // Until the patch works, a pod has no state and may lack control's chain. Neither is a problem of its own.
+  const isPatchFaulty = gateway !== undefined && finding?.problem !== undefined;
   const split = servedBy(runtime, config, answers);
   const counts = countsIn(answers);
   const certificates = runtime.certificates.report();
@@ -158,7 +183,7 @@ export function reportOn(context: PartContext, runtime: Runtime): Required<PartR
   const held = describeWithheld(withheld, runtime.certificates.faults(), percents);
   const unknown = answers.reduce((sum, answer) => sum + answer.counts.unknown, 0);
   const errors = new Set(answers.flatMap(({ write_error }) => write_error ?? []));
-  const out = runtime.attachment?.out ?? null;
+  const out = runtime.attachment?.out || null;
   return {
     details: {
       ...(finding && { attached: { state: finding.state, envoy_config: envoy_config!, out, shared_dir: runtime.dir } }),
@@ -186,11 +211,11 @@ export function reportOn(context: PartContext, runtime: Runtime): Required<PartR
     ],
     problems: [
       ...[finding?.problem, runtime.listeners.problem].filter((problem) => problem !== undefined),
-      ...answers.flatMap(troubleOf),
+      ...(isPatchFaulty ? [] : answers.flatMap(troubleOf)),
       ...[...errors].map(
         (error) => `The edge records nothing, since it cannot write in ${recordsDirOf(config)}: ${error}`,
       ),
-      ...held.problems,
+      ...(isPatchFaulty ? [] : held.problems),
       ...runtime.failures(),
     ],
   };

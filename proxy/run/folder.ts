@@ -5,9 +5,21 @@ import { abortsDir, markAbort } from '../../experiment/stages/aborts.ts';
 import { readIfPresent } from '../../infra/files.ts';
 import type { Address } from '../../model/address.ts';
 import { InputError } from '../../model/errors.ts';
-import type { ExperimentModel } from '../config/model.ts';
+import type { ExperimentModel, Message } from '../config/model.ts';
 import type { SplitState } from '../config/state.ts';
 import { makeFolder, putFile } from './swap.ts';
+
+/** What a pod's sidecar last found of Envoy Gateway's patch. */
+export type PatchState =
+  | { readonly state: 'unchecked' }
+  | { readonly state: 'faulty'; readonly problem: string }
+  | {
+      readonly state: 'applied';
+      /** For the state. */
+      readonly offers: Readonly<Record<string, Message>>;
+      /** The copied certificates that Envoy has read. */
+      readonly loaded: readonly string[];
+    };
 
 /** What the config that Envoy should run was made from. The folder's files must go on fitting that. */
 export interface Attachment {
@@ -25,6 +37,8 @@ export interface Attachment {
   readonly tls: Readonly<Record<string, unknown>>;
   /** The addresses of the split listeners. */
   readonly listeners: readonly Address[];
+  /** In a pod of Envoy Gateway's. */
+  readonly patch?: PatchState;
   /** For a team's own config. */
   readonly source?: {
     readonly file: string;
@@ -83,6 +97,9 @@ export function saveState(dir: string, state: SplitState): void {
   markAbort(dir, state.experiment, 0);
   putFile(stateFile(dir), `${JSON.stringify(state)}\n`);
 }
+
+/** Without a state, everyone gets control in no stage. */
+export const removeState = (dir: string): void => rmSync(stateFile(dir), { force: true });
 
 /** Makes the folder for its owner alone, unless it exists. `access.ts` lets Envoy's user in. */
 export function prepareFolder(dir: string): void {

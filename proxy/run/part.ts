@@ -8,7 +8,7 @@ import { repeat, type Repeating } from '../../infra/host/repeat.ts';
 import { type Lock, tryLock } from '../../infra/process/lock.ts';
 import type { Address } from '../../model/address.ts';
 import { InputError } from '../../model/errors.ts';
-import { sharedDirOf } from '../../model/layout.ts';
+import { runsOwnEnvoy, sharedDirOf } from '../../model/layout.ts';
 import type { EdgeStatus, ProcessStatus } from '../../model/status.ts';
 import { TeamConfig } from './attached/input.ts';
 import { attachedPathsOf } from './attached/paths.ts';
@@ -37,7 +37,7 @@ async function candidateOf(
 ): Promise<Candidate> {
   const certificates = startCertificates(context, from);
   try {
-    const isOwn = attachedPathsOf(context.config) === undefined;
+    const isOwn = runsOwnEnvoy(context.config);
     return { context, certificates, plan: isOwn ? await planOwnEdge(context, certificates, held) : undefined };
   } catch (error) {
     await certificates.stop();
@@ -87,7 +87,7 @@ export class Edge implements RunningPart {
   constructor(context: PartContext, launching?: Launching) {
     this.#context = context;
     this.#dir = sharedDirOf(context.config);
-    this.own = attachedPathsOf(context.config) ? undefined : new OwnEnvoy(context, launching);
+    this.own = runsOwnEnvoy(context.config) ? new OwnEnvoy(context, launching) : undefined;
   }
 
   async start(): Promise<this> {

@@ -16,7 +16,8 @@ import { AddressWatch } from './addresses.ts';
 import type { EdgeCertificates } from './certificates.ts';
 import { keyAccessOf, shareCertificate } from './copies.ts';
 import { askEnvoys, type EnvoyAnswer, type Envoys } from './envoys.ts';
-import { type Attachment, readAttachment, saveState } from './folder.ts';
+import { type Attachment, readAttachment, removeState, saveState } from './folder.ts';
+import { checkPatch, wrongAlgorithm } from './gateway/check.ts';
 import { ListenerFile } from './listeners.ts';
 import { carryOut, inventoryOf, restingDecision } from './state.ts';
 import type { FileAccess } from './swap.ts';
@@ -64,6 +65,7 @@ export class Runtime {
       'follow the rollout': repeat(250, () => this.#inTurn(performance.now() - this.#checkedAt >= checkEveryMs)),
       'follow the listeners': repeat(500, () => this.listeners.follow(this.attachment, this.certificates.bundles())),
       'sample its records': repeat(1000, () => this.addresses.sample()),
+      ...(this.#context.config.edge.gateway && { 'check the patch': repeat(2000, () => checkPatch(this.#context)) }),
     };
   }
 
@@ -161,7 +163,23 @@ export class Runtime {
     this.#shared.set(name, { bundle, access });
   }
 
-  #withheldIn({ canMoveControl }: Attachment): Withheld {
+  /** The arms whose certificates a pod's Envoy does not have as the patch expects them. */
+  #unpatchedArms({ patch, copied }: Attachment): Withheld {
+    if (patch?.state !== 'applied') return {};
+    const { config } = this.#context;
+    const reasons = Object.entries(config.experiment.arms).flatMap(([arm, { certificates }]) =>
+      certificates.flatMap((name) => {
+        const bundle = copied.includes(name) && this.certificates.bundles().get(name);
+        const waiting = patch.loaded.includes(name) ? undefined : `Envoy has not read certificate ${name} yet.`;
+        const reason = bundle && (wrongAlgorithm(config, name, bundle) ?? waiting);
+        return reason ? [[arm, reason] as const] : [];
+      }),
+    );
+    return Object.fromEntries(reasons);
+  }
+
+  #withheldIn(attachment: Attachment): Withheld {
+    const { canMoveControl } = attachment;
     const { config } = this.#context;
     const { arms } = config.experiment;
     const isStale = (name: string): boolean =>
@@ -171,6 +189,7 @@ export class Runtime {
     const stale = Object.keys(arms).filter((arm) => arms[arm]!.certificates.some(isStale));
     const withheld = {
       ...Object.fromEntries(stale.map((arm) => [arm, `It could not be copied to ${this.dir}.`])),
+      ...this.#unpatchedArms(attachment),
       ...this.certificates.withheld(),
     };
     return canMoveControl ? withheld : besideOwnControl(withheld, this.certificates.faults(), Object.keys(arms));
@@ -178,6 +197,12 @@ export class Runtime {
 
   #write(attachment: Attachment): void {
     const { config } = this.#context;
+    // A pod splits only once it has seen the patch whole, and has read the chains that Envoy serves to control.
+    const knowsControl = config.experiment.arms[controlArm]!.certificates.every((name) => this.#shared.has(name));
+    if (attachment.patch && (attachment.patch.state !== 'applied' || !knowsControl)) {
+      this.split = undefined;
+      return removeState(this.dir);
+    }
     this.withheld = this.#withheldIn(attachment);
     const shared = new Map([...this.#shared].map(([name, { bundle }]) => [name, bundle]));
     const inventory = inventoryOf(this.#context, attachment, shared, this.withheld);
@@ -186,20 +211,28 @@ export class Runtime {
     saveState(this.dir, state);
   }
 
-  /** A heartbeat says that this experiment's connections are being recorded. */
+  /** A heartbeat says that this experiment's connections are being recorded. A pod whose patch is faulty says that instead. */
   #sendHeartbeat(): void {
     const { split } = this;
+    const patch = this.attachment?.patch;
+    if (patch?.state === 'faulty' && this.envoys.answers.length > 0)
+      return this.#report('unsplit', 0, { experiment: this.#context.config.experiment.name, problem: patch.problem });
     const records = this.following.some(({ counts, write_error }) => counts.listeners > 0 && write_error === null);
     if (!split || !records || this.listeners.problem) return;
-    const now = performance.now();
-    if (this.#beat?.stage === split.stage && now - this.#beat.at < heartbeatEveryMs - checkEveryMs / 2) return;
-    const payload = {
+    this.#report('heartbeat', split.stage, {
       ...split,
+      decision: this.decision?.split.stage,
       ...this.vitals,
       withheld: { ...this.certificates.withheld(), ...this.withheld },
       faults: this.certificates.objections(),
-    };
-    appendEvent(this.#context.layout, this.#context.edgeName, 'heartbeat', payload);
-    this.#beat = { stage: split.stage, at: now };
+    });
+  }
+
+  /** Sends the event at once in a new stage, and otherwise every few seconds. */
+  #report(type: string, stage: number, payload: object): void {
+    const now = performance.now();
+    if (this.#beat?.stage === stage && now - this.#beat.at < heartbeatEveryMs - checkEveryMs / 2) return;
+    appendEvent(this.#context.layout, this.#context.edgeName, type, payload);
+    this.#beat = { stage, at: now };
   }
 }

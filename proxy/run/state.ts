@@ -17,7 +17,7 @@ const endOf = ({ sent }: Bundle): number => Math.min(...sent.map(({ validTo }) =
 /** `config` may be newer than the attachment. `shared` are the certificates as the folder has them, by name. */
 export function inventoryOf(
   { config, edgeName }: Pick<ExperimentModel, 'config' | 'edgeName'>,
-  { model, copied, tls, source }: Pick<Attachment, 'model' | 'copied' | 'tls' | 'source'>,
+  { model, copied, tls, source, patch }: Pick<Attachment, 'model' | 'copied' | 'tls' | 'source' | 'patch'>,
   shared: ReadonlyMap<string, Bundle>,
   withheld: Withheld,
 ): Inventory {
@@ -45,6 +45,7 @@ export function inventoryOf(
     arms: Object.fromEntries(attached.map((arm) => [arm, inventoryOfArm(arm)])),
     withheld,
     certificates: describeCertificates(Object.fromEntries(shared)),
+    offers: patch?.state === 'applied' ? patch.offers : undefined,
   };
 }
 

@@ -68,7 +68,19 @@ export async function startApiServer() {
     assert.fail(`the API server did not start:\n${output.slice(-3000)}`);
   });
 
+  const kubeconfig = join(dir, 'kubeconfig');
+  const access = {
+    clusters: [{ name: 'test', cluster: { server: `https://127.0.0.1:${port}`, 'certificate-authority': files.root } }],
+    users: [{ name: 'test', user: { token } }],
+    contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+  };
+  writeFileSync(kubeconfig, JSON.stringify({ apiVersion: 'v1', kind: 'Config', 'current-context': 'test', ...access }));
+
   return {
+    kubeconfig,
+    /** The folder that has `kubectl`. */
+    binDir: dirname(program),
+    get: (path: string) => call(path).then(({ status, message }) => (status === 200 ? JSON.parse(message) : undefined)),
     /** Unknown and repeated fields are errors. */
     create(namespace: string | undefined, resource: { apiVersion: string; kind: string; [key: string]: unknown }) {
       const group = resource.apiVersion === 'v1' ? 'api' : 'apis';

@@ -5,6 +5,8 @@ import type { ArmDifference } from '../../../model/arm-difference.ts';
 import { InputError } from '../../../model/errors.ts';
 import { printable } from '../../../model/text.ts';
 import type { AttachResult } from '../../../proxy/run/attached/install.ts';
+import { imageOption } from '../image-option.ts';
+import type { GatewayAttached } from '../../gateway/attach.ts';
 import type { Cli, RegisterCommand } from '../../context.ts';
 
 /** What `--json` prints. */
@@ -60,21 +62,58 @@ function describe(cli: Cli, summary: ReturnType<typeof summarise>, workdir: stri
     .join('\n');
 }
 
+function describeResources({
+  out,
+  listeners,
+  arms,
+  needs,
+  warnings,
+  steps,
+  all_control,
+  way_out,
+}: GatewayAttached): string {
+  const offers = Object.entries(arms).map(([arm, secrets]) => `${arm} (${secrets.join(', ')})`);
+  return [
+    `Wrote ${out}. Its patch splits into ${offers.join(' and ')}:`,
+    ...listeners.map((place) => `  ${place}`),
+    '',
+    'It needs the following, which attach cannot see:',
+    ...needs.map((need) => `  ${need}`),
+    ...warnings.map((warning) => `Warning: ${warning}`),
+    '',
+    'Next, in that folder and in this order:',
+    ...steps.flatMap(({ title, commands }, number) => [
+      `${number}. ${title}`,
+      ...commands.flatMap((command) => command.split('\n')).map((line) => `     ${line}`),
+    ]),
+    '',
+    `To put everyone on control, also with the store down: ${all_control}`,
+    `To take it all off the Gateway again: ${way_out}`,
+  ]
+    .map(printable)
+    .join('\n');
+}
+
 export default ((program, cli) => {
   program
     .command('attach')
     .description(
-      'Writes the config that edge.envoy_config names, with the experiment added, and tries it with real handshakes. The input is never changed.',
+      'Writes the config that edge.envoy_config names, with the experiment added, and tries it with real handshakes. With edge.gateway, writes Kubernetes resources. The input is never changed.',
     )
-    .requiredOption('--out <file>', 'the config to write, as YAML or JSON by its name')
+    .requiredOption('--out <file>', 'the config to write, as YAML or JSON by its name; with edge.gateway, a folder')
+    .addOption(imageOption("with edge.gateway, the name of the sidecar's image"))
     .option('--force', 'replace a file that attach did not write')
     .option('--json', 'print the result as JSON')
-    .action(async (options: { out: string; force?: boolean; json?: boolean }) => {
+    .action(async (options: { out: string; force?: boolean; image: string; json?: boolean }) => {
+      const config = cli.config();
+      if (config.edge.gateway !== undefined) {
+        const written = (await import('../../gateway/attach.ts')).attachToGateway(config, options);
+        return cli.result(options, written, () => describeResources(written));
+      }
       const [{ attachedPathsOf }, { attachTo }] = await Promise.all([
         import('../../../proxy/run/attached/paths.ts'),
         import('../../../proxy/run/attached/install.ts'),
       ]);
-      const config = cli.config();
       const paths = attachedPathsOf(config);
       if (!paths) {
         throw new InputError(

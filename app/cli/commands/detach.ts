@@ -1,6 +1,7 @@
 import { shellWord } from '../../../infra/shell.ts';
 import { printable } from '../../../model/text.ts';
 import type { DetachOptions, DetachResult } from '../../../proxy/run/detach/detach.ts';
+import type { GatewayDetached } from '../../gateway/detach.ts';
 import type { Cli, RegisterCommand } from '../../context.ts';
 
 function describe(cli: Cli, result: DetachResult): string {
@@ -25,11 +26,27 @@ function describe(cli: Cli, result: DetachResult): string {
     .join('\n');
 }
 
+function describeGateway(cli: Cli, { arm, out, changes, commands, warnings }: GatewayDetached): string {
+  return [
+    changes.length > 0
+      ? `Wrote ${out}, which serves what ${arm} serves:`
+      : `Wrote ${out}. Your own Gateway has the certificates of ${arm}, so this is a copy of it.`,
+    ...changes.map((change) => `  ${change}`),
+    ...warnings.map((warning) => `Warning: ${warning}`),
+    '',
+    'Next, in this order. The first line gives everyone control, and the pods then restart one by one:',
+    ...commands.map((command) => `  ${command}`),
+    `The store stays. Keep the result with ${cli.suggest('report')} before you delete it.`,
+  ]
+    .map(printable)
+    .join('\n');
+}
+
 export default ((program, cli) => {
   program
     .command('detach')
     .description(
-      "Writes your own Envoy config, changed to serve what one arm serves, and tries it with real handshakes. The input is never changed. For firstflight's own edge, it writes the plain config.",
+      "Writes your own Envoy config, changed to serve what one arm serves, and tries it with real handshakes. The input is never changed. For firstflight's own edge, it writes the plain config. With edge.gateway, it writes your Gateway.",
     )
     .requiredOption('--keep <arm>', 'the arm to serve to everyone; control is the way back out')
     .requiredOption('--out <file>', 'the config to write')
@@ -39,8 +56,13 @@ export default ((program, cli) => {
     )
     .option('--json', 'print the result as JSON')
     .action(async (options: DetachOptions & { json?: boolean }) => {
+      const config = cli.config();
+      if (config.edge.gateway !== undefined) {
+        const written = await (await import('../../gateway/detach.ts')).detachFromGateway(config, cli, options);
+        return cli.result(options, written, () => describeGateway(cli, written));
+      }
       const { detach } = await import('../../../proxy/run/detach/detach.ts');
-      const result = await detach(cli.config(), cli, options);
+      const result = await detach(config, cli, options);
       cli.result(options, result, () => describe(cli, result));
     });
 }) satisfies RegisterCommand;

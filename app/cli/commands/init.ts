@@ -64,15 +64,50 @@ async function initForEnvoy(
   );
 }
 
+async function initForGateway(
+  cli: Cli,
+  given: string,
+  wanted: string | undefined,
+  options: { json?: boolean },
+): Promise<void> {
+  const [{ planForGateway }, { gatewayTemplate }] = await Promise.all([
+    import('../../init/gateway.ts'),
+    import('../../init/template.ts'),
+  ]);
+  const file = cli.configFile;
+  const home = resolve(dirname(file));
+  requireNew([file]);
+  const plan = planForGateway(given, wanted);
+  const text = gatewayTemplate(plan, home);
+  const config = parseConfig(text, file);
+  mkdirSync(home, { recursive: true });
+  writeFileSync(file, text, { flag: 'wx' });
+  const { hostname, listeners, present, added, notes } = plan;
+  cli.result(options, { config: config.file, hostname, listeners, present, added, notes }, () =>
+    [
+      `Wrote ${file}, with treatment at 0%, for:`,
+      ...listeners.map((place) => `  ${hostname} in ${place}`),
+      `    control serves the Secret ${present}, as today, which is taken to be RSA`,
+      `    treatment adds the Secret ${added}, which is yours to create or to rename`,
+      ...notes.map((note) => `Note: ${note}`),
+      '',
+      'Next:',
+      `  ${cli.suggest('attach --out firstflight-resources/ --image REGISTRY/firstflight', file)}`,
+    ]
+      .map(printable)
+      .join('\n'),
+  );
+}
+
 export default ((program, cli) => {
   program
     .command('init')
     .description(
-      'Writes a commented config, and lab RSA and ECDSA chains beside it, that work as they are. With --envoy, writes one for the sites that your own Envoy serves. Overwrites nothing.',
+      'Writes a commented config, and lab RSA and ECDSA chains beside it, that work as they are. With --envoy or --gateway, writes one for what you serve already. Overwrites nothing.',
     )
     .option(
       '--hostname <name>',
-      'the name that visitors use; with --envoy, the only one to take',
+      'the name that visitors use; with --envoy or --gateway, the only one to take',
       parsedAs('a host name such as shop.example.com', (text) => hostname.safeParse(text).data),
       'localhost',
     )
@@ -85,11 +120,21 @@ export default ((program, cli) => {
       'demo',
     )
     .addOption(new Option('--envoy <file>', 'the config of an Envoy that you run already').conflicts('upstream'))
+    .addOption(
+      new Option(
+        '--gateway <file>',
+        "your Envoy Gateway's GatewayClass, Gateway and EnvoyProxy, as kubectl prints them",
+      ).conflicts(['upstream', 'envoy']),
+    )
     .option('--json', 'print JSON')
     .action(
-      async (options: { hostname: string; upstream: string; envoy?: string; json?: boolean }, command: Command) => {
+      async (
+        options: { hostname: string; upstream: string; envoy?: string; gateway?: string; json?: boolean },
+        command: Command,
+      ) => {
         const wanted = command.getOptionValueSource('hostname') === 'default' ? undefined : options.hostname;
         if (options.envoy !== undefined) return initForEnvoy(cli, options.envoy, wanted, options);
+        if (options.gateway !== undefined) return initForGateway(cli, options.gateway, wanted, options);
         const { configTemplate } = await import('../../init/template.ts');
         const { describeLabChain, issueLabChains, labChainNames } = await import('../../init/lab.ts');
         const file = cli.configFile;

@@ -1,12 +1,10 @@
 import { httpUrl, name } from '../../../model/config/fields.ts';
 import type { RenderOptions } from '../../render/render.ts';
 import { parsedAs, type RegisterCommand } from '../../context.ts';
+import { imageOption } from '../image-option.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 const region = parsedAs('a name such as eu-west', (text) => name.safeParse(text).data);
-const image = parsedAs('an image name without a tag, such as registry.example.com/firstflight', (text) =>
-  /^([\w.-]+:\d+\/)?[a-z0-9][a-z0-9._/-]*$/.test(text) ? text : undefined,
-);
 const namespace = parsedAs('up to 63 lower-case letters, digits and dashes', (text) =>
   /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(text) ? text : undefined,
 );
@@ -37,7 +35,7 @@ export default ((program, cli) => {
       'a probe agent for each; repeatable (default: probes.region)',
       (text, earlier: string[] = []) => [...new Set([...earlier, ...text.split(',').map(region)])],
     )
-    .option('--image <name>', 'the name of the image; the probe image adds -probe', image, 'firstflight')
+    .addOption(imageOption('the name of the image; the probe image adds -probe'))
     .option('--namespace <name>', 'where the Kubernetes manifests will be applied', namespace, 'default')
     .option('--upstream <url>', "the site as containers reach it (default: the config's)", origin)
     .option('--force', 'replace files that render did not write')

@@ -11,6 +11,7 @@ import { printable } from '../../../model/text.ts';
 import type { SplitChange, Operator } from '../../../experiment/rollout/manual.ts';
 import { type Cli, parsedAs, type RegisterCommand } from '../../context.ts';
 import { processStartMs } from '../../../infra/process/proc.ts';
+import { requirePodsStore } from '../../../store/in-cluster.ts';
 import { formatTable } from '../../../infra/table.ts';
 
 interface Options {
@@ -39,6 +40,7 @@ async function operate<T>(cli: Cli, config: Config, work: (operator: Operator) =
     import('../../../experiment/stages/connect.ts'),
     import('../../../proxy/run/confirm.ts'),
   ]);
+  requirePodsStore(config);
   actAsOwner(config);
   const store = connectForRollout(config, cli.env);
   try {
@@ -70,13 +72,26 @@ function whereInForce(change: SplitChange): string {
 const notTaken = (cli: Cli): CheckError =>
   new CheckError('the edge on this machine has not taken the new split', `See: ${cli.invocation} status`);
 
-function showChange(cli: Cli, config: Config, options: Options, change: SplitChange): void {
-  const verb = change.cause === 'abort' ? 'is aborted, and at' : 'is at';
+const describeChange = ({ experiment, cause, percents }: SplitChange): string =>
+  `${experiment} ${cause === 'abort' ? 'is aborted, and at' : 'is at'} ${describePercents(percents)}.`;
+
+/** A Gateway's pods follow the store, and say there what their Envoys have confirmed. */
+async function showOnPods(cli: Cli, config: Config, options: Options, change: SplitChange): Promise<void> {
+  const { confirmPods, withoutStore } = await import('../../gateway/pods.ts');
+  if (!change.in_store)
+    throw new CheckError('no pod has heard of this, since the store does not answer', withoutStore(config));
+  const pods = await confirmPods(config, cli.env, change);
   cli.result(
     options,
-    change,
-    () => `${change.experiment} ${verb} ${describePercents(change.percents)}. ${whereInForce(change)}`,
+    { ...change, pods },
+    () => `${describeChange(change)} ${pods.confirmed} of ${pods.total} pods have confirmed it.`,
   );
+  if (pods.reasons.length > 0) throw new CheckError(pods.reasons.map(printable).join('\n'), withoutStore(config));
+}
+
+async function showChange(cli: Cli, config: Config, options: Options, change: SplitChange): Promise<void> {
+  if (config.edge.gateway !== undefined) return showOnPods(cli, config, options, change);
+  cli.result(options, change, () => `${describeChange(change)} ${whereInForce(change)}`);
   if (change.on_local_edge === false) {
     throw notTaken(cli);
   }
@@ -117,9 +132,13 @@ async function abort(cli: Cli, options: Options): Promise<void> {
     const { abortRollout } = await import('../../../experiment/rollout/manual.ts');
     change = await operate(cli, config, (operator) => abortRollout(operator, options.reason));
   } catch (error) {
+    if (config?.edge.gateway !== undefined) {
+      const { withoutStore } = await import('../../gateway/pods.ts');
+      throw new CheckError(`no pod has heard of this: ${describeFailure(error)}`, withoutStore(config));
+    }
     return abortWithout(cli, options, error, config);
   }
-  showChange(cli, config, options, change);
+  await showChange(cli, config, options, change);
 }
 
 async function auto(cli: Cli, options: Options): Promise<void> {
@@ -222,7 +241,7 @@ export default ((program, cli) => {
       const change = await operate(cli, config, (operator) =>
         setPercent(operator, { ...options, percent, askedAtMs: processStartMs() }),
       );
-      showChange(cli, config, options, change);
+      await showChange(cli, config, options, change);
     });
 
   rollout

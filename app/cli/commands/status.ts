@@ -6,13 +6,12 @@ import type { StackStatus } from '../../../model/status.ts';
 import type { RegisterCommand } from '../../context.ts';
 import { formatTable } from '../../../infra/table.ts';
 
-function describe(status: StackStatus): string {
+function describe(status: Pick<StackStatus, 'processes' | 'endpoints' | 'summary' | 'problems' | 'warnings'>): string {
   const { processes, endpoints, summary, problems, warnings } = status;
   const rows = processes.map(({ name, state, pid, restarts }) => [name, state, pid, restarts, endpoints[name]]);
   const others = Object.entries(endpoints).filter(([name]) => name.startsWith('probe.'));
   return [
-    formatTable(['process', 'state', 'pid', 'restarts', 'address'], rows),
-    '',
+    ...(rows.length > 0 ? [formatTable(['process', 'state', 'pid', 'restarts', 'address'], rows), ''] : []),
     ...[
       ...Object.entries(summary).flatMap(([name, lines]) => lines.map((line) => `${name}: ${line}`)),
       ...others.map(([name, address]) => `edge: probes reach ${name.slice('probe.'.length)} on ${address}`),
@@ -43,6 +42,21 @@ export default ((program, cli) => {
     .action(async (options: { json?: boolean }) => {
       const config = cli.config();
       const status = await readStatus(config);
+      // In one of the Gateway's pods, this `up` speaks for itself. Anywhere else the store speaks for all of them.
+      if (config.edge.gateway !== undefined && !status?.roles.includes('edge')) {
+        const { pods, summary, problems } = await (await import('../../gateway/pods.ts')).podsStatus(config, cli.env);
+        const own = status ?? { healthy: true, processes: [], endpoints: {}, summary: {}, problems: [], warnings: [] };
+        const healthy = own.healthy && problems.length === 0;
+        const whole = {
+          ...own,
+          healthy,
+          summary: { ...own.summary, pods: summary },
+          problems: [...own.problems, ...problems],
+        };
+        cli.result(options, { running: status !== undefined, ...whole, pods }, () => describe(whole));
+        process.exitCode = healthy ? 0 : 1;
+        return;
+      }
       const meanwhile = status ? [] : await describeUnattended(config);
       const stopped = {
         healthy: false,

@@ -14,6 +14,8 @@ pub struct Settings {
     pub records: PathBuf,
     /// The records' size limit, until the state file gives one.
     pub log_limit: u64,
+    /// Left out of a config that many pods share. Each then goes by its host name, as the `up` beside it does.
+    #[serde(default = "host_name")]
     pub edge: String,
     pub experiment: String,
     pub seed: u64,
@@ -25,6 +27,10 @@ pub struct Settings {
     /// Control serves something other than the team's own chains, which are then the fallback if control cannot serve.
     #[serde(default)]
     pub changes_control: bool,
+}
+
+fn host_name() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into()
 }
 
 /// A team's file of listeners, and the link through which Envoy reads our version of it.
@@ -50,6 +56,8 @@ pub struct Listener {
 /// An arm's certificates and TLS settings for one site, the settings as numbers on the wire.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Offer {
+    /// The name under which the state may correct it.
+    pub id: String,
     pub min_version: u16,
     pub max_version: u16,
     /// The enabled suites of TLS 1.2 and older that an ECDSA certificate signs for.

@@ -87,8 +87,9 @@ impl Handshake {
     pub fn fail(self, chain: &Chain, fields: &mut Fields) -> Option<bool> {
         let tcp = self.describe(chain, fields);
         let ((hello, _), bytes_sent) = self.greeting.hello.as_ref().zip(tcp.bytes_sent)?;
-        let version = selection::version(hello, &chain.offer)?;
-        let terms = Terms { version, group: selection::group(hello, &chain.offer, version) };
+        let offer = self.greeting.split.actual(&chain.offer);
+        let version = selection::version(hello, offer)?;
+        let terms = Terms { version, group: selection::group(hello, offer, version) };
         if bytes_sent >= LEAST_SERVER_HELLO_BYTES {
             fields.flag("hello_retry", terms.needs_retry(hello));
         }

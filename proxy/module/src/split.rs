@@ -37,6 +37,7 @@ pub struct Split {
     /// The excluded address ranges, sorted and disjoint.
     excluded: Vec<(IpAddr, IpAddr)>,
     certificates: BTreeMap<String, Certificate>,
+    offers: BTreeMap<String, Offer>,
     /// By arm, a digest of what it serves. Empty while control is not fit to give anyone a second chance.
     digests: BTreeMap<String, String>,
 }
@@ -79,6 +80,7 @@ impl Split {
         if let Ok(state) = state {
             split.excluded = merged(state.exclude.clone());
             split.certificates = state.certificates.clone();
+            split.offers = state.offers.clone();
             let arms = state.arms.iter().filter(|_| !state.withheld.contains_key(CONTROL));
             split.digests = arms.map(|(name, arm)| (name.clone(), arm.served.id.clone())).collect();
         }
@@ -172,6 +174,11 @@ impl Split {
         self.digests.get(self.served_as(arm)).map(String::as_str)
     }
 
+    /// The offer with the TLS settings that Envoy really has.
+    pub fn actual<'a>(&'a self, offer: &'a Offer) -> &'a Offer {
+        self.offers.get(&offer.id).unwrap_or(offer)
+    }
+
     /// None if the state lacks one of them.
     pub fn certificates_of(&self, offer: &Offer) -> Option<Vec<&Certificate>> {
         offer.certificates.iter().map(|name| self.certificates.get(name)).collect()
@@ -179,6 +186,7 @@ impl Split {
 
     /// None unless Envoy's choices for this offer can be worked out.
     pub fn served<'a>(&'a self, offer: &'a Offer) -> Option<Served<'a>> {
+        let offer = self.actual(offer);
         Some((offer, self.certificates_of(offer).filter(|_| offer.is_exact)?))
     }
 }

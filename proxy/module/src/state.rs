@@ -1,5 +1,6 @@
 //! The state file in the shared folder. proxy/config/state.ts describes it.
 
+use crate::config::Offer;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -19,6 +20,9 @@ pub struct State {
     /// The arms whose certificates are not to be served, each with the reason.
     pub withheld: BTreeMap<String, String>,
     pub certificates: BTreeMap<String, Certificate>,
+    /// By id, the offers whose TLS settings a control plane has made other than the config says.
+    #[serde(default)]
+    pub offers: BTreeMap<String, Offer>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -126,6 +126,7 @@ async function tryArm(config: Config, around: Surroundings, arm: string): Promis
     ...config,
     experiment: { ...config.experiment, arms: { [controlArm]: arms[controlArm]!, [arm]: arms[arm]! } },
   };
+  if (config.edge.gateway) throw new CheckError("only the Gateway's pods have both arms' keys");
   const bundles = readArms(pair, around);
   const unread = namesInUse(pair).find((name) => !bundles.has(name));
   if (unread) throw new CheckError(`the certificate ${unread} cannot be read here`);

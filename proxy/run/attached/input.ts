@@ -62,7 +62,7 @@ export class TeamConfig implements EnvoyConfig {
     if (path === undefined) {
       throw new InputError(
         `${file}: dynamic_resources.lds_config: the listeners come from a control plane, so no file holds them`,
-        'firstflight can attach to static listeners, and to those of a path_config_source.',
+        'For Envoy Gateway, run firstflight init --gateway. Istio and Contour cannot copy a filter chain, and so cannot run the experiment.',
       );
     }
     const source = this.locate(path, 'the listeners');

@@ -42,7 +42,7 @@ export interface DetachResult {
 }
 
 /** Other arms are left out, so that a broken one does not bar the way back. */
-function withOnly(config: Config, arm: string): Config {
+export function withOnly(config: Config, arm: string): Config {
   const { arms } = config.experiment;
   if (!Object.hasOwn(arms, arm))
     throw new InputError(`${config.file} has no arm named ${arm}`, `Keep one of: ${Object.keys(arms).join(', ')}.`);

@@ -125,7 +125,7 @@ fn tags_for(process: &Process, split: &Split, site: &str, arm: Arm, hello: Optio
     let twins = lock(&process.twins).clone();
     let steering = twins.iter().filter(|(_, offer)| {
         let known = hello.zip(split.certificates_of(offer));
-        known.is_some_and(|(hello, certificates)| selection::needs_steering(hello, offer, &certificates))
+        known.is_some_and(|(hello, certificates)| selection::needs_steering(hello, split.actual(offer), &certificates))
     });
     tags::tags_of(site, split.served_as(arm), steering.map(|(key, _)| key.as_str()))
 }

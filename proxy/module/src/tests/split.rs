@@ -76,3 +76,17 @@ fn a_client_cannot_ask_for_an_arm() {
     let list = tags::among_protocols(&["firstflight/0/control".into()], &[b"firstflight/0/treatment", b"h2"]);
     assert_eq!(list, [&b"firstflight/0/control+h2"[..], b"h2", b"firstflight/0/control"]);
 }
+
+#[test]
+fn the_state_corrects_the_tls_settings_of_the_offer_that_it_names() {
+    let stricter = json!({
+        "id": "a", "min_version": 0x0304, "max_version": 0x0304, "ecdsa_ciphers": [], "rsa_ciphers": [], "groups": [29],
+        "certificates": [], "steers": false, "is_exact": true,
+    });
+    let split = split_with(json!({ "offers": { "a": stricter } }), Findings::default());
+    let least_version = |id: &str| {
+        let offer = crate::config::Offer { id: id.into(), min_version: 0x0303, is_exact: true, ..Default::default() };
+        split.served(&offer).map(|(actual, _)| actual.min_version)
+    };
+    assert_eq!([least_version("a"), least_version("b")], [Some(0x0304), Some(0x0303)]);
+}
