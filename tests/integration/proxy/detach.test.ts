@@ -165,7 +165,8 @@ test('our own edge becomes a plain config, once the clients that depend on it ar
   const { rootPem } = await labChain('RSA-2048');
   const distrusting = { ca: rootPem, localAddress: '127.0.0.9', headers: { 'user-agent': 'Wget/1.21' } };
   await eventually(async () => assert.equal((await shakeHands(port, name, distrusting)).key, 'rsa'));
-  await eventually(async () => assert.equal((await site.sql('SELECT 1 FROM handshakes WHERE had_request')).length, 2));
+  const named = 'SELECT 1 FROM handshakes WHERE had_request AND client_family IS NOT NULL';
+  await eventually(async () => assert.equal((await site.sql(named)).length, 2));
   await assert.rejects(keep(lab, 'treatment'), (error: any) => {
     assert.match(error.message, /steered to RSA.*: curl \(1\)/);
     assert.match(error.message, /second chance.*: Wget \(1\)/i);
