@@ -2,7 +2,7 @@
 
 use crate::chance::Attempt;
 use crate::config::Chain;
-use crate::flight::Terms;
+use crate::flight::NegotiatedParams;
 use crate::hello::Hello;
 use crate::record::Fields;
 use crate::socket::{Socket, TcpInfo};
@@ -15,8 +15,8 @@ use std::time::{Instant, SystemTime};
 /// The smallest ServerHello. If the server has sent less, that was at most an alert.
 const LEAST_SERVER_HELLO_BYTES: u64 = 48;
 
-/// What the listener filter hands to the network filter.
-pub struct Greeting {
+/// A new connection, as the listener filter hands it to the network filter.
+pub struct IncomingConnection {
     pub id: String,
     pub address: String,
     pub accepted: SystemTime,
@@ -42,21 +42,21 @@ fn split_report(report: &str) -> (&str, Option<u64>) {
 
 /// A handshake under way. Its record is made only when it ends, so that this work is not part of the measured time.
 pub struct Handshake {
-    greeting: Greeting,
+    incoming: IncomingConnection,
     socket: Option<Socket>,
     first_rtt_us: Option<u32>,
 }
 
 impl Handshake {
-    pub fn begin(greeting: Greeting) -> Self {
-        let socket = greeting.hello.as_ref().and_then(|_| Socket::duplicate(greeting.descriptor));
+    pub fn begin(incoming: IncomingConnection) -> Self {
+        let socket = incoming.hello.as_ref().and_then(|_| Socket::duplicate(incoming.descriptor));
         // Nothing has been sent yet, so no arm can have influenced this.
         let first_rtt_us = socket.as_ref().and_then(|socket| socket.info().rtt_us);
-        Self { greeting, socket, first_rtt_us }
+        Self { incoming, socket, first_rtt_us }
     }
 
     pub fn attempt(&self) -> Option<Attempt> {
-        self.greeting.attempt
+        self.incoming.attempt
     }
 
     /// Records a completed handshake, and tells whether the session was resumed. For `report`, see `split_report`.
@@ -64,17 +64,17 @@ impl Handshake {
         let tcp = self.describe(chain, fields);
         let (negotiated, after_flight_us) = split_report(report);
         fields.text("tls", Some(negotiated));
-        let (hello, began) = self.greeting.hello.as_ref()?;
+        let (hello, began) = self.incoming.hello.as_ref()?;
         let handshake_us = u64::try_from(at.duration_since(*began).as_micros()).ok();
         fields.number("handshake_us", handshake_us);
-        let terms = Terms::parse(negotiated)?;
-        let needs_retry = terms.needs_retry(hello);
+        let params = NegotiatedParams::parse(negotiated)?;
+        let needs_retry = params.needs_retry(hello);
         fields.flag("hello_retry", needs_retry);
         // Where the first flight is a HelloRetryRequest, the signing comes later and is not seen.
         if needs_retry == Some(false) {
             fields.number("edge_us", handshake_us.zip(after_flight_us).and_then(|(all, after)| all.checked_sub(after)));
         }
-        let resumed = terms.resumed(hello, tcp.bytes_sent)?;
+        let resumed = params.resumed(hello, tcp.bytes_sent)?;
         fields.flag("resumed", Some(resumed));
         if !resumed {
             fields.word("cert_key", self.chosen_key(hello, chain));
@@ -86,14 +86,14 @@ impl Handshake {
     /// the certificate had gone out.
     pub fn fail(self, chain: &Chain, fields: &mut Fields) -> Option<bool> {
         let tcp = self.describe(chain, fields);
-        let ((hello, _), bytes_sent) = self.greeting.hello.as_ref().zip(tcp.bytes_sent)?;
-        let offer = self.greeting.split.actual(&chain.offer);
+        let ((hello, _), bytes_sent) = self.incoming.hello.as_ref().zip(tcp.bytes_sent)?;
+        let offer = self.incoming.split.actual(&chain.offer);
         let version = selection::version(hello, offer)?;
-        let terms = Terms { version, group: selection::group(hello, offer, version) };
+        let params = NegotiatedParams { version, group: selection::group(hello, offer, version) };
         if bytes_sent >= LEAST_SERVER_HELLO_BYTES {
-            fields.flag("hello_retry", terms.needs_retry(hello));
+            fields.flag("hello_retry", params.needs_retry(hello));
         }
-        let had_certificate = terms.had_certificate(hello, bytes_sent)?;
+        let had_certificate = params.had_certificate(hello, bytes_sent)?;
         if had_certificate {
             fields.word("cert_key", self.chosen_key(hello, chain));
         }
@@ -101,14 +101,14 @@ impl Handshake {
     }
 
     fn chosen_key<'a>(&'a self, hello: &Hello, chain: &'a Chain) -> Option<&'a str> {
-        let (offer, certificates) = self.greeting.split.served(&chain.offer)?;
+        let (offer, certificates) = self.incoming.split.served(&chain.offer)?;
         selection::certificate(hello, offer, &certificates).map(|certificate| certificate.key.as_str())
     }
 
     /// Writes what does not depend on how the handshake ended.
     fn describe(&self, chain: &Chain, fields: &mut Fields) -> TcpInfo {
         let tcp = self.socket.as_ref().map(Socket::info).unwrap_or_default();
-        let Greeting { id, address, accepted, split, arm, attempt, hello, .. } = &self.greeting;
+        let IncomingConnection { id, address, accepted, split, arm, attempt, hello, .. } = &self.incoming;
         fields.begin(address, id, *accepted);
         fields.word("stage", Some(&split.stage_text));
         fields.word("arm", Some(split.name_of(*arm)));

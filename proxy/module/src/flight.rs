@@ -13,12 +13,12 @@ const TLS_1_2_MOST_WITHOUT: u64 = 480;
 
 /// The outcome of the negotiation.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Terms {
+pub struct NegotiatedParams {
     pub version: u16,
     pub group: Option<u16>,
 }
 
-impl Terms {
+impl NegotiatedParams {
     /// From Envoy's names for the version, the cipher and the group.
     pub fn parse(text: &str) -> Option<Self> {
         let mut words = text.split(' ');

@@ -7,7 +7,7 @@ use crate::config::Settings;
 use crate::listeners::ListenerWatch;
 use crate::process::{Process, lock};
 use crate::socket::wait_for_input;
-use crate::split::{Findings, Split};
+use crate::split::{Overrides, Split};
 use crate::state::State;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File, Permissions};
@@ -32,7 +32,7 @@ pub struct Follower {
     /// The state file's bytes, what they say, and what else the present split was made from.
     text: Vec<u8>,
     state: Result<State, String>,
-    findings: Option<Findings>,
+    overrides: Option<Overrides>,
     /// Whether a key's copy could be read when it was first named. Envoy does not try it again.
     is_readable: HashMap<PathBuf, bool>,
     listeners: ListenerWatch,
@@ -64,7 +64,7 @@ impl Follower {
             certificates: File::open(process.settings.dir.join("certificates")).ok(),
             text: Vec::new(),
             state: Err("the state is missing".into()),
-            findings: None,
+            overrides: None,
             is_readable: HashMap::new(),
             listeners: ListenerWatch::default(),
         }
@@ -165,16 +165,16 @@ impl Follower {
             }
             _ => None,
         };
-        let findings = Findings { abort: abort.unwrap_or(0), obstacle, unusable: self.unusable_arms() };
-        if !has_changed && self.findings.as_ref() == Some(&findings) {
+        let overrides = Overrides { abort: abort.unwrap_or(0), obstacle, unusable: self.unusable_arms() };
+        if !has_changed && self.overrides.as_ref() == Some(&overrides) {
             return;
         }
         if let Ok(state) = &self.state {
             self.process.records.limit.store(state.log_limit, Relaxed);
         }
-        let split = Split::new(settings, self.state.as_ref().map_err(String::as_str), &findings);
+        let split = Split::new(settings, self.state.as_ref().map_err(String::as_str), &overrides);
         *lock(&self.process.split) = Arc::new(split);
-        self.findings = Some(findings);
+        self.overrides = Some(overrides);
     }
 
     /// The answer to a status query, as JSON. proxy/run/envoys.ts reads it.

@@ -42,9 +42,9 @@ pub struct Split {
     digests: BTreeMap<String, String>,
 }
 
-/// What the follower has found besides the state.
+/// The conditions that override the state and send clients to control.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Findings {
+pub struct Overrides {
     /// The newest abort of this experiment.
     pub abort: u64,
     /// Why no arm but control may be served.
@@ -75,7 +75,7 @@ fn merged(mut networks: Vec<(IpAddr, IpAddr)>) -> Vec<(IpAddr, IpAddr)> {
 
 impl Split {
     /// Whatever is missing, stale or expired means control.
-    pub fn new(settings: &Settings, state: Result<&State, &str>, findings: &Findings) -> Self {
+    pub fn new(settings: &Settings, state: Result<&State, &str>, overrides: &Overrides) -> Self {
         let mut split = Self { seed: settings.seed, names: settings.arms.keys().cloned().collect(), ..Self::default() };
         if let Ok(state) = state {
             split.excluded = merged(state.exclude.clone());
@@ -84,20 +84,20 @@ impl Split {
             let arms = state.arms.iter().filter(|_| !state.withheld.contains_key(CONTROL));
             split.digests = arms.map(|(name, arm)| (name.clone(), arm.served.id.clone())).collect();
         }
-        let is_aborted = state.is_ok_and(|state| state.last_abort < findings.abort);
-        split.problem = match (&findings.obstacle, state) {
+        let is_aborted = state.is_ok_and(|state| state.last_abort < overrides.abort);
+        split.problem = match (&overrides.obstacle, state) {
             (Some(obstacle), _) => Some(obstacle.clone()),
             (None, Err(reason)) => Some(reason.into()),
             (None, Ok(state)) if (&state.edge, &state.experiment) != (&settings.edge, &settings.experiment) => {
                 Some("the state is for another experiment or edge".into())
             }
             (None, Ok(_)) if is_aborted => {
-                split.stage = findings.abort;
+                split.stage = overrides.abort;
                 None
             }
-            (None, Ok(state)) => split.follow(settings, state, findings),
+            (None, Ok(state)) => split.follow(settings, state, overrides),
         };
-        let unfit = findings.unusable.get(CONTROL);
+        let unfit = overrides.unusable.get(CONTROL);
         if settings.changes_control && (state.is_err() || unfit.is_some()) {
             let cause = unfit.or(split.problem.as_ref()).cloned().unwrap_or_default();
             split.problem = Some(format!("everyone gets Envoy's own config in place of control, since {cause}"));
@@ -108,14 +108,14 @@ impl Split {
     }
 
     /// Gives the arms their points. Returns the reason if the state could not be followed in full.
-    fn follow(&mut self, settings: &Settings, state: &State, findings: &Findings) -> Option<String> {
+    fn follow(&mut self, settings: &Settings, state: &State, overrides: &Overrides) -> Option<String> {
         let mut owners = vec![Arm::Control; POINTS];
         let mut problem = None;
         for (name, arm) in state.arms.iter().filter(|(_, arm)| !arm.ranges.is_empty()) {
             if settings.arms.get(name) != Some(&arm.id) {
                 return Some(format!("the state is for a config with another arm {name}"));
             }
-            if let Some(reason) = findings.unusable.get(name) {
+            if let Some(reason) = overrides.unusable.get(name) {
                 problem = Some(format!("arm {name} gets no clients, since {reason}"));
                 continue;
             }

@@ -1,5 +1,5 @@
 use crate::config::Offer;
-use crate::flight::Terms;
+use crate::flight::NegotiatedParams;
 use crate::hello::*;
 use crate::record::{Fields, host_of};
 use crate::state::Certificate;
@@ -175,10 +175,10 @@ fn what_cannot_be_told_is_unknown() {
 
     let mut hello = modern("");
     hello.extensions.push(PRE_SHARED_KEY);
-    let terms = |group| Terms::parse(&format!("TLSv1.3 TLS_AES_128_GCM_SHA256 {group}")).unwrap();
-    assert_eq!(terms("X25519").resumed(&hello, Some(234)), Some(true));
-    assert_eq!(terms("X25519").resumed(&hello, None), None);
-    assert_eq!(terms("NewGroup").resumed(&hello, Some(234)), None);
+    let params = |group| NegotiatedParams::parse(&format!("TLSv1.3 TLS_AES_128_GCM_SHA256 {group}")).unwrap();
+    assert_eq!(params("X25519").resumed(&hello, Some(234)), Some(true));
+    assert_eq!(params("X25519").resumed(&hello, None), None);
+    assert_eq!(params("NewGroup").resumed(&hello, Some(234)), None);
 }
 
 #[test]

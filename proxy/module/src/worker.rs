@@ -2,7 +2,7 @@
 
 use crate::chance::{Attempt, Outcome};
 use crate::config::{Chain, Listener};
-use crate::connection::{Greeting, Handshake};
+use crate::connection::{Handshake, IncomingConnection};
 use crate::process::Process;
 use crate::record::{Fields, push_hex};
 use std::cell::RefCell;
@@ -54,7 +54,7 @@ pub enum Trigger<'a> {
 pub struct Worker {
     /// Passes from the listener filter to the network filter. Envoy destroys the one and makes the other in a single
     /// call, so one slot is enough.
-    pub greeting: Option<Greeting>,
+    pub incoming: Option<IncomingConnection>,
     /// By Envoy's connection id, for as long as the network filter lives.
     connections: BTreeMap<u64, Progress>,
     id_key: RandomState,
@@ -109,7 +109,7 @@ impl Worker {
     }
 
     pub fn begin(&mut self, connection: u64) -> Option<()> {
-        let handshake = Handshake::begin(self.greeting.take()?);
+        let handshake = Handshake::begin(self.incoming.take()?);
         self.connections.insert(connection, Progress::Handshaking(Box::new(handshake)));
         Some(())
     }

@@ -19,7 +19,7 @@ mod selection;
 mod state;
 
 use config::Offer;
-use flight::Terms;
+use flight::NegotiatedParams;
 use hello::{LONGEST_INPUT, Parsed, parse};
 use record::Fields;
 use state::Certificate;
@@ -45,14 +45,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         groups: vec![0x11ec, 29, 23],
         ..Offer::default()
     };
-    let both = ["RSA-2048", "ECDSA-P256"].map(|key| Certificate { key: key.into(), names: vec!["a".into(), "*.b".into()] });
+    let both =
+        ["RSA-2048", "ECDSA-P256"].map(|key| Certificate { key: key.into(), names: vec!["a".into(), "*.b".into()] });
     let certificates = both.each_ref();
     let served = selection::certificate(&hello, &offer, &certificates).map(|one| one.key.as_str());
     let is_capable = selection::ecdsa_capable(&hello, &offer, &certificates);
     assert!(served == Some("ECDSA-P256") || !is_capable);
     assert!(!selection::needs_steering(&hello, &offer, &certificates) || !is_capable);
     if let Some(version) = selection::version(&hello, &offer) {
-        Terms { version, group: selection::group(&hello, &offer, version) }.resumed(&hello, Some(input.len() as u64));
+        NegotiatedParams { version, group: selection::group(&hello, &offer, version) }
+            .resumed(&hello, Some(input.len() as u64));
     }
 
     let mut line = String::new();

@@ -3,7 +3,7 @@
 
 use super::{Buffer, Host, STATE_ARM, STATE_ID, STATE_TAGS, guarded, into_pointer, take_back};
 use crate::config::Listener;
-use crate::connection::Greeting;
+use crate::connection::IncomingConnection;
 use crate::hello::{self, Hello, Parsed};
 use crate::process::{Process, lock, process};
 use crate::record::unmapped;
@@ -156,7 +156,7 @@ unsafe fn assign_arm(host: Host, filter: &Filter, hello: Option<(Hello, Instant)
             set_state(host, STATE_ARM, split.name_of(arm));
         }
         let (accepted, descriptor) = (filter.accepted, descriptor(host));
-        worker.greeting = Some(Greeting { id, address, accepted, split, arm, attempt, hello, descriptor });
+        worker.incoming = Some(IncomingConnection { id, address, accepted, split, arm, attempt, hello, descriptor });
         Some(tags)
     })
 }
@@ -164,7 +164,7 @@ unsafe fn assign_arm(host: Host, filter: &Filter, hello: Option<(Hello, Instant)
 /// `input` is all that the client has sent so far.
 unsafe fn inspect(host: Host, filter: &mut Filter, input: &[u8]) -> Option<u32> {
     let now = Instant::now();
-    with_worker(|worker| worker.greeting.take());
+    with_worker(|worker| worker.incoming.take());
     let hello = match hello::parse(input) {
         Parsed::Incomplete => {
             if input.len() >= filter.read_bytes {

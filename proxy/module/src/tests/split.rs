@@ -1,5 +1,5 @@
 use crate::config::Settings;
-use crate::split::{Arm, Findings, Split, client_of};
+use crate::split::{Arm, Overrides, Split, client_of};
 use crate::state::State;
 use crate::tags;
 use serde_json::{Value, json};
@@ -14,14 +14,14 @@ fn settings() -> Settings {
     }
 }
 
-/// Everyone in treatment, but for `changes` and `findings`.
-fn split_with(changes: Value, findings: Findings) -> Split {
+/// Everyone in treatment, but for `changes` and `overrides`.
+fn split_with(changes: Value, overrides: Overrides) -> Split {
     let mut state = json!({
         "edge": "edge", "experiment": "rollout", "stage": 7, "last_abort": 5, "log_limit": 1, "exclude": [],
         "arms": { "treatment": { "id": "t", "ranges": [[0, 10_000]], "files": [], "served": { "id": "s" } } }, "certificates": {}, "withheld": {},
     });
     state.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    Split::new(&settings(), Ok(&serde_json::from_value::<State>(state).unwrap()), &findings)
+    Split::new(&settings(), Ok(&serde_json::from_value::<State>(state).unwrap()), &overrides)
 }
 
 fn served(split: &Split) -> (&str, u64) {
@@ -30,7 +30,7 @@ fn served(split: &Split) -> (&str, u64) {
 
 #[test]
 fn an_abort_beats_a_state_that_was_decided_without_knowing_of_it() {
-    let after = |abort| split_with(json!({}), Findings { abort, ..Findings::default() });
+    let after = |abort| split_with(json!({}), Overrides { abort, ..Overrides::default() });
     assert_eq!([served(&after(5)), served(&after(6))], [("treatment", 7), ("control", 6)]);
 }
 
@@ -38,10 +38,10 @@ fn an_abort_beats_a_state_that_was_decided_without_knowing_of_it() {
 fn what_keeps_a_state_from_being_followed_means_control_in_no_stage() {
     let unusable = [("treatment".into(), "it has expired".into())].into();
     let splits = [
-        Split::new(&settings(), Err("the state is missing"), &Findings::default()),
-        split_with(json!({ "edge": "another" }), Findings::default()),
-        split_with(json!({}), Findings { obstacle: Some("it cannot be asked".into()), ..Findings::default() }),
-        split_with(json!({}), Findings { unusable, ..Findings::default() }),
+        Split::new(&settings(), Err("the state is missing"), &Overrides::default()),
+        split_with(json!({ "edge": "another" }), Overrides::default()),
+        split_with(json!({}), Overrides { obstacle: Some("it cannot be asked".into()), ..Overrides::default() }),
+        split_with(json!({}), Overrides { unusable, ..Overrides::default() }),
     ];
     for split in &splits {
         assert_eq!((served(split), split.problem.is_some(), split.is_all_control()), (("control", 0), true, true));
@@ -51,7 +51,7 @@ fn what_keeps_a_state_from_being_followed_means_control_in_no_stage() {
 #[test]
 fn excluded_networks_may_overlap_and_keep_to_their_family() {
     let exclude = [["10.0.0.0", "10.255.255.255"], ["10.1.0.0", "10.1.0.255"], ["::", "ffff::"]];
-    let split = split_with(json!({ "exclude": exclude }), Findings::default());
+    let split = split_with(json!({ "exclude": exclude }), Overrides::default());
     let hosts = ["9.255.255.255", "10.0.0.0", "10.200.0.1", "11.0.0.0", "2001:db8::1", "fe80::1%2"];
     assert_eq!(hosts.map(|host| split.arm_of(host) == Arm::Excluded), [false, true, true, false, true, true]);
     assert_eq!(split.arm_of("/run/a.sock"), Arm::Control);
@@ -83,7 +83,7 @@ fn the_state_corrects_the_tls_settings_of_the_offer_that_it_names() {
         "id": "a", "min_version": 0x0304, "max_version": 0x0304, "ecdsa_ciphers": [], "rsa_ciphers": [], "groups": [29],
         "certificates": [], "steers": false, "is_exact": true,
     });
-    let split = split_with(json!({ "offers": { "a": stricter } }), Findings::default());
+    let split = split_with(json!({ "offers": { "a": stricter } }), Overrides::default());
     let least_version = |id: &str| {
         let offer = crate::config::Offer { id: id.into(), min_version: 0x0303, is_exact: true, ..Default::default() };
         split.served(&offer).map(|(actual, _)| actual.min_version)
