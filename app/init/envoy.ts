@@ -25,12 +25,15 @@ export interface EnvoyPlan {
   readonly workdir: string;
   readonly sites: readonly SitePlan[];
   readonly certificates: Readonly<Record<string, CertificateSource>>;
-  /** To be written, by path. */
+  /** The files to write, by path. */
   readonly files: ReadonlyMap<string, string | Buffer>;
   readonly notes: readonly string[];
 }
 
-/** Envoy's working directory is not in its config. It is taken to be the first folder that has the files named there. */
+/**
+ * Finds the sites in Envoy's config. The config does not give Envoy's working directory, so this takes the first of
+ * `workdirs` in which the files that it names exist.
+ */
 function surveyFrom(file: string, workdirs: readonly string[], wanted: string | undefined) {
   let firstFailure: unknown;
   for (const workdir of workdirs) {
@@ -45,7 +48,9 @@ function surveyFrom(file: string, workdirs: readonly string[], wanted: string | 
   throw firstFailure;
 }
 
-/** A chain or key that stands in Envoy's config itself gets a file, `at` this path and an ending. */
+/**
+ * The `certificates` entry for a certificate that Envoy serves. An inline chain or key gets a file in the folder `at`.
+ */
 function sourceOf(team: TeamConfig, { source }: ServedToday, at: string, files: Map<string, string | Buffer>) {
   const fileOf = (field: unknown, ending: string): string | undefined => {
     const { filename, environment_variable } = fieldsOf(field);
@@ -65,20 +70,22 @@ function sourceOf(team: TeamConfig, { source }: ServedToday, at: string, files: 
 
 const isEcdsa = ({ leaf }: Pick<ServedToday, 'leaf'>): boolean => leaf.publicKey.asymmetricKeyType === 'ec';
 
-/** certbot, acme.sh and `certs issue` put a site's ECDSA certificate in a folder beside that of its RSA one. */
+/**
+ * Finds a site's ECDSA certificate in a folder next to its RSA one, where certbot, acme.sh and `certs issue` put it.
+ */
 function ecdsaBeside(chainFile: string, names: readonly string[]): CertificateSource | undefined {
   const [parent, own] = [dirname(dirname(chainFile)), basename(dirname(chainFile))];
   try {
     const likely = readdirSync(parent).filter(
       (name) => /^ec(dsa|c)/i.test(name) || (name !== own && name.startsWith(own)),
     );
-    return likely.sort().flatMap((name) => fitting(join(parent, name), names))[0];
+    return likely.sort().flatMap((name) => ecdsaChainIn(join(parent, name), names))[0];
   } catch {
     return undefined;
   }
 }
 
-function fitting(dir: string, names: readonly string[]): CertificateSource[] {
+function ecdsaChainIn(dir: string, names: readonly string[]): CertificateSource[] {
   try {
     if (!statSync(dir).isDirectory()) return [];
     const bundle = readBundle({ chain: dir }, {});
@@ -87,17 +94,17 @@ function fitting(dir: string, names: readonly string[]): CertificateSource[] {
       ? [{ chain: bundle.chainFile, key: bundle.keyFile }]
       : [];
   } catch {
-    // The user did not name this folder, so it cannot be at fault.
+    // This folder is only a guess, so a failure to read it is no error.
     return [];
   }
 }
 
-const mostNamesShown = 10;
+const maxNotesShown = 10;
 
 function chooseSites(file: string, found: FoundSite[], notes: string[], wanted: string | undefined): FoundSite[] {
   if (found.length === 0) {
     const what = `${file}: no filter chain ends TLS for ${wanted ?? 'a host name'} with a certificate that firstflight can read`;
-    throw new InputError([what, ...notes.slice(0, mostNamesShown)].join('\n'));
+    throw new InputError([what, ...notes.slice(0, maxNotesShown)].join('\n'));
   }
   const [withEcdsa, without] = [true, false].map((has) =>
     found.filter(({ certificates }) => certificates.some(isEcdsa) === has),
@@ -112,7 +119,7 @@ function chooseSites(file: string, found: FoundSite[], notes: string[], wanted: 
   return without!;
 }
 
-/** Writes nothing. `home` is the folder of the new config. */
+/** Plans the new config and its files, and writes nothing. `home` is the new config's folder. */
 export async function planForEnvoy(given: string, home: string, wanted: string | undefined): Promise<EnvoyPlan> {
   const file = resolve(given);
   const { team, notes, ...survey } = surveyFrom(file, [...new Set([resolve('.'), dirname(file), home])], wanted);
@@ -120,8 +127,8 @@ export async function planForEnvoy(given: string, home: string, wanted: string |
   const files = new Map<string, string | Buffer>();
   const certificates: Record<string, CertificateSource> = {};
   const known = new Map<string, string>();
-  /** One entry for each certificate, however many sites have it. */
-  const enter = (id: string, stem: string, make: (dir: string) => CertificateSource): string => {
+  /** Adds a certificate to `certificates` once, however many sites use it, and returns its name. */
+  const register = (id: string, stem: string, make: (dir: string) => CertificateSource): string => {
     if (known.has(id)) return known.get(id)!;
     const isTaken = (name: string): boolean => name in certificates || existsSync(join(home, 'certificates', name));
     let name = stem;
@@ -141,7 +148,7 @@ export async function planForEnvoy(given: string, home: string, wanted: string |
             .slice(0, 50)}-`
         : '';
     const present = today.map((one) =>
-      enter(one.leaf.fingerprint256, `${prefix}${isEcdsa(one) ? 'ecdsa' : 'rsa'}`, (dir) =>
+      register(one.leaf.fingerprint256, `${prefix}${isEcdsa(one) ? 'ecdsa' : 'rsa'}`, (dir) =>
         sourceOf(team, one, dir, files),
       ),
     );
@@ -156,7 +163,7 @@ export async function planForEnvoy(given: string, home: string, wanted: string |
     };
     const added = today.some(isEcdsa)
       ? undefined
-      : enter(beside?.chain ?? names[0]!, `${prefix}ecdsa`, beside ? () => beside : write);
+      : register(beside?.chain ?? names[0]!, `${prefix}ecdsa`, beside ? () => beside : write);
     sites.push({ names, place, present, added, isLab: lab !== undefined });
   }
   if ([...files.keys()].some((path) => !files.has(join(dirname(path), 'root.pem')))) {
@@ -169,7 +176,7 @@ export async function planForEnvoy(given: string, home: string, wanted: string |
   return { file, workdir: team.workdir, sites, certificates, files, notes };
 }
 
-/** As the config in `home` names it: relative inside that folder, and else absolute. */
+/** A path as the config in `home` should give it: relative if it is inside that folder, and otherwise absolute. */
 export function pathFrom(home: string, path: string): string {
   const near = relative(home, path) || '.';
   return near.startsWith('..') || near.startsWith('~') ? path : near;

@@ -19,11 +19,11 @@ export const defaultUsers: Record<StoreUserKind, StoreUser> = {
   edge: { user: 'firstflight_edge', password_env: 'FIRSTFLIGHT_EDGE_PASSWORD' },
   reader: { user: 'firstflight_reader', password_env: 'FIRSTFLIGHT_READER_PASSWORD' },
 };
-const accesses = Object.keys(defaultUsers) as StoreUserKind[];
+const userKinds = Object.keys(defaultUsers) as StoreUserKind[];
 
 /**
- * `store.ingest` for a machine that faces the internet: a login that can abort a rollout, and raise nothing. One that
- * the user has named is kept, unless it is known to be able to raise.
+ * The `store.ingest` login for a machine that faces the internet. It can abort a rollout but not raise the split. The
+ * configured login is kept, unless it is known to be able to raise the split.
  */
 export function exposedLogin({ store }: Config): NonNullable<Config['store']['ingest']> {
   // A store that another firstflight embeds has fixed names.
@@ -35,9 +35,9 @@ export function exposedLogin({ store }: Config): NonNullable<Config['store']['in
 const grantsOf = ({ store }: Config, kind: StoreUserKind): string[] =>
   grantsFor(store.database, store.cluster !== undefined)[kind].map((right) => `GRANT ${right}`);
 
-/** For `users.d`. The server reads each password from its own environment. */
+/** The users as a file for ClickHouse's `users.d`. The server reads each password from its own environment. */
 export function usersXml(config: Config): string {
-  const users = accesses.map((access): [string, object] => [
+  const users = userKinds.map((access): [string, object] => [
     defaultUsers[access].user,
     {
       password: defaultUsers[access].password_env,
@@ -64,7 +64,7 @@ function usersSql(config: Config): string {
   return `-- The users of users.xml, for a server that manages its users in SQL. Give the passwords as parameters:
 --   clickhouse-client --param_admin_password=… --param_ingest_password=… --param_edge_password=… \\
 --     --param_reader_password=… --queries-file users.sql
-${accesses.map((access) => createUser(config, access, defaultUsers[access].user)).join('\n')}\n`;
+${userKinds.map((access) => createUser(config, access, defaultUsers[access].user)).join('\n')}\n`;
 }
 
 function edgeUserSql(config: Config): string {

@@ -1,4 +1,5 @@
-// For a collector that the team runs itself, to which probe agents report. An edge's records go by the one in its `up`.
+// The config of a collector that the team runs itself, to which probe agents report. An edge's records go through the
+// collector that its own `up` runs.
 import { join } from 'node:path';
 import { collectorConfig } from '../../collector/config.ts';
 import { type Files, ports, yamlText } from '../../infra/deploy/plan.ts';

@@ -17,7 +17,7 @@ export function variablesOf(plan: ContainerPlan): string[] {
   ].sort();
 }
 
-/** Names only. Both Compose and `kubectl create secret --from-env-file` read the format. */
+/** An env file with the variables' names and no values. Compose and `kubectl create secret --from-env-file` read it. */
 export function environmentTemplate(plan: ContainerPlan, copy = 'compose/.env'): string {
   const lines = variablesOf(plan).map((name) => `${name}=\n`);
   return `# Copy this to ${copy} and fill it in. Make a new secret with: openssl rand -hex 32\n${lines.join('')}`;
@@ -124,7 +124,7 @@ own, see \`firstflight attach\`.
 `;
 }
 
-/** For a config with `edge.envoy_config`. */
+/** The README for a config with `edge.envoy_config`. */
 export function attachedGuide(config: Config, regions: readonly string[]): string {
   return `# firstflight for ${config.hostname}, beside your own Envoy
 

@@ -5,15 +5,15 @@ import { basename, dirname, join, relative } from 'node:path';
 import { packagePath, readIfPresent, writeAtomically } from '../../infra/files.ts';
 import { InputError } from '../../model/errors.ts';
 
-/** Lists what the last run wrote, and what each file then held. */
+/** The files that list the paths which the last run wrote, and their digests. */
 const listFile = '.rendered';
 const digestsFile = '.rendered-digests';
 const copiesDir = 'edited';
-export const sourceDir = 'docker/source';
+const sourceDir = 'docker/source';
 
 export interface Output {
   readonly files: Readonly<Record<string, string>>;
-  /** What goes into `sourceDir`: names in firstflight's own folder. */
+  /** The files and folders of firstflight's package to copy into `sourceDir`. */
   readonly source: readonly string[];
 }
 
@@ -37,7 +37,10 @@ function copySource(to: string, names: readonly string[]): void {
   }
 }
 
-/** Gives a note for each copy. A file of unknown origin, as from a release that kept no digests, counts as edited. */
+/**
+ * Backs up each file that the user has edited, and returns a note for each. A file without a recorded digest, such as
+ * one from a release that kept none, counts as edited.
+ */
 function keepEdited(dir: string, before: readonly string[], { files }: Output): string[] {
   const digests = new Set(linesOf(join(dir, digestsFile)));
   const source = existsSync(join(dir, digestsFile)) ? sourceFilesIn(dir) : [];
@@ -52,7 +55,7 @@ function keepEdited(dir: string, before: readonly string[], { files }: Output): 
   });
 }
 
-/** Gives the paths that are now render's, and what the user should know. */
+/** Writes the folder. Returns the paths that it now manages, and notes for the user. */
 export function writeOutput(dir: string, output: Output, force: boolean): { paths: string[]; notes: string[] } {
   const { files, source } = output;
   const paths = [...Object.keys(files), ...(source.length > 0 ? [sourceDir] : [])].sort();

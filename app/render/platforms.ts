@@ -21,7 +21,7 @@ export const certificateSecret = (name: string): string => `firstflight-certific
 /** Where `certs issue` is told to put the collector's certificate. */
 export const collectorTlsDir = (dataDir: string): string => join(dataDir, 'collector-tls');
 
-/** The containers see the host's files under their own names, so a renewal on the host reaches the edge. */
+/** The Compose deployment. Host files are mounted at their own paths, so a renewal on the host reaches the edge. */
 export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle>): Deployment {
   const { config } = request;
   const tls = (file: string): string => join(collectorTlsDir(config.data_dir), 'ecdsa-p256', file);
@@ -35,7 +35,8 @@ export function forCompose(request: Request, bundles: ReadonlyMap<string, Bundle
   const mountsOf = ({ files }: ContainerWorkload): { source: string; target: string }[] => {
     const paths = files.flatMap(({ key, onHost }) => {
       if (!/^(certificates|networks)\./.test(key) || !existsSync(onHost)) return [onHost];
-      // A mounted file stays the old one when it is replaced, and certbot's links lead into another folder.
+      // Mount folders, not files: a bind-mounted file does not follow a replacement, and certbot's symlinks point into
+      // another folder.
       const bundle = key.endsWith('.chain')
         ? bundles.get(key.slice('certificates.'.length, -'.chain'.length))
         : undefined;

@@ -27,7 +27,7 @@ import { dnsLabel, isLoopbackUrl, type Request, type Tree } from './workloads.ts
 export interface RenderOptions {
   readonly region?: readonly string[];
   readonly image: string;
-  /** Left out, `default`. */
+  /** The Kubernetes namespace, which is `default` if left out. */
   readonly namespace?: string;
   readonly upstream?: string;
   readonly force?: boolean;
@@ -38,7 +38,7 @@ export interface Rendered {
   readonly files: string[];
   /** The environment variables that the containers expect. */
   readonly variables: string[];
-  /** What the user must still see to. */
+  /** What the user still has to do. */
   readonly notes: string[];
 }
 
@@ -132,8 +132,11 @@ export function checkNames(dir: string, regions: readonly string[], certificates
   const long = regions.find((region) => region.length > 34);
   if (long) throw new InputError(`the region ${long} is too long for Kubernetes, which leaves 34 characters for it`);
   for (const names of [regions, certificates]) {
-    const twin = names.find((name, index) => names.findIndex((other) => dnsLabel(other) === dnsLabel(name)) < index);
-    if (twin) throw new InputError(`two names, one of them ${twin}, would both be ${dnsLabel(twin)} in Kubernetes`);
+    const duplicate = names.find(
+      (name, index) => names.findIndex((other) => dnsLabel(other) === dnsLabel(name)) < index,
+    );
+    if (duplicate)
+      throw new InputError(`two names, one of them ${duplicate}, would both be ${dnsLabel(duplicate)} in Kubernetes`);
   }
 }
 

@@ -36,7 +36,7 @@ export interface Request {
 
 /** What differs between Compose and Kubernetes. */
 export interface Platform {
-  /** Stands in for a loopback address in a URL, which in a container would be the container itself. */
+  /** The host that replaces a loopback address in a URL, which in a container would mean the container itself. */
   hostFor(what: 'site' | 'clickhouse' | 'otlp'): string;
   readonly armsHost: string;
   /** The edge's container is reached over IPv6 too. */
@@ -73,7 +73,7 @@ function without(tree: Tree, ...paths: string[]): Tree {
   return copy;
 }
 
-/** Maps each text in `written`, given what the schema made of it. */
+/** Maps each string in `written`. `map` also gets its dotted key, and the value that the schema parsed it into. */
 function mapTexts(
   written: unknown,
   parsed: unknown,
@@ -109,7 +109,7 @@ function commonConfig({ config, written, upstream }: Request, platform: Platform
     ingest: defaultUsers.edge,
     reader: defaultUsers.reader,
   };
-  // A webhook's URL is its password.
+  // Keys that containers do not inherit. A webhook's URL is among them because it is a secret.
   const local = [
     'edge.name',
     'store.listen',
@@ -150,7 +150,10 @@ export function planFor(request: Request, platform: Platform): ContainerPlan {
   const logins = ['store.ingest', 'store.reader'];
   const adminPassword = 'store.password_env';
 
-  /** `unused` are keys that the schema demands, but whose files and secrets this role never reads. */
+  /**
+   * Builds one container. `unused` are keys that the schema requires, but whose files and secrets this role never
+   * reads.
+   */
   const workload = (
     role: ContainerWorkload['role'],
     name: string,
@@ -176,8 +179,8 @@ export function planFor(request: Request, platform: Platform): ContainerPlan {
       if (isUsed) files.push(file);
       return file.inContainer;
     });
-    const picture = `${image}${role === 'probe' ? '-probe' : ''}:${tag}`;
-    return { role, name, image: picture, args, config: yamlText(placed as Tree), variables: [...variables], files };
+    const taggedImage = `${image}${role === 'probe' ? '-probe' : ''}:${tag}`;
+    return { role, name, image: taggedImage, args, config: yamlText(placed as Tree), variables: [...variables], files };
   };
   const up = (
     role: 'edge' | 'collector' | 'web',

@@ -15,13 +15,13 @@ export interface ComposeSettings {
   /** Where the host publishes the edge and the web app. */
   readonly edge: Address;
   readonly web: Address;
-  /** `uid:gid` of someone who may read the private keys. */
+  /** The `uid:gid` that the containers run as, which must be able to read the private keys. */
   readonly user: string;
   /** The host's paths that a workload needs, which it sees under the same names. */
   mountsOf(workload: ContainerWorkload): { source: string; target: string }[];
 }
 
-/** Compose expands `$` in every value. */
+/** Escapes `$`, which Compose expands in every value. */
 const literal = (text: string): string => text.replaceAll('$', () => '$$');
 const required = (variables: readonly string[]): Record<string, string> =>
   Object.fromEntries(variables.map((name) => [name, `\${${name}:?set it in .env}`]));
@@ -33,7 +33,7 @@ const readOnly = (source: string, target: string): object => ({
 });
 const ulimits = { nofile: { soft: 262_144, hard: 262_144 } };
 
-/** To Envoy `[::]` is every address of both families, and to Docker only those of IPv6. */
+/** The port mappings for an address. To Envoy `[::]` means both IPv4 and IPv6, but to Docker only IPv6. */
 function publish(at: Address, port: number): string[] {
   const each = at.host === '::' ? ['0.0.0.0', '::'] : [at.host];
   return each.map((host) => `${formatAddress({ ...at, host })}:${port}`);
@@ -46,7 +46,7 @@ export function composeFiles(plan: ContainerPlan, settings: ComposeSettings): Fi
   };
   const service = (workload: ContainerWorkload): object => ({
     image: workload.image,
-    // Two services that build one image at once can fail each other.
+    // Only the first service with an image builds it, since two concurrent builds of one image can fail.
     ...(plan.workloads.find(({ image }) => image === workload.image) === workload
       ? { build: { context: '../docker', dockerfile: workload.role === 'probe' ? 'probe.Dockerfile' : 'Dockerfile' } }
       : { pull_policy: 'never' }),
@@ -84,7 +84,7 @@ export function composeFiles(plan: ContainerPlan, settings: ComposeSettings): Fi
   };
   const services = { ...Object.fromEntries(plan.workloads.map((one) => [one.name, service(one)])), ...clickhouse };
   const volumes = Object.fromEntries(Object.keys(services).map((name) => [name, {}]));
-  // Into a network without IPv6, Docker carries IPv6 visitors through its own proxy, and they all have one address.
+  // On a network without IPv6, Docker relays IPv6 visitors through its own proxy, so they all have one address.
   const networks = isIPv6(settings.edge.host) ? { default: { enable_ipv6: true } } : undefined;
   return {
     'compose/compose.yaml': yamlText({ services, volumes, networks }),

@@ -9,7 +9,7 @@ export interface ControllerSettings {
   readonly tokenKey: string;
 }
 
-/** The web Service from any namespace, whatever the cluster's domain. */
+/** The web Service's host name, valid from any namespace and with any cluster domain. */
 export const webServiceHost = (namespace: string): string => `${hosts.web}.${namespace}.svc`;
 
 const minutesPerDay = 1440;

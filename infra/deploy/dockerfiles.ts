@@ -1,6 +1,8 @@
 import { type Files, images, inContainer } from './plan.ts';
 
-/** `source/` is beside the Dockerfiles: firstflight is built from the same files that rendered them. */
+/**
+ * The steps that install firstflight. They build from `source/`, a copy of the release that rendered the Dockerfiles.
+ */
 const application = `WORKDIR /opt/firstflight
 COPY source/package*.json ./
 # Without a lock file the launcher installs nothing when it starts.
@@ -15,7 +17,9 @@ USER ${inContainer.uid}
 WORKDIR ${inContainer.config.replace(/\/[^/]+$/, '')}
 ENTRYPOINT ["tini", "--", "firstflight"]`;
 
-/** tini reaps the children of a browser or a supervised process that has died. */
+/**
+ * The step that installs Debian packages. tini reaps the orphans of a browser or a supervised process that has died.
+ */
 const debianPackages = (...packages: string[]): string => `RUN apt-get update \\
  && apt-get install -y --no-install-recommends ${['ca-certificates', 'tini', ...packages].join(' ')} \\
  && rm -rf /var/lib/apt/lists/*`;

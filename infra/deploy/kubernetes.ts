@@ -23,7 +23,7 @@ export interface Mount {
   readonly subPath?: string;
 }
 
-/** What the team creates. No manifest holds their content. */
+/** The names of the Secrets and the volume claim that the team creates. No manifest holds their content. */
 export const expected = { secret: 'firstflight', files: 'firstflight-files', networks: 'firstflight-networks' };
 
 /** The folders below which a workload's config names its files. */
@@ -63,7 +63,7 @@ interface SetSpec {
   readonly data: { mountPath: string; storage: string };
 }
 
-/** A StatefulSet, since a pod's unsent records and its last split must outlive it. */
+/** A ConfigMap and a StatefulSet, whose volume lets a pod's unsent records and its last split outlive the pod. */
 function statefulSet({ name, replicas, uid, stopSeconds, config, container, mounts, data }: SetSpec): object[] {
   const volumeMounts = [
     { name: 'data', mountPath: data.mountPath },
@@ -124,7 +124,9 @@ function statefulSet({ name, replicas, uid, stopSeconds, config, container, moun
   ];
 }
 
-/** Whole folders, never `subPath`: only those follow a renewed Secret. */
+/**
+ * The mounts for a workload's files. They are whole folders, since a `subPath` mount does not follow a renewed Secret.
+ */
 export function mountsOf(files: readonly UserFile[]): Mount[] {
   const below = (root: string): string[] =>
     files.map((file) => file.inContainer).filter((path) => path.startsWith(`${root}/`));
@@ -159,7 +161,7 @@ export function mountsOf(files: readonly UserFile[]): Mount[] {
   ];
 }
 
-/** How long a balancer may go on sending to a pod that is told to end. AWS's takes 30 s to drop one. */
+/** How long a load balancer may keep sending to a terminating pod. AWS's takes 30 s to deregister one. */
 const balancerLagSeconds = 45;
 
 const sized = (cpu: string, memory: string, limit: string): object => ({
@@ -185,7 +187,7 @@ function containerOf({ role }: ContainerWorkload, plan: KubernetesPlan): object 
   }
 }
 
-/** The edge's way in. The split needs each visitor's address: from the packets, or from a PROXY header. */
+/** The edge's LoadBalancer Service. The split needs each visitor's address, from the packets or from a PROXY header. */
 function balancer(name: string, { proxyProtocol }: KubernetesPlan): object {
   const aws = 'service.beta.kubernetes.io/aws-load-balancer';
   // Other clouds ignore these. Without them, AWS's balancer is internal and sends no header.
@@ -203,7 +205,7 @@ function balancer(name: string, { proxyProtocol }: KubernetesPlan): object {
   return resource('v1', 'Service', name, { spec }, annotations);
 }
 
-function besides({ role, name }: ContainerWorkload, plan: KubernetesPlan): object[] {
+function companionResources({ role, name }: ContainerWorkload, plan: KubernetesPlan): object[] {
   if (role === 'probe') return [];
   if (role !== 'edge') return [service(name, name, [ports[role]])];
   return [
@@ -233,7 +235,7 @@ export function resourcesOf(workload: ContainerWorkload, plan: KubernetesPlan): 
     ],
     data: { mountPath: inContainer.volume, storage: role === 'edge' || role === 'collector' ? '5Gi' : '1Gi' },
   });
-  return [...set, ...besides(workload, plan)];
+  return [...set, ...companionResources(workload, plan)];
 }
 
 export function clickhouseResources({ usersXml, variables }: NonNullable<ContainerPlan['clickhouse']>): object[] {

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import { collectorVersion, envoyVersion } from '../tools/catalog.ts';
 
-/** Each from its makers. ClickHouse is an LTS line, and never goes down: a server cannot open a later one's data. */
+/** The official images. ClickHouse's is an LTS line. Never downgrade it: a server cannot open a later one's data. */
 export const images = {
   envoy: `envoyproxy/envoy:v${envoyVersion}`,
   collector: `otel/opentelemetry-collector-contrib:${collectorVersion}`,
@@ -61,10 +61,10 @@ export interface ContainerPlan {
   readonly clickhouse: { readonly usersXml: string; readonly variables: readonly string[] } | undefined;
 }
 
-/** By path below the rendered folder. */
+/** The contents of files, by path in the rendered folder. */
 export type Files = Record<string, string>;
 
-/** Quoted for YAML 1.1 readers too, which take `no` for false and `443:53` for a number. */
+/** The documents as YAML. Strings are quoted for YAML 1.1 too, which reads `no` as false and `443:53` as a number. */
 export function yamlText(...documents: object[]): string {
   const options = { aliasDuplicateObjects: false, lineWidth: 0, compat: 'yaml-1.1' } as const;
   return documents.map((document) => stringify(document, options)).join('---\n');

@@ -3,7 +3,7 @@ import type { Files } from './plan.ts';
 export interface UnitSettings {
   readonly user: string;
   readonly launcher: string;
-  /** Left out where the launcher installed it, and would do so again. */
+  /** The path of Node. Undefined if the launcher installed it, since the launcher would then do so again. */
   readonly node: string | undefined;
   readonly configFile: string;
   readonly dataDir: string;
@@ -16,7 +16,9 @@ export interface UnitSettings {
 
 export const secretsFile = '/etc/firstflight/secrets.env';
 
-/** systemd expands `%` everywhere, and `$` in commands. A program's own path may hold neither `$` nor a quote. */
+/**
+ * Quotes a value. systemd expands `%` everywhere and `$` in commands, and allows no `$` or quote in a program's path.
+ */
 const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('%', '%%')}"`;
 const command = (...words: string[]): string =>
   words.map((word) => (/^[\w./=-]+$/.test(word) ? word : quoted(word).replaceAll('$', () => '$$'))).join(' ');

@@ -15,15 +15,15 @@ export interface FoundCertificate extends Omit<PresentCertificate, 'secret' | 'i
 }
 
 export interface Attached extends Transformed {
-  /** By path below the model's `dir`: the secrets that stand for the team's own `tls_certificates`. */
+  /** The SDS files that replace the team's own `tls_certificates`, by path below the model's `dir`. */
   readonly secrets: Record<string, string>;
   /** The certificates that Envoy reads from copies in the shared folder, keys included. */
   readonly copied: readonly string[];
-  /** What was added besides the split listeners, each a sentence. */
+  /** A sentence for each thing that was added besides the split listeners. */
   readonly additions: readonly string[];
 }
 
-/** Finds a name that only the output of `attach` has. */
+/** Matches the names that occur only in the output of `attach`. */
 export const attachedSign = /\bfirstflight(_module|\.config|\.tls)\b/;
 
 export const isAttached = ({ bootstrap, lds }: EnvoyConfig): boolean =>
@@ -42,8 +42,9 @@ export function socketAddressOf(owner: unknown): Address | undefined {
 }
 
 /**
- * An entry of `tls_certificates` becomes a secret that names the same files. Envoy still reads those at its start,
- * and reads them again when `up` has checked a renewal. A secret from a file cannot be PKCS#12, so that gets a copy.
+ * The Host for a team's config. Each entry of `tls_certificates` becomes an SDS secret that names the same files. Envoy
+ * still reads them at its start, and again when `up` has checked a renewal. An SDS secret from a file cannot be
+ * PKCS#12, so such a certificate gets a PEM copy.
  */
 function hostOf(model: ExperimentModel, find: (context: Message) => FoundCertificate[], secrets: Message): Host {
   function presentOf(found: FoundCertificate): PresentCertificate {

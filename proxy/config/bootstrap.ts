@@ -37,7 +37,7 @@ export function plainBootstrap(model: EdgeModel): Message {
   const { config } = model;
   const allCompress = Object.keys(config.experiment.arms).every((arm) => armTls(config, arm).certificate_compression);
   return {
-    // Secrets from files need a node.
+    // Envoy requires a node for SDS, even from files.
     node: { id: model.edgeName, cluster: 'firstflight' },
     admin: { address: { pipe: { path: model.adminSocket, mode: 0o600 } } },
     layered_runtime: {
@@ -51,7 +51,9 @@ export function plainBootstrap(model: EdgeModel): Message {
   };
 }
 
-/** The plain config for an Envoy that runs with no help: it names the user's own files, and has no admin interface. */
+/**
+ * The plain config for an Envoy that runs without firstflight: it names the user's files and has no admin interface.
+ */
 export function standaloneBootstrap(model: EdgeModel, tls_certificates: readonly Message[]): Message {
   const { layered_runtime, overload_manager, static_resources } = plainBootstrap(model);
   const withFiles = (message: Message): Message => {

@@ -6,7 +6,7 @@ import { type EdgeModel, extension, type Message, seconds, typed } from './model
 
 export const bufferLimitBytes = 32 << 10;
 
-/** All lead to the one site. The second and third are for requests that cannot do with `edge.upstream_protocol`. */
+/** The clusters, which all lead to the site. `grpc` and `upgrades` take what `edge.upstream_protocol` cannot carry. */
 export const siteClusters = { usual: 'site', grpc: 'site_grpc', upgrades: 'site_upgrades' } as const;
 
 function cluster({ config: { edge } }: EdgeModel, name: string, { host, port }: Address, protocol: Message): Message {
@@ -25,7 +25,8 @@ function cluster({ config: { edge } }: EdgeModel, name: string, { host, port }: 
     load_assignment: { cluster_name: name, endpoints: [{ lb_endpoints: [{ endpoint }] }] },
     typed_extension_protocol_options: {
       [options]: typed(options, {
-        // Node and Apache close an idle connection after 5 s, Gunicorn after 2. A request that crosses that is lost.
+        // Close idle connections before the site does: Node and Apache after 5 s, Gunicorn after 2 s. A request that is
+        // sent just as the site closes is lost.
         common_http_protocol_options: { idle_timeout: '1.5s', ...responseLimits },
         ...protocol,
       }),
@@ -33,7 +34,7 @@ function cluster({ config: { edge } }: EdgeModel, name: string, { host, port }: 
   };
 }
 
-/** Envoy checks no name unless it is told one. */
+/** The TLS socket for an HTTPS site. It names the expected SAN, since Envoy otherwise checks no name. */
 function verifiedTls(model: EdgeModel, name: string): Message {
   return extension('envoy.transport_sockets.tls', 'transport_sockets.tls.v3.UpstreamTlsContext', {
     sni: isIP(name) ? undefined : name,

@@ -49,7 +49,7 @@ export function withSettings(extension: unknown, settings: Message): Message {
   return { ...fieldsOf(extension), typed_config: settings };
 }
 
-/** A copy in which `change` has had each message, the inner ones first. */
+/** A copy with `change` applied to each message, the inner ones first. */
 export function mapMessages(value: unknown, change: (message: Message) => Message): unknown {
   if (Array.isArray(value)) return value.map((item) => mapMessages(item, change));
   if (!isMessage(value)) return value;

@@ -1,8 +1,8 @@
 import { type EdgeModel, extension, type Message } from './model.ts';
 
 /**
- * The port for a balancer's health checks, if the config has one. Envoy answers it alone, at any path: 200 while it
- * serves, and 503 once a stop is coming. Neither the site nor any other part has a say.
+ * The listener for a load balancer's health checks, if the config has one. Envoy itself answers at any path: 200 while
+ * it serves, and 503 once it is about to stop. The answer depends on neither the site nor any other component.
  */
 export function healthListeners({ config: { edge } }: EdgeModel): Message[] {
   if (!edge.health_listen) return [];

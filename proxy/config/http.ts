@@ -1,11 +1,13 @@
 // The reverse proxy. It changes as little of a site's traffic as it can: paths and the Server header pass as they are.
 import { siteClusters } from './clusters.ts';
 import { type EdgeModel, extension, type Message, seconds } from './model.ts';
-import { anyBut, http1Options, mostHeaders, mostRequestHeadersKb } from './protocols.ts';
+import { anyBut, http1Options, maxHeaders, maxRequestHeadersKb } from './protocols.ts';
 
 const clientAddress = '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%';
 
-/** Sites trust these to come from their proxy. Envoy itself replaces X-Forwarded-Proto. */
+/**
+ * Headers to strip from requests, since sites trust them to come from a proxy. Envoy replaces X-Forwarded-Proto itself.
+ */
 const spoofable = [
   'forwarded',
   'x-forwarded-host',
@@ -62,15 +64,15 @@ export function httpConnectionManager(model: EdgeModel): Message {
     skip_xff_append: true,
     generate_request_id: false,
     server_header_transformation: 'PASS_THROUGH',
-    max_request_headers_kb: mostRequestHeadersKb,
+    max_request_headers_kb: maxRequestHeadersKb,
     // Without it Envoy swallows the site's 103 Early Hints too.
     proxy_100_continue: true,
     request_headers_timeout: seconds(edge.request_headers_timeout),
     stream_idle_timeout: seconds(edge.stream_idle_timeout),
     common_http_protocol_options: {
       idle_timeout: seconds(edge.idle_timeout),
-      max_headers_count: mostHeaders,
-      // CGI and its heirs read X_Forwarded_For as X-Forwarded-For.
+      max_headers_count: maxHeaders,
+      // CGI and interfaces derived from it read X_Forwarded_For as X-Forwarded-For.
       headers_with_underscores_action: 'DROP_HEADER',
     },
     http_protocol_options: {
@@ -78,7 +80,8 @@ export function httpConnectionManager(model: EdgeModel): Message {
       accept_http_10: true,
       default_host_for_http_10: hostname,
       allow_custom_methods: true,
-      // Envoy would answer 403, where a server may simply not take up the offer. Some Java clients always make one.
+      // Ignore an Upgrade header for any other protocol, as HTTP allows. Envoy would answer 403, and some Java clients
+      // always send one.
       ignore_http_11_upgrade: [{ safe_regex: { regex: anyBut(edge.upgrades) } }],
     },
     http2_protocol_options: {

@@ -7,7 +7,7 @@ import { secretOfCertificate, secretFromFile, ticketSecret, tlsParams } from './
 import type { Host } from './transform/host.ts';
 import { rsaFirst } from './transform/sites.ts';
 
-/** Takes versions 1 and 2. */
+/** The PROXY protocol filter, which accepts versions 1 and 2. */
 const proxyProtocol = extension(
   'envoy.filters.listener.proxy_protocol',
   'filters.listener.proxy_protocol.v3.ProxyProtocol',
@@ -36,7 +36,7 @@ function transportSocket(model: EdgeModel): Message {
       tls_params: host.tlsParamsOf(controlArm),
       tls_certificate_sds_secret_configs: host.certificatesIn({}).map(({ secret }) => secret),
     },
-    // Otherwise a client that asks for an unknown name gets RSA whatever it can do.
+    // Otherwise a client whose SNI matches no certificate gets RSA, even if it supports ECDSA.
     full_scan_certs_on_sni_mismatch: true,
     ...host.contextOf(controlArm),
   });

@@ -6,7 +6,7 @@ import { type TlsSettings, tlsSettings } from '../../model/tls.ts';
 
 /** What the edge needs to know of a certificate. */
 export interface EdgeCertificate {
-  /** As `cert_key` shows it. */
+  /** The key type, as the `cert_key` column shows it. */
   readonly keyType: string;
   readonly names: readonly string[];
 }
@@ -17,14 +17,16 @@ export interface ExperimentModel {
     readonly rollout: Pick<Config['rollout'], 'arm'>;
     readonly collector: Pick<Config['collector'], 'log_limit'>;
   };
-  /** Empty in a config that many pods share. */
+  /** The edge's name. It is empty in a config that many pods share. */
   readonly edgeName: string;
-  /** By arm. An arm that is left out has no probe port. */
+  /** The probe ports, by arm. An arm that is left out has none. */
   readonly probes: Readonly<Record<string, Address>>;
   readonly beacon?: Address | undefined;
-  /** By the config's name. */
+  /** The certificates, by their names in the config. */
   readonly certificates: Readonly<Record<string, EdgeCertificate>>;
-  /** The chain files of the config's certificates that no arm has, by name. A team's chain with one is split too. */
+  /**
+   * The chain files of configured certificates that no arm uses, by name. A filter chain that serves one is split too.
+   */
   readonly former?: Readonly<Record<string, string>> | undefined;
   /** 39 for Envoy 1.39. */
   readonly envoyMinor: number;
@@ -45,7 +47,7 @@ export interface EdgeModel extends ExperimentModel {
   readonly adminSocket: string;
 }
 
-/** Exactly the fields of an ExperimentModel, and so no key and no secret, for keeping in the shared folder. */
+/** A copy with only an ExperimentModel's fields. It holds no key or secret, so it can be saved in the shared folder. */
 export function experimentPartOf(model: ExperimentModel): ExperimentModel {
   const { edgeName, probes, beacon, former, envoyMinor, dir, records, module } = model;
   const { hostname, aliases, experiment, rollout, collector } = model.config;
@@ -83,7 +85,7 @@ export function typed(type: string, fields: Message = {}): Message {
   return { '@type': `type.googleapis.com/${type}`, ...fields };
 }
 
-/** `type` is below `envoy.extensions`. */
+/** An extension with its `typed_config`. `type` is relative to `envoy.extensions`. */
 export function extension(name: string, type: string, fields: Message = {}): Message {
   return { name, typed_config: typed(`envoy.extensions.${type}`, fields) };
 }
@@ -105,11 +107,13 @@ export function armTls({ edge, experiment }: EdgeModel['config'], arm: string): 
 
 /** What one arm has to offer a client that asks for one site. */
 export interface Offer {
-  /** By the config's name, RSA first: when nothing fits a client, Envoy serves the first. */
+  /** The certificates' names in the config. RSA comes first, since Envoy serves the first when none fits a client. */
   readonly certificates: readonly string[];
   /** Envoy's `tls_params`. */
   readonly tlsParams: Message;
-  /** Clients that Envoy's choice of the ECDSA certificate would break are sent to a chain with RSA alone. */
+  /**
+   * Whether to steer: clients that would fail on the ECDSA certificate that Envoy picks go to an RSA-only filter chain.
+   */
   readonly steers: boolean;
 }
 

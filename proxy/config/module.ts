@@ -1,4 +1,4 @@
-// The module's filters, and what they are told. module/src/config.rs reads it.
+// The module's filters and their settings, which module/src/config.rs reads.
 import { createHash } from 'node:crypto';
 import { controlArm } from '../../model/record.ts';
 import { defaultArm } from '../../model/split.ts';
@@ -10,14 +10,17 @@ import { armIds } from './state.ts';
 
 const asJson = (value: object): Message => typed('google.protobuf.StringValue', { value: JSON.stringify(value) });
 
-/** Envoy joins its list with colons, and BoringSSL takes `[A|B]` for two of equal rank. Undefined stands for an unknown one. */
+/**
+ * The codes in a list of ciphers or groups, with undefined for an unknown name. An entry may hold several names: Envoy
+ * joins the list with colons, and BoringSSL reads `[A|B]` as two of equal preference.
+ */
 function codesIn(list: unknown, known: readonly TlsCode[], defaults: readonly TlsCode[]): (TlsCode | undefined)[] {
   const names = listOf(list).flatMap((entry) => String(entry).match(/[^[\]|:]+/g) ?? []);
   const codes = names.map((name) => known.find((one) => one.name === name || one.iana === name));
   return codes.length > 0 ? codes : [...defaults];
 }
 
-/** In the order of Envoy's enum, which may be written as a number. */
+/** The TLS versions in the order of Envoy's enum, whose values a config may give as numbers. */
 const protocols = ['TLS_AUTO', ...tlsVersions.map((version) => `TLSv${version.replace('.', '_')}`)];
 
 function versionOnWire(value: unknown, automatic: number): number {
@@ -25,7 +28,10 @@ function versionOnWire(value: unknown, automatic: number): number {
   return index > 0 ? 0x0300 + index : automatic;
 }
 
-/** `is_exact` is false under settings that the module cannot follow. It then records none of Envoy's choices. */
+/**
+ * An offer as the module reads it. `is_exact` is false under TLS settings that the module cannot model, and it then
+ * records no prediction of what Envoy chose.
+ */
 function describeOffer(model: ExperimentModel, offer: Offer): Message {
   const { tlsParams: params, certificates, steers } = offer;
   const suites = codesIn(params.cipher_suites, ciphers, defaultCiphers);
@@ -51,7 +57,9 @@ function describeOffer(model: ExperimentModel, offer: Offer): Message {
 export const isPredictable = (model: ExperimentModel, offer: Offer): boolean =>
   Boolean(describeOffer(model, offer).is_exact);
 
-/** `ecdsa_capable` must not depend on a client's arm, so all arms judge it by one that has an ECDSA key. */
+/**
+ * The offer by which all arms judge `ecdsa_capable`, which must not depend on the arm. It has ECDSA if any arm does.
+ */
 function referenceOffer(model: ExperimentModel, offers: ArmChain['offers']): Offer {
   const hasEcdsa = ({ certificates }: Offer): boolean =>
     certificates.some((name) => model.certificates[name]!.keyType.startsWith('ECDSA'));
@@ -66,10 +74,10 @@ function referenceOffer(model: ExperimentModel, offers: ArmChain['offers']): Off
   return others.find(hasTls13) ?? others[0] ?? moved ?? offers[controlArm]!;
 }
 
-/** What the tags of an offer's twin chain, which has RSA alone, end in. */
+/** The suffix of the tags that lead to an offer's twin, which is its RSA-only filter chain. */
 export const twinKey = (offer: Offer): string => digestOf(offer).slice(0, 8);
 
-/** Worker threads hold the module's data until they end, which is after Envoy would unload it. */
+/** Refers to the loaded module. Envoy must not unload it, since worker threads hold its data until after that point. */
 const moduleByName = { name: 'firstflight', do_not_close: true };
 
 function filter(kind: 'listener' | 'network', name: string, values: object, module: Message = moduleByName): Message {
@@ -81,7 +89,9 @@ function filter(kind: 'listener' | 'network', name: string, values: object, modu
   });
 }
 
-/** What holds for a whole Envoy process. `sites` are the experiment's names, grouped as the tags number them. */
+/**
+ * The module's settings for a whole Envoy process. `sites` are the experiment's names, grouped as the tags number them.
+ */
 export function processSettings(model: ExperimentModel, sites: readonly (readonly string[])[]): Message {
   const { experiment } = model.config;
   return {
@@ -89,14 +99,14 @@ export function processSettings(model: ExperimentModel, sites: readonly (readonl
     records: model.records,
     edge: model.edgeName || undefined,
     experiment: experiment.name,
-    // From the name alone: every edge agrees, and the next experiment draws other clients.
+    // The seed depends only on the name, so all edges agree, and the next experiment samples other clients.
     seed: createHash('sha256').update(experiment.name).digest().readUInt32BE(0),
     arms: armIds(model.config),
     sites: Object.fromEntries(sites.flatMap((names, site) => names.map((name) => [name.replace(/^\*/, ''), site]))),
   };
 }
 
-export const loaderName = 'firstflight_module';
+const loaderName = 'firstflight_module';
 
 /**
  * A listener that binds nothing and must come first. It loads the module by its path, which a formatter cannot do.
@@ -115,7 +125,10 @@ export function moduleLoader(model: ExperimentModel, settings: Message): Message
   };
 }
 
-/** Nothing here may depend on a listener's chains: a change of these drains all of its connections. */
+/**
+ * The module's settings for one listener. They must not depend on its filter chains, since Envoy drains all of a
+ * listener's connections when its listener filters or access logs change.
+ */
 export interface ListenerRole {
   /** The arm of a probe port. */
   readonly arm?: string;
@@ -148,7 +161,9 @@ function stateValue(key: string, format: string, formatters?: Message[]): Messag
   };
 }
 
-/** No callback gives a module the group, or Envoy's own time for the handshake. */
+/**
+ * Passes the handshake's results to the module in filter state. No callback gives it the group or Envoy's own timing.
+ */
 const handshakeReport = extension(
   'envoy.filters.network.set_filter_state',
   'filters.network.set_filter_state.v3.Config',
@@ -182,7 +197,10 @@ const formatter = extension('envoy.formatter.dynamic_modules', 'formatter.dynami
   formatter_name: 'firstflight',
 });
 
-/** Shows the module each request's headers, and sets nothing. Under a name of its own, so that no route's settings reach it. */
+/**
+ * The HTTP filter that shows the module each request's headers, and sets nothing. It has a name of its own, so that no
+ * per-route config applies to it.
+ */
 export const requestFilter = extension('firstflight.request', 'filters.http.set_filter_state.v3.Config', {
   on_request_headers: [
     { ...stateValue('firstflight.unset', '%FIRSTFLIGHT_REQUEST%', [formatter]), skip_if_empty: true },

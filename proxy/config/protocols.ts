@@ -1,16 +1,16 @@
-// Where Envoy's HTTP defaults would refuse or change what nginx passes.
+// HTTP settings for the cases in which Envoy's defaults would reject or change what nginx passes.
 import { extension, type Message } from './model.ts';
 
-/** Envoy's default is 100, and over HTTP/2 a browser sends each cookie as a header of its own. */
-export const mostHeaders = 2000;
-export const mostRequestHeadersKb = 128;
-/** The size is the most that Chromium takes. */
-export const responseLimits = { max_headers_count: mostHeaders, max_response_headers_kb: 256 };
+/** The limit on headers. Envoy's default is 100, but over HTTP/2 a browser sends each cookie as a header of its own. */
+export const maxHeaders = 2000;
+export const maxRequestHeadersKb = 128;
+/** The limits on response headers. The size is the largest that Chromium accepts. */
+export const responseLimits = { max_headers_count: maxHeaders, max_response_headers_kb: 256 };
 
-/** Towards visitors and towards the site. */
+/** The HTTP/1 options, both downstream and upstream. */
 export const http1Options: Message = {
   enable_trailers: true,
-  // Names are meant to be read in any case, but old clients and sites do not all know.
+  // Header names are case-insensitive, but some old clients and sites depend on their case.
   header_key_format: {
     stateful_formatter: extension(
       'preserve_case',
@@ -22,7 +22,7 @@ export const http1Options: Message = {
   },
 };
 
-/** Many visitors share a connection to the site, and a slow one can hold only its stream's window of it. */
+/** The upstream HTTP/2 options. Visitors share a connection, and a slow one can fill only its own stream's window. */
 export const siteHttp2Options: Message = {
   max_concurrent_streams: 100,
   initial_stream_window_size: 256 << 10,
@@ -32,7 +32,7 @@ export const siteHttp2Options: Message = {
 export const protocolFlags = {
   // A `#` in the request's target is cut off, and not answered with 400.
   'envoy.reloadable_features.http_reject_path_with_fragment': false,
-  // For `anyBut`.
+  // The patterns of `anyBut` exceed the default limit.
   're2.max_program_size.error_level': 20_000,
 };
 

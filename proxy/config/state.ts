@@ -6,9 +6,11 @@ import { digestOf, type Message } from './model.ts';
 
 /** An arm as this edge can serve it, whatever the rollout says. */
 export interface ArmInventory {
-  /** An Envoy whose config has another id for an arm with clients gives everyone control. */
+  /** The arm's id from `armIds`. If Envoy's config has another id for an arm with clients, everyone gets control. */
   readonly id: string;
-  /** When the first certificate that control lacks ends, in seconds since 1970. Its clients then get control. */
+  /**
+   * The earliest expiry, in Unix seconds, of the certificates that control lacks. The arm's clients then get control.
+   */
   readonly expires: number | null;
   /** The copies of its keys. If Envoy cannot read one, its clients get control. */
   readonly files: readonly string[];
@@ -26,19 +28,19 @@ export interface Inventory {
   /** The arms that must get no clients, each with the reason. */
   readonly withheld: Readonly<Record<string, string>>;
   readonly certificates: Readonly<Record<string, { readonly key: string; readonly names: readonly string[] }>>;
-  /** By id, the offers whose TLS settings a control plane has made other than the module's config says. */
+  /** The offers, by id, whose TLS settings a control plane has changed from those in the module's config. */
   readonly offers?: Readonly<Record<string, Message>> | undefined;
 }
 
 export interface SplitState extends Inventory {
-  /** The rollout's stage that this carries out. */
+  /** The id of the rollout stage that this state applies. */
   readonly decision: number;
-  /** What records are stamped with. It differs from `decision` where something else is served. */
+  /** The stage id that records get. It differs from `decision` if the edge serves something other than was decided. */
   readonly stage: number;
   /** The newest abort that was known at that decision. A newer one overrides this state. */
   readonly last_abort: number;
   readonly percents: Percents;
-  /** Each range of points has its first, and the one after its last. */
+  /** The arms, each with its half-open ranges of the hash that assigns clients. */
   readonly arms: Readonly<Record<string, ArmInventory & { readonly ranges: readonly (readonly [number, number])[] }>>;
 }
 
@@ -48,7 +50,10 @@ export function armIds({ experiment }: Pick<Config, 'experiment'>): Record<strin
   return Object.fromEntries(arms.map(([name, arm]) => [name, digestOf([arm.certificates.toSorted(), arm.tls])]));
 }
 
-/** Envoy chooses among certificates by name first. Where all have the same names, the module is spared them. */
+/**
+ * The certificates as the module sees them. It needs their names only to repeat Envoy's choice by SNI, so the names are
+ * left out if all certificates have the same ones.
+ */
 export function describeCertificates(
   certificates: Readonly<Record<string, { keyType: string; names: readonly string[] }>>,
 ): Inventory['certificates'] {
@@ -61,7 +66,10 @@ export function describeCertificates(
 
 const mappedBits = 96;
 
-/** An IPv4 client is in an IPv4 network under both of its spellings, and in no other IPv6 network, not even `::/0`. */
+/**
+ * The first and last address of each network. An IPv4-mapped network becomes an IPv4 one. An IPv4 client matches either
+ * spelling, and no other IPv6 network, not even `::/0`.
+ */
 export function addressRanges(networks: readonly string[]): Inventory['exclude'] {
   return networks.map((text) => {
     const [address, bits] = ipaddr.parseCIDR(text);

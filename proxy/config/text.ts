@@ -1,4 +1,4 @@
-// Envoy's config files as text. Its YAML has rules of its own for what is a number or a truth value, kept here.
+// Parses and writes Envoy's config files, following Envoy's own YAML rules for numbers and booleans.
 import { isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, parseDocument, type Scalar, stringify } from 'yaml';
 import type { Document } from 'yaml';
 import { InputError } from '../../model/errors.ts';
@@ -6,42 +6,42 @@ import { printable } from '../../model/text.ts';
 import { isMessage, listOf } from './fields.ts';
 import type { Message } from './model.ts';
 
-/** Of keys and values, with every alias written out. A config of 1,000 filter chains has about 70,000. */
-const mostValues = 400_000;
-const limit = mostValues.toLocaleString('en');
-/** Of spaces, line ends and the like, for each key or value. Indented JSON has five. */
-const tokensForEach = 6;
-/** Of all texts together, with every alias written out. */
-const mostCharacters = 16e6;
-/** Protobuf itself reads no message that is nested over 100 deep, and each level may take a list and a map. */
+/** The limit on keys and values, with aliases expanded. A config of 1,000 filter chains has about 70,000. */
+const maxValues = 400_000;
+const limit = maxValues.toLocaleString('en');
+/** The limit on lexer tokens, such as spaces and line ends, for each key or value. Indented JSON has five. */
+const maxTokensPerValue = 6;
+/** The limit on the total length of all strings, with aliases expanded. */
+const maxCharacters = 16e6;
+/** The limit on nesting. Protobuf reads at most 100 levels of messages, and each level may take a list and a map. */
 const deepest = 200;
 
 export const isJsonFile = (file: string): boolean => /\.json$/i.test(file);
 
-const truths = /^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/;
-const falsehoods = /^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/;
+const trueWords = /^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/;
+const falseWords = /^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/;
 
-/** In YAML, `0600` is octal, and a fraction or a number beyond 32 bits stays text for its field to read. */
+/** A scalar as Envoy reads it. In YAML, `0600` is octal, and a fraction or a number beyond 32 bits stays a string. */
 function scalarOf({ value, type }: Scalar, isJson: boolean): unknown {
   const text = String(value ?? '');
   if (type !== 'PLAIN') return text;
   if (/^(|~|null|Null|NULL)$/.test(text)) return null;
-  if (truths.test(text) || falsehoods.test(text)) return truths.test(text);
+  if (trueWords.test(text) || falseWords.test(text)) return trueWords.test(text);
   const [, sign, digits] = /^([-+]?)(0[xX][\da-fA-F]+|0[0-7]*|[1-9]\d*)$/.exec(text) ?? [];
   if (digits === undefined) return isJson && Number.isFinite(Number(text)) ? Number(text) : text;
   const whole = BigInt(digits.replace(/^0(?=\d)/, '0o')) * (sign === '-' ? -1n : 1n);
   return BigInt.asIntN(isJson ? 53 : 32, whole) === whole ? Number(whole) : String(whole);
 }
 
-/** The parser takes a kilobyte for each value, so they are counted first, which takes no memory. */
-function requireBearable(file: string, text: string): void {
+/** Rejects a file with too many values. The parser needs a kilobyte for each, so the lexer counts them first. */
+function checkSize(file: string, text: string): void {
   let [count, tokens] = [0, 0];
   for (const token of new Lexer().lex(text)) {
     // The lexer announces each plain scalar with \x1f. A dash may stand for an empty item.
     count += '\x1f"\'[{*-?|>'.includes(token[0] ?? ' ') ? 1 : 0;
-    if (count > mostValues)
+    if (count > maxValues)
       throw new InputError(`${file} has over ${limit} keys and values, the limit for Envoy's files`);
-    if (++tokens > mostValues * tokensForEach) {
+    if (++tokens > maxValues * maxTokensPerValue) {
       throw new InputError(`${file} has more blank lines, comments and punctuation than Envoy's files may have`);
     }
   }
@@ -50,14 +50,14 @@ function requireBearable(file: string, text: string): void {
 export interface EnvoyDocument {
   readonly message: Message;
   readonly document: Document.Parsed;
-  /** What each node reads as. It is filled only with `keepSourceTokens`, for a text that is to be edited. */
+  /** The value of each node. It is filled only with `keepSourceTokens`, for a text that is to be edited. */
   readonly values: ReadonlyMap<unknown, unknown>;
 }
 
 export const parseEnvoyText = (file: string, text: string): Message => parseEnvoyDocument(file, text).message;
 
 export function parseEnvoyDocument(file: string, text: string, { keepSourceTokens = false } = {}): EnvoyDocument {
-  requireBearable(file, text);
+  checkSize(file, text);
   const lineCounter = new LineCounter();
   const options = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter } as const;
   const document = parseDocument(text, { ...options, keepSourceTokens });
@@ -81,9 +81,9 @@ export function parseEnvoyDocument(file: string, text: string, { keepSourceToken
       if (!anchored) throw refuse(node.range![0], `there is no anchor &${node.source} before this alias`);
       size += anchored.size;
       characters += anchored.characters;
-      if (size > mostValues) throw refuse(node.range![0], `with its aliases it has over ${limit} keys and values`);
-      if (characters > mostCharacters)
-        throw refuse(node.range![0], `with its aliases it has over ${mostCharacters / 1e6} MB`);
+      if (size > maxValues) throw refuse(node.range![0], `with its aliases it has over ${limit} keys and values`);
+      if (characters > maxCharacters)
+        throw refuse(node.range![0], `with its aliases it has over ${maxCharacters / 1e6} MB`);
       return anchored.value;
     }
     if (!isScalar(node) && !isSeq(node) && !isMap(node)) return null;
@@ -100,7 +100,7 @@ export function parseEnvoyDocument(file: string, text: string, { keepSourceToken
       anchors.set(node.anchor, { value, size: size - before.size, characters: characters - before.characters });
     return value;
   };
-  /** A key tagged `!ignore` only holds anchors. Of two equal keys the first counts. */
+  /** Reads a map. A key tagged `!ignore` only holds anchors. Of two equal keys, the first wins. */
   const messageOf = (pairs: readonly { key: unknown; value: unknown }[]): Message => {
     size += pairs.length;
     for (const { key } of pairs) characters += isScalar(key) ? String(key.value).length : 0;
@@ -120,11 +120,11 @@ export function parseEnvoyDocument(file: string, text: string, { keepSourceToken
   return { message, document, values };
 }
 
-/** As JSON or YAML, by the file's name. Only YAML can hold the comment. */
+/** A message as JSON or YAML, according to the file's name. Only YAML gets the comment. */
 export function envoyText(file: string, message: Message, comment = ''): string {
   const json = JSON.stringify(message, null, 2);
   if (isJsonFile(file)) return `${json}\n`;
-  // YAML 1.1 has Envoy's truth values and octal numbers, so text that looks like one is quoted.
+  // YAML 1.1 has Envoy's booleans and octal numbers, so a string that looks like one is quoted.
   const yaml = stringify(JSON.parse(json), { aliasDuplicateObjects: false, lineWidth: 0, compat: 'yaml-1.1' });
   return `${comment.replace(/^(?=.)/gm, '# ')}${yaml}`;
 }

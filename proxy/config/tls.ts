@@ -1,13 +1,17 @@
-// An arm's side of the handshake. Certificates and ticket keys come from files, so that both change with no restart.
+// An arm's TLS settings and secrets. Certificates and ticket keys come from SDS files, so both change without a
+// restart.
 import type { TlsChoices, TlsVersion } from '../../model/tls.ts';
 import { type ExperimentModel, type Message, typed } from './model.ts';
 
-/** Envoy reads it whenever it builds a TLS context. There is no setting for one context alone. */
+/**
+ * The runtime flag for certificate compression. Envoy reads it as it builds each TLS context, and has no setting for
+ * one.
+ */
 export const compressionFlag = 'envoy.reloadable_features.tls_certificate_compression_brotli';
 
 export const secretOfCertificate = (name: string): string => `certificate.${name}`;
 export const ticketSecret = (arm: string): string => `tickets.${arm}`;
-/** Below the model's `dir`. */
+/** The path of a secret's SDS file, relative to the model's `dir`. */
 export const secretFile = (secret: string): string => `sds/${secret}.json`;
 
 export function secretFromFile({ dir }: ExperimentModel, name: string): Message {
@@ -39,7 +43,7 @@ export function certificateSecretText(dir: string, name: string): string {
 
 export const ticketKeyBytes = 80;
 
-/** The first key encrypts, and all decrypt. */
+/** The SDS file with an arm's session ticket keys. The first key encrypts, and all decrypt. */
 export function ticketFile(arm: string, keys: readonly Buffer[]): string {
   const session_ticket_keys = { keys: keys.map((key) => ({ inline_bytes: key.toString('base64') })) };
   return secretText(ticketSecret(arm), { session_ticket_keys });

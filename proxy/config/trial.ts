@@ -6,7 +6,7 @@ import type { EnvoyConfig, SplitListener } from './transform/bootstrap.ts';
 import { type NamedChain, routingOf, tlsContextOf } from './transform/routing.ts';
 import type { SplitSite } from './transform/sites.ts';
 
-/** Without what asks a client for a certificate, writes a file, or waits for a control plane. */
+/** A transport socket without the settings that request a client certificate, log keys, or wait for a control plane. */
 function selfContained(transport_socket: unknown): Message {
   const context = tlsContextOf({ transport_socket })!;
   const common = Object.entries(fieldsAt(context, 'common_tls_context'));
@@ -24,7 +24,7 @@ const answering = extension('http', 'filters.network.http_connection_manager.v3.
   stat_prefix: 'trial',
   delayed_close_timeout: '0s',
   route_config: {
-    // Node does not name a hybrid group, so Envoy says what was agreed.
+    // Node cannot name a hybrid group, so Envoy reports what was negotiated.
     response_headers_to_add: [
       { header: { key: 'x-terms', value: '%DOWNSTREAM_TLS_VERSION% %DOWNSTREAM_TLS_GROUP% %DOWNSTREAM_TLS_CIPHER%' } },
     ],
@@ -66,7 +66,7 @@ export function routingConfig(team: EnvoyConfig, split: readonly SplitListener[]
 
 export interface TrialConfig {
   readonly config: EnvoyConfig;
-  /** One site of each kind, with the destination port that leads to it. */
+  /** One site for each distinct TLS context and group of names, with the destination port that leads to it. */
   readonly targets: readonly { readonly site: SplitSite; readonly port: number }[];
 }
 

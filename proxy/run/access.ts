@@ -13,24 +13,28 @@ const isRoot = (): boolean => process.getuid?.() === 0;
 const mayGiveTo = (gid: number): boolean =>
   isRoot() || [process.getgid?.(), ...(process.getgroups?.() ?? [])].includes(gid);
 
-/** The folders above a file that are not above `place` too. The others guard the file and a copy in `place` alike. */
+/**
+ * The ancestors of `file` that are not ancestors of `place`. Common ones restrict the file and a copy in `place` alike.
+ */
 function foldersGuarding(file: string, place: string): string[] {
   const folder = dirname(file);
   return join(place, '/').startsWith(join(folder, '/')) ? [] : [folder, ...foldersGuarding(folder, place)];
 }
 
-/** Whether the mode gives a permission to the members of a group, or without one to everybody. */
+/** Whether a file's mode grants a permission to the members of group `gid`, or to everybody if that is undefined. */
 function grants(stats: Stats, gid: number | undefined, permission: number): boolean {
   return ((stats.gid === gid ? stats.mode >> 3 : stats.mode) & permission) !== 0;
 }
 
-/** Envoy's user and group, as far as the folder knows them. */
+/** Envoy's user and group, as the shared folder's ownership records them. */
 function envoyIn(dir: string): { uid: number; gid: number | undefined } {
   const { mode, gid } = statSync(dir);
   return { uid: statSync(socketsDir(dir)).uid, gid: (mode & 0o040) !== 0 && (mode & 0o004) === 0 ? gid : undefined };
 }
 
-/** For a copy in `place` that Envoy's user may read, and nobody else who cannot read `source`. */
+/**
+ * The permissions for a copy of `source` in `place`. Envoy's user may read it, and otherwise only readers of `source`.
+ */
 export function accessLike(source: string, dir: string, place = dirname(realpathSync(dir))): FileAccess {
   const [real, envoy] = [realpathSync(source), envoyIn(dir)];
   const own = statSync(real);
@@ -43,7 +47,7 @@ export function accessLike(source: string, dir: string, place = dirname(realpath
   return gid === undefined ? { uid, gid: -1, mode: 0o600 } : { uid, gid, mode: 0o640 };
 }
 
-/** For a lab key, which protects nothing. */
+/** Permissions that let Envoy read a file whatever its original's are. They are for lab keys, which protect nothing. */
 export function accessForEnvoy(dir: string): FileAccess {
   const { uid, gid } = envoyIn(dir);
   const isShared = gid !== undefined && mayGiveTo(gid);
@@ -60,22 +64,23 @@ export function reachesEnvoy({ uid, gid, mode }: FileAccess, dir: string): boole
 export function openToEnvoy(dir: string): void {
   const lds = existsSync(join(dir, 'lds')) ? readdirSync(join(dir, 'lds')).map((name) => join(dir, 'lds', name)) : [];
   const { uid, gid } = envoyIn(dir);
-  // What the module makes there gets the folder's group, through which `up` reaches it.
+  // With setgid, the files that the module creates get the folder's group, through which `up` can reach them.
   const access = {
     uid: isRoot() ? uid : -1,
     gid: gid ?? process.getgid?.() ?? -1,
     mode: gid === undefined ? 0o2700 : 0o2770,
   };
   for (const path of [socketsDir(dir), join(dir, 'records'), ...lds].filter(existsSync)) {
-    // Envoy does not start without its listeners, whose file has permissions of its own.
+    // LDS folders are readable by all, since Envoy cannot start without its listeners. The file has its own
+    // permissions.
     const wanted = lds.includes(path) ? { ...access, mode: access.mode | 0o055 } : access;
     if (!hasAccess(path, wanted) && mayGiveTo(access.gid)) setAccess(path, wanted);
   }
 }
 
 /**
- * Lets in the user who listens on `ports` now, and whoever can read the key that Envoy serves. A group that the user
- * has given the folder stays. Says who can get in.
+ * Opens the shared folder to the user who listens on `ports` now, and to whoever can read the key that Envoy serves. A
+ * group that the operator has set on the folder is kept. Returns a message that says who has access.
  */
 export function admitEnvoy(dir: string, keyFile: string, ports: readonly number[]): string {
   mkdirSync(join(dir, 'records'), { recursive: true, mode: 0o700 });

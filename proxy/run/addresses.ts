@@ -18,7 +18,7 @@ export class AddressWatch {
     this.#dir = dir;
   }
 
-  /** Takes in the newest lines of each Envoy. */
+  /** Reads the newest lines of each Envoy's log. */
   sample(): void {
     const names = existsSync(this.#dir) ? readdirSync(this.#dir).filter((name) => /^edge-p\w+\.jsonl$/.test(name)) : [];
     this.#read = new Map([...this.#read].filter(([name]) => names.includes(name)));

@@ -25,19 +25,19 @@ export interface EdgeReport<Key extends keyof EdgeStatus> {
 }
 
 export interface EdgeCertificates {
-  /** By the config's name, for those that an arm uses and that Envoy can be given. */
+  /** The certificates that an arm uses and that Envoy can load, by their names in the config. */
   bundles(): ReadonlyMap<string, Bundle>;
   /** The arms that must get no clients now. */
   withheld(): Withheld;
-  /** Those of them that Envoy cannot be given as the config has them, not even for a probe port. */
+  /** The withheld arms that Envoy cannot load as they are configured, not even for a probe port. */
   unloadable(): Withheld;
-  /** What `certs check` fails for in what is served, by arm, whether or not it was forced. */
+  /** The faults that `certs check` finds in the served certificates, by arm, including any that `--force` overrides. */
   faults(): readonly Fault[];
-  /** Those that stand against a raise. `rollout set` and `auto` read them in each heartbeat. */
+  /** The faults that block a raise. `rollout set` and `auto` read them from each heartbeat. */
   objections(): CertificateFault[];
-  /** What is served from these files, whatever they hold by now. */
+  /** The bundle that is served for this source, even if its files have changed since. */
   bundleOf(source: CertificateSource): Bundle | undefined;
-  /** Sets the one listener, which is called when a renewal has been taken. */
+  /** Sets the one callback, which is called when a renewal has been accepted. */
   onRenewal(listener: (() => void) | undefined): void;
   report(): EdgeReport<'certificates' | 'faults'>;
   stop(): Promise<void>;
@@ -53,12 +53,12 @@ interface Watched extends Inspection {
   readonly name: string;
   /** Undefined until Envoy can be given the files. */
   bundle: Bundle | undefined;
-  /** The bundle's, or without one the files'. */
+  /** The bundle's problems, or those of the files if no bundle is loaded. */
   problems: Problem[];
   /** Fingerprints of the user's files: at the last poll, and when they were last read and checked. */
-  seen: string;
-  judged: string;
-  judgedAt: number;
+  polledFingerprint: string;
+  checkedFingerprint: string;
+  checkedAt: number;
   renewedAt: Date | undefined;
   refusal: string | undefined;
 }
@@ -66,26 +66,27 @@ interface Watched extends Inspection {
 type Loaded = Watched & { bundle: Bundle };
 const isLoaded = (entry: Watched): entry is Loaded => entry.bundle !== undefined;
 
-/** Polled, since inotify misses swapped parent links and network file systems. */
+/** How often the files are polled. inotify would miss a swapped symlink above them, and network file systems. */
 const pollMs = 1000;
-/** A refusal can end without a change to the files: a certificate becomes valid, or a file readable. */
+/** How often a refused renewal is retried. Unchanged files can pass later, once they are valid or readable. */
 const retryMs = 15_000;
 
 /**
- * A certificate that cannot be served is no error here: the arms that use it are withheld until it can. `from` are those
- * before a reload, which stay in service where their files are unfit, as after a refused renewal.
+ * Loads the certificates and watches for renewals. One that cannot be served is no error here: the arms that use it are
+ * withheld until it can. `from` has the certificates from before a reload, which stay in service if their files fail
+ * the checks, as after a refused renewal.
  */
 export function startCertificates(context: Context, from?: EdgeCertificates): EdgeCertificates {
   const { config } = context;
   const say = (message: string): void => context.progress?.(printable(message));
   const watched = load(context, from);
   let faults = faultsOf(config, heldIn(watched));
-  let checkedAt = Date.now();
+  let datesCheckedAt = Date.now();
   let onRenewal: (() => void) | undefined;
   // The stage is read each time, since `--force` and an abort change it. It can override only a fault that exists.
   const blocked = (): Fault[] => (faults.length > 0 ? blocking(faults, forcedIds(config)) : []);
 
-  /** Tells whether another chain was taken. */
+  /** Checks an entry's files, and returns whether a new chain was accepted. */
   function follow(entry: Watched): boolean {
     const { bundle, refusal } = entry;
     renew(entry, watched, context);
@@ -97,16 +98,22 @@ export function startCertificates(context: Context, from?: EdgeCertificates): Ed
 
   const watching = repeat(pollMs, () => {
     const now = Date.now();
-    const dated = watched.filter(isLoaded).filter(({ bundle }) => hasDateBetween(bundle, checkedAt, now));
-    checkedAt = now;
+    const dated = watched.filter(isLoaded).filter(({ bundle }) => hasDateBetween(bundle, datesCheckedAt, now));
+    datesCheckedAt = now;
     for (const entry of dated) entry.problems = checkBundle(entry.bundle, expectationOf(config, new Date(now)));
     const due = watched.filter((entry) => isDue(entry, fingerprintOf(config.certificates[entry.name]!)));
     if (dated.length + due.length === 0) return;
     const before = reasonsByArm(blocked());
     const renewed = due.filter(follow);
-    // A renewal may have been refused only for the sake of a chain that has just expired or been replaced.
+    // Retry refused renewals, since the cause may have been another chain that has just expired or been replaced.
     if (dated.length + renewed.length > 0) {
-      renewed.push(...watched.filter(({ refusal, seen, judged }) => refusal && seen === judged).filter(follow));
+      renewed.push(
+        ...watched
+          .filter(
+            ({ refusal, polledFingerprint, checkedFingerprint }) => refusal && polledFingerprint === checkedFingerprint,
+          )
+          .filter(follow),
+      );
     }
     faults = faultsOf(config, heldIn(watched));
     if (renewed.length > 0) onRenewal?.();
@@ -134,17 +141,19 @@ export function startCertificates(context: Context, from?: EdgeCertificates): Ed
 const heldIn = (watched: readonly Watched[]): Map<string, Inspection> =>
   new Map(watched.map((entry) => [entry.name, entry]));
 
-/** After a reload the files are judged as a renewal of what was served, so that a refused one stays refused. */
+/**
+ * Loads the certificates in use. On a reload the files are checked as a renewal, so that a refused one stays refused.
+ */
 function load({ config, env }: Context, from: EdgeCertificates | undefined): Watched[] {
   const watched = namesInUse(config).map((name): Watched => {
     const source = config.certificates[name]!;
     // Taken before reading, so that a renewal in between is noticed.
-    const seen = fingerprintOf(source);
+    const polledFingerprint = fingerprintOf(source);
     const bundle = from?.bundleOf(source);
     const kept = { bundle, problems: bundle ? checkBundle(bundle, expectationOf(config, new Date())) : [] };
     const held = isServable(kept) ? kept : { bundle: undefined, problems: [] };
-    const times = { judgedAt: Date.now(), renewedAt: undefined };
-    return { name, ...held, seen, judged: seen, ...times, refusal: undefined };
+    const times = { checkedAt: Date.now(), renewedAt: undefined };
+    return { name, ...held, polledFingerprint, checkedFingerprint: polledFingerprint, ...times, refusal: undefined };
   });
   const context = { plan: config, env, held: heldIn(watched), forced: forcedIds(config), isReload: true };
   for (const entry of [...watched.filter((one) => !one.bundle), ...watched.filter(isLoaded)]) {
@@ -161,17 +170,22 @@ function hasDateBetween({ sent, roots, nearby }: Bundle, fromMs: number, toMs: n
     .some((ms) => ms + 1000 >= fromMs && ms <= toMs);
 }
 
-/** Tools write the key and the chain one after the other, so files are judged once they have stood still for a poll. */
+/**
+ * Whether an entry's files should be checked now. Tools write the key and the chain one after the other, so the files
+ * must first stay unchanged for one poll.
+ */
 function isDue(entry: Watched, fingerprint: string): boolean {
-  const isSettled = fingerprint === entry.seen;
-  entry.seen = fingerprint;
+  const isSettled = fingerprint === entry.polledFingerprint;
+  entry.polledFingerprint = fingerprint;
   if (!isSettled) return false;
-  return fingerprint !== entry.judged || (entry.refusal !== undefined && Date.now() - entry.judgedAt > retryMs);
+  return (
+    fingerprint !== entry.checkedFingerprint || (entry.refusal !== undefined && Date.now() - entry.checkedAt > retryMs)
+  );
 }
 
 function renew(entry: Watched, watched: readonly Watched[], { config, env }: Context): void {
-  entry.judged = entry.seen;
-  entry.judgedAt = Date.now();
+  entry.checkedFingerprint = entry.polledFingerprint;
+  entry.checkedAt = Date.now();
   const context = { plan: config, env, held: heldIn(watched), forced: forcedIds(config), isReload: false };
   const { bundle, problems, refusal } = judgeRenewal(entry.name, context);
   const old = entry.bundle;

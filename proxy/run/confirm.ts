@@ -1,4 +1,4 @@
-// Takes a command's change to this machine's Envoys, with or without `up`, and waits until each of them confirms it.
+// Applies a command's change to this machine's Envoys, with or without `up`, and waits until each of them confirms it.
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { type AbortNote, markAbort } from '../../experiment/stages/aborts.ts';
@@ -17,7 +17,7 @@ const confirmWithinMs = 6000;
 /** How long `up` has to write the state itself, which it does with fresher knowledge of the certificates. */
 const upWithinMs = 600;
 
-/** Waits until no Envoy that takes connections has an objection. */
+/** Waits until `objection` finds nothing wrong with the answer of any Envoy that accepts connections. */
 async function confirmIn(
   dir: string,
   objection: (answer: EnvoyAnswer) => string | undefined,
@@ -27,11 +27,11 @@ async function confirmIn(
   const isSettled = async (): Promise<boolean> => {
     before();
     const envoys = await askEnvoys(dir);
-    const { answers, unheard } = accepting(dir, envoys);
-    const pids = unheard.length > 0 ? ` (pid ${unheard.join(', ')})` : '';
+    const { answers, unresponsive } = accepting(dir, envoys);
+    const pids = unresponsive.length > 0 ? ` (pid ${unresponsive.join(', ')})` : '';
     const reasons = [
       ...answers.flatMap((answer) => (objection(answer) ? `Envoy (pid ${answer.pid}): ${objection(answer)}.` : [])),
-      ...(envoys.silent + unheard.length > 0
+      ...(envoys.silent + unresponsive.length > 0
         ? [
             `An Envoy${pids} does not answer in ${dir}. It may be frozen, or run a config that attach wrote for another release or folder.`,
           ]
@@ -93,7 +93,7 @@ async function serveSplit(config: Config, opened?: string): Promise<Confirmation
 
 const failed = (error: unknown): Confirmation => ({ confirmed: false, reasons: [messageOf(error)] });
 
-/** Has the split in force served. `opened` is an arm that was raised, and so may not be withheld. */
+/** Applies the current split and confirms it. `opened` is an arm that was just raised, and so must not be withheld. */
 export const confirmSplit = (config: Config, opened?: string): Promise<Confirmation> =>
   serveSplit(config, opened).catch(failed);
 
@@ -131,22 +131,25 @@ async function strayFolder({ file }: Config): Promise<string | undefined> {
 
 /** Aborts whichever experiments run from the folder, which need not be the one that the config has now. */
 async function abortIn(dir: string, id: number, note: AbortNote | undefined): Promise<Confirmation> {
-  // An Envoy whose folder is gone serves control, and says so once it has somewhere to answer.
-  if (!existsSync(dir) && accepting(dir, { answers: [], silent: 0 }).unheard.length > 0) prepareFolder(dir);
+  // An Envoy whose folder is gone serves control, but can confirm that only when the folder for its socket is back.
+  if (!existsSync(dir) && accepting(dir, { answers: [], silent: 0 }).unresponsive.length > 0) prepareFolder(dir);
   const state = readState(dir);
   const above =
     state && state.last_abort > id ? mintStageId([{ stage: state.last_abort, last_abort: 0 }], Date.now(), 0) : id;
   const experiments = [state?.experiment, readAttachment(dir)?.model.config.experiment.name];
   for (const experiment of new Set(experiments))
     if (experiment !== undefined) markAbort(dir, experiment, above, { note });
-  // An Envoy may still be serving the experiment before those.
+  // An Envoy may still be serving an earlier experiment, which is then aborted too.
   return confirmIn(dir, (answer) => {
     if (!answer.all_control) markAbort(dir, answer.experiment, above);
     return stillSplits(answer);
   });
 }
 
-/** Undefined if nothing was ever attached from that file. `id` is the abort's stage, and `note` is for one that has no file. */
+/**
+ * Aborts in each folder that was attached from this config file, and confirms it. Undefined if there is none. `id` is
+ * the abort's stage. `note` says who aborted and why, for when no stage can be saved.
+ */
 export async function confirmAbort(
   configFile: string,
   configured: string | undefined,

@@ -19,15 +19,15 @@ import {
 export const keyAccessOf = (bundle: Bundle, dir: string): FileAccess =>
   isLabChain(bundle) ? accessForEnvoy(dir) : accessLike(bundle.keyFile, dir);
 
-/** The key's copy by a path that names this version alone. */
+/** The path of the key's present copy, by its version's folder and not by the `current` symlink. */
 export function keyCopyOf(dir: string, name: string): string {
   const { watched, key } = certificatePaths(dir, name);
   return join(watched, readlinkSync(dirname(key)), basename(key));
 }
 
 /**
- * Has Envoy read a certificate again, if it has changed. Without `keyAccess` the key is not copied: Envoy reads the
- * team's own files, and the new link only tells it when.
+ * Copies a changed certificate into the shared folder, which makes Envoy reload it. Without `keyAccess` the key is not
+ * copied: Envoy reads the team's own files, and the new symlink only triggers the reload.
  */
 export function shareCertificate(dir: string, name: string, bundle: Bundle, keyAccess: FileAccess | undefined): void {
   const { fullchainPem, keyPem } = keyAccess ? normalised(bundle) : { fullchainPem: chainPemOf(bundle), keyPem: '' };

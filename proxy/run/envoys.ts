@@ -7,13 +7,13 @@ import { allPids, argumentsOf, innerPidOf, isListening, processFile } from '../.
 import { codeOf } from '../../model/errors.ts';
 import { socketsDir } from './folder.ts';
 
-/** What module/src/follower.rs says. It has read the folder anew before it answers. */
+/** An Envoy's status, from module/src/follower.rs. The module reads the shared folder again before it answers. */
 export interface EnvoyAnswer {
-  /** As it knows itself, which may be inside a container. */
+  /** The pid in its own namespace, which may be a container's. */
   readonly pid: number;
   readonly mark: string;
   readonly experiment: string;
-  /** 0 if what it serves is no stage's split. */
+  /** The stage that it serves, or 0 if its split belongs to no stage. */
   readonly stage: number;
   readonly all_control: boolean;
   /** Why it does not follow the state in full. */
@@ -33,7 +33,7 @@ export interface Envoys {
 const answerWithinMs = 2000;
 const longestSocketPath = 107;
 
-/** Undefined for a process that has ended, whose socket is then removed. */
+/** Queries one Envoy's socket. Undefined if the process has ended, and its socket is then removed. */
 async function ask(dir: string, descriptor: number, name: string): Promise<EnvoyAnswer | 'silent' | undefined> {
   const direct = join(dir, name);
   const path = Buffer.byteLength(direct) <= longestSocketPath ? direct : `/proc/self/fd/${descriptor}/${name}`;
@@ -68,7 +68,7 @@ function folderOf(pid: number): string | undefined {
   return own ?? / (\/.*)\/modules\/[0-9a-f]{12}\.so( \(deleted\))?$/m.exec(processFile(pid, 'maps') ?? '')?.[1];
 }
 
-/** The Envoys of any shared folder that the kernel shows us. It is a second witness, for those that cannot answer. */
+/** The Envoys of any shared folder, as /proc shows them. This also finds those that cannot answer on a socket. */
 export function envoyProcesses(): { pid: number; dir: string }[] {
   return allPids().flatMap((pid) => {
     const dir = folderOf(pid);
@@ -81,10 +81,10 @@ export const canonical = (path: string): string =>
   existsSync(path) ? realpathSync(path) : join(canonical(dirname(path)), basename(path));
 
 /**
- * Sorts out the processes that take no new connections, as after a hot restart: what they would serve does not matter.
- * `unheard` are the pids of those that do take some, and have not answered.
+ * The answers of the Envoys that accept new connections. One that only drains, as after a hot restart, does not matter.
+ * `unresponsive` are the pids of those that accept connections and have not answered.
  */
-export function accepting(dir: string, { answers }: Envoys): { answers: EnvoyAnswer[]; unheard: number[] } {
+export function accepting(dir: string, { answers }: Envoys): { answers: EnvoyAnswer[]; unresponsive: number[] } {
   const own = envoyProcesses().filter((one) => canonical(one.dir) === canonical(dir));
   const seen = own.map(({ pid }) => ({ pid, inner: innerPidOf(pid), isIdle: isListening(pid) === false }));
   const isDraining = ({ pid }: EnvoyAnswer): boolean => {
@@ -93,7 +93,7 @@ export function accepting(dir: string, { answers }: Envoys): { answers: EnvoyAns
   };
   return {
     answers: answers.filter((answer) => !isDraining(answer)),
-    unheard: seen
+    unresponsive: seen
       .filter(({ inner, isIdle }) => !isIdle && !answers.some(({ pid }) => pid === inner))
       .map(({ pid }) => pid),
   };

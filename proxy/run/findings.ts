@@ -166,13 +166,13 @@ function servedBy(runtime: Runtime, { experiment }: Config, answers: readonly En
 
 export function reportOn(context: PartContext, runtime: Runtime): Required<PartReport> {
   const { config, edgeName } = context;
-  const { answers, unheard } = accepting(runtime.dir, runtime.envoys);
+  const { answers, unresponsive } = accepting(runtime.dir, runtime.envoys);
   const { gateway, envoy_config = gateway } = config.edge;
   const finding = gateway
     ? patchFinding(runtime, answers)
     : envoy_config === undefined
       ? undefined
-      : attachedFinding(context, runtime, answers, runtime.envoys.silent + unheard.length > 0);
+      : attachedFinding(context, runtime, answers, runtime.envoys.silent + unresponsive.length > 0);
   // Until the patch works, a pod has no state and may lack control's chain. Neither is a problem of its own.
   const isPatchFaulty = gateway !== undefined && finding?.problem !== undefined;
   const split = servedBy(runtime, config, answers);

@@ -15,18 +15,18 @@ export type PatchState =
   | { readonly state: 'faulty'; readonly problem: string }
   | {
       readonly state: 'applied';
-      /** For the state. */
+      /** The value for the state's `offers`. */
       readonly offers: Readonly<Record<string, Message>>;
       /** The copied certificates that Envoy has read. */
       readonly loaded: readonly string[];
     };
 
-/** What the config that Envoy should run was made from. The folder's files must go on fitting that. */
+/** The inputs of the config that Envoy should run. The shared folder's files must stay consistent with them. */
 export interface Attachment {
   readonly model: ExperimentModel;
-  /** The firstflight.yaml, by which `rollout abort` knows this folder whatever that file says by then. */
+  /** The path of firstflight.yaml. `rollout abort` finds this folder by it, even if the file's content has changed. */
   readonly configFile: string;
-  /** The config that Envoy should run, and the name by which an Envoy tells that it does. */
+  /** The path of the config that Envoy should run, and the mark that an Envoy reports when it runs it. */
   readonly out: string;
   readonly mark: string;
   /** The certificates that Envoy reads from copies here, keys included. */
@@ -37,13 +37,13 @@ export interface Attachment {
   readonly tls: Readonly<Record<string, unknown>>;
   /** The addresses of the split listeners. */
   readonly listeners: readonly Address[];
-  /** In a pod of Envoy Gateway's. */
+  /** The state of the patch, in a pod of Envoy Gateway. */
   readonly patch?: PatchState;
-  /** For a team's own config. */
+  /** Where the config came from, if it is a team's own. */
   readonly source?: {
     readonly file: string;
     readonly workdir: string;
-    /** Changes with the config files, and with the module's code. */
+    /** The digests of the config files and of the module's source. */
     readonly inputs: string;
     readonly release: string;
     readonly lds: { readonly file: string; readonly link: string } | undefined;
@@ -64,7 +64,9 @@ function readJson(file: string): Partial<Record<string, unknown>> | undefined {
   }
 }
 
-/** Undefined for a folder of format 20 too, which only `attach` can bring up to date. */
+/**
+ * Reads the attachment. Undefined if there is none, or if the folder has format 20, which only `attach` can upgrade.
+ */
 export function readAttachment(dir: string): Attachment | undefined {
   const found = readJson(attachmentFile(dir));
   return found?.model ? (found as unknown as Attachment) : undefined;
@@ -98,7 +100,7 @@ export function saveState(dir: string, state: SplitState): void {
   putFile(stateFile(dir), `${JSON.stringify(state)}\n`);
 }
 
-/** Without a state, everyone gets control in no stage. */
+/** Removes the state. Everyone then gets control, and records belong to no stage. */
 export const removeState = (dir: string): void => rmSync(stateFile(dir), { force: true });
 
 /** Makes the folder for its owner alone, unless it exists. `access.ts` lets Envoy's user in. */
@@ -118,7 +120,7 @@ export function requireOwnFolder(dir: string): void {
   throw new InputError(`${dir} holds files that attach did not write`, 'Set edge.shared_dir to a folder of its own.');
 }
 
-/** Removes what none of these configs names. Copies hold keys. */
+/** Removes the certificates, modules and LDS files that none of `kept` names. Unused copies may still hold keys. */
 export function removeUnused(dir: string, kept: readonly Attachment[]): void {
   const used = kept.flatMap(({ model, source }) => [
     ...Object.keys(model.certificates).map((name) => join(dir, 'certificates', name)),

@@ -1,5 +1,5 @@
-// Envoy reads a team's LDS file through a link, which points at our version of it. Each change to theirs gets a new one.
-// While `up` is away, the module points the link at their file itself; see module/src/listeners.rs.
+// Envoy reads a team's LDS file through a symlink to our copy, which has the experiment. Each change to their file gets
+// a new copy. While `up` is not running, the module points the symlink at their file; see module/src/listeners.rs.
 import { readdirSync, readlinkSync, rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Bundle } from '../../certs/read.ts';
@@ -29,7 +29,7 @@ function versionIfReadable(file: string): string | undefined {
   }
 }
 
-/** A secret with a key or a password that stands in the config itself has the readers of that file. */
+/** Writes the SDS files. One with an inline key or password gets the readers of the config file that it came from. */
 export function shareSecrets(dir: string, team: TeamConfig, { secrets }: Attached): void {
   const discovered = JSON.stringify(team.lds?.response ?? '');
   for (const [path, text] of Object.entries(secrets)) {
@@ -59,9 +59,9 @@ export function shareListeners(dir: string, team: TeamConfig, attached: Attached
 }
 
 export class ListenerFile {
-  /** Why Envoy has their listeners as they wrote them. */
+  /** Why Envoy serves the team's listeners without the experiment, if it does. */
   problem: string | undefined;
-  /** The file's inode, time and size at the last round, and its version once it has stood still for one. */
+  /** The file's inode, mtime and size at the last poll, and its version once it has stayed unchanged for one poll. */
   #stamp = '';
   #version: string | undefined;
   #failed: { version: string; at: number } | undefined;
@@ -74,7 +74,7 @@ export class ListenerFile {
     const stamp = [file, stats.ino, stats.mtimeMs, stats.size].join();
     const isSettled = stamp === this.#stamp;
     this.#stamp = stamp;
-    // A file that cannot be read here goes by its stamp, and is passed on as it is.
+    // A file that cannot be read here has its stamp as its version, and Envoy gets it unchanged.
     const version = (this.#version = isSettled ? (this.#version ?? versionIfReadable(file) ?? stamp) : undefined);
     if (version === undefined) return;
     if (targetOf(link) === version) return void (this.problem = this.#failed = undefined);
@@ -91,7 +91,7 @@ export class ListenerFile {
       shareListeners(model.dir, team, attached);
       this.problem = this.#failed = undefined;
     } catch (error) {
-      // Their change matters more than the experiment.
+      // The team's change matters more than the experiment, so Envoy gets their file unchanged.
       if (!isKnown) replaceLink(link, file);
       this.#failed = { version, at: performance.now() };
       this.problem = `The listeners of ${file} are served without the experiment: ${describeFailure(error)}`;

@@ -18,9 +18,9 @@ import { type Attachment, readAttachment, upLockOf } from './folder.ts';
 import { isEdgeEndpoint, type OwnPlan, planOwnEdge, recordedListeners } from './own/plan.ts';
 import { type Launching, OwnEnvoy } from './own/supervisor.ts';
 import { Runtime } from './runtime.ts';
-import { worsenings } from './withhold.ts';
+import { newBlockingFaults } from './withhold.ts';
 
-const mendEveryMs = 3000;
+const repairEveryMs = 3000;
 
 /** A config that has been checked, and has changed nothing yet. Only our own edge has a plan. */
 interface Candidate {
@@ -29,7 +29,7 @@ interface Candidate {
   readonly plan: OwnPlan | undefined;
 }
 
-/** `held` are the listeners of the Envoy that runs now. Throws if the config cannot serve at all. */
+/** Checks a config, and throws if it cannot serve at all. `held` are the listeners of the Envoy that runs now. */
 async function candidateOf(
   context: PartContext,
   held: Record<string, Address>,
@@ -51,8 +51,8 @@ function requireTeamConfig({ config }: PartContext): void {
 }
 
 /**
- * Throws what would keep the edge from starting, or would cost the one that is `running` an arm, and gives what it
- * would serve without. Changes nothing.
+ * Checks the edge's config, and changes nothing. Throws if the edge could not start, or if the `running` edge would
+ * lose an arm. Returns the reasons for anything that the edge would have to serve without.
  */
 export async function checkEdge(context: PartContext, running: EdgeStatus | undefined): Promise<string[]> {
   requireTeamConfig(context);
@@ -82,7 +82,7 @@ export class Edge implements RunningPart {
   /** A reload has been prepared, and neither applied nor discarded yet. */
   #isReloading = false;
   #changes: Promise<unknown> = Promise.resolve();
-  #chores: Record<string, Repeating> = {};
+  #tasks: Record<string, Repeating> = {};
 
   constructor(context: PartContext, launching?: Launching) {
     this.#context = context;
@@ -95,14 +95,14 @@ export class Edge implements RunningPart {
       await this.#lockFolder(2000);
       await this.#renew();
     } catch (error) {
-      // An Envoy that an earlier `up` left is still serving, and it is better to go on trying beside it.
+      // If an Envoy from an earlier `up` is still serving, stay up and keep retrying. Otherwise the start fails.
       if (!this.own?.isServing)
-        return this.#standDown()
+        return this.#stopRuntime()
           .finally(() => this.#lock?.release())
           .then(() => Promise.reject(error));
     }
-    this.#chores = {
-      'mend itself': repeat(mendEveryMs, () => this.#inTurn(() => this.#mend())),
+    this.#tasks = {
+      'repair itself': repeat(repairEveryMs, () => this.#inTurn(() => this.#repair())),
       'name its ports': repeat(500, () => this.#announce()),
     };
     return this;
@@ -113,17 +113,17 @@ export class Edge implements RunningPart {
   }
 
   async report(): Promise<PartReport> {
-    // While one Envoy succeeds another, neither has an admin interface.
+    // Wait for pending changes, since neither Envoy has an admin interface during a hot restart.
     await this.#changes;
-    const failures = Object.entries(this.#chores).flatMap(([what, chore]) =>
-      chore.failure() ? [`The edge cannot ${what}: ${chore.failure()}`] : [],
+    const failures = Object.entries(this.#tasks).flatMap(([what, task]) =>
+      task.failure() ? [`The edge cannot ${what}: ${task.failure()}`] : [],
     );
     if (!this.#present) {
       const meanwhile = this.own?.isServing ? 'The last one serves, and follows only an abort' : 'Nothing is served';
       return { warnings: failures, problems: [`No new Envoy has started, which is tried again. ${meanwhile}.`] };
     }
     const { runtime } = this.#present;
-    // What fails here, the runtime's own round reports.
+    // The runtime's own loop reports any failure of this.
     await runtime.sync().catch(() => {});
     const common = reportOn(this.#context, runtime);
     const own = await this.own?.report();
@@ -146,11 +146,11 @@ export class Edge implements RunningPart {
       requireTeamConfig(context);
       this.own?.requireHotRestart();
       const next = await this.#candidateOf(context);
-      // What a start would serve without, a reload refuses, unless the running edge does without it already.
+      // A start can leave out what does not work. A reload is refused instead, unless the running edge lacks it too.
       const known = this.#present?.plan?.lacks ?? {};
       const reasons = [
         ...Object.entries(next.plan?.lacks ?? {}).flatMap(([what, why]) => (Object.hasOwn(known, what) ? [] : why)),
-        ...worsenings(next.certificates.faults(), this.#present?.certificates.faults() ?? []),
+        ...newBlockingFaults(next.certificates.faults(), this.#present?.certificates.faults() ?? []),
       ];
       if (reasons.length > 0) {
         await next.certificates.stop();
@@ -164,19 +164,19 @@ export class Edge implements RunningPart {
 
   /** Leaves Envoy serving, for the next `up` to take over. */
   async handOver(): Promise<void> {
-    await Promise.all(Object.values(this.#chores).map((chore) => chore.stop()));
+    await Promise.all(Object.values(this.#tasks).map((task) => task.stop()));
     await this.own?.release();
-    await this.#standDown();
+    await this.#stopRuntime();
     this.#lock?.release();
   }
 
   /** A team's Envoy goes on with the state that it has, and its later records wait in the shared folder. */
   async stop(): Promise<void> {
-    await Promise.all(Object.values(this.#chores).map((chore) => chore.stop()));
+    await Promise.all(Object.values(this.#tasks).map((task) => task.stop()));
     const { config, layout, edgeName } = this.#context;
     const wasAttached = this.#present?.runtime.attachment !== undefined;
     await this.own?.giveNotice();
-    await this.#standDown();
+    await this.#stopRuntime();
     await this.own?.stop();
     this.#lock?.release();
     if (wasAttached) appendEvent(layout, edgeName, 'edge_stopped', { experiment: config.experiment.name });
@@ -188,7 +188,10 @@ export class Edge implements RunningPart {
     return done;
   }
 
-  /** Two `up`s with different data folders would write their own stages in turn. The data folder's lock covers our own edge. */
+  /**
+   * Locks the shared folder, or two `up`s with different data folders would overwrite each other's stages. For our own
+   * edge, the data folder's lock does this.
+   */
   async #lockFolder(waitMs: number): Promise<void> {
     if (this.own || !existsSync(this.#dir) || (this.#lock && existsSync(upLockOf(this.#dir)))) return;
     this.#lock?.release();
@@ -205,8 +208,8 @@ export class Edge implements RunningPart {
     return candidateOf(context, held, from);
   }
 
-  async #mend(): Promise<void> {
-    await this.#lockFolder(0).catch((error: unknown) => this.#standDown().then(() => Promise.reject(error)));
+  async #repair(): Promise<void> {
+    await this.#lockFolder(0).catch((error: unknown) => this.#stopRuntime().then(() => Promise.reject(error)));
     if (this.#isReloading) return;
     const present = this.#present;
     if (present && !(await present.plan?.couldImprove())) return;
@@ -224,20 +227,20 @@ export class Edge implements RunningPart {
     try {
       await this.#replaceBy(next);
     } catch (error) {
-      // The old Envoy serves, but has given up its admin interface. A successor with its config gets one again.
+      // The old Envoy still serves, but has closed its admin interface. A hot restart with its config restores that.
       await this.#renew(before).catch(() => {});
       throw error;
     }
   }
 
-  async #standDown(): Promise<void> {
+  async #stopRuntime(): Promise<void> {
     const present = this.#present;
     this.#present = undefined;
     await Promise.all([present?.runtime.stop(), present?.certificates.stop()]);
   }
 
   async #replaceBy(next: Candidate): Promise<void> {
-    await this.#standDown();
+    await this.#stopRuntime();
     const runtime = new Runtime(next.context, next.certificates);
     try {
       if (next.plan) await this.own!.run(next.plan, runtime);

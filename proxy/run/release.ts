@@ -8,10 +8,13 @@ export interface EnvoyRelease {
   readonly minor: number;
 }
 
-/** An older one cannot load a formatter from a module. For a newer one, the trial of `attach` decides. */
+/**
+ * The oldest supported minor release. Older ones cannot load a module's formatter. `attach` tests newer ones in its
+ * trial.
+ */
 const oldestMinor = 39;
 
-/** From what `envoy --version` prints. Refuses a release that is too old. */
+/** Parses the output of `envoy --version`. Refuses a release that is too old. */
 export function parseRelease(text: string, binary: string): EnvoyRelease {
   const [, version, minor] = /\/(1\.(\d+)\.\d+[\w.-]*)\//.exec(text) ?? [];
   if (version === undefined) throw new InputError(`${binary} does not say which release of Envoy it is`);
@@ -26,7 +29,9 @@ export async function releaseOf(binary: string): Promise<EnvoyRelease> {
   return parseRelease((await run(binary, ['--version'])).stdout, binary);
 }
 
-/** A team may name its node on the command line, and secrets need one. */
+/**
+ * Arguments that name the node. SDS needs one, and a team may give theirs on the command line and not in the config.
+ */
 export const nodeArguments = ['--service-node', 'firstflight', '--service-cluster', 'firstflight'];
 
 /** Why Envoy ended, from its output. It may quote the whole config, keys and all, before it gives the cause. */

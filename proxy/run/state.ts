@@ -12,9 +12,11 @@ import { keyCopyOf } from './copies.ts';
 import type { Attachment } from './folder.ts';
 import { type Withheld, withholding } from './withhold.ts';
 
-const endOf = ({ sent }: Bundle): number => Math.min(...sent.map(({ validTo }) => Date.parse(validTo) / 1000));
+const expiryOf = ({ sent }: Bundle): number => Math.min(...sent.map(({ validTo }) => Date.parse(validTo) / 1000));
 
-/** `config` may be newer than the attachment. `shared` are the certificates as the folder has them, by name. */
+/**
+ * What an edge can serve. `config` may be newer than the attachment. `shared` are the folder's certificates, by name.
+ */
 export function inventoryOf(
   { config, edgeName }: Pick<ExperimentModel, 'config' | 'edgeName'>,
   { model, copied, tls, source, patch }: Pick<Attachment, 'model' | 'copied' | 'tls' | 'source' | 'patch'>,
@@ -25,12 +27,12 @@ export function inventoryOf(
   const { name, arms, exclude } = config.experiment;
   function inventoryOfArm(arm: string): ArmInventory {
     const names = arms[arm]!.certificates.filter((one) => shared.has(one));
-    // Behind control stand a team's own chains, so what control adds to those has an end too.
+    // Control can fall back on a team's own chains, so the expiry of a certificate that it adds to those counts too.
     const isAdded = (one: string): boolean => source !== undefined && copied.includes(one);
     const own = names.filter((one) => isAdded(one) || !arms[controlArm]!.certificates.includes(one));
     return {
       id: ids[arm]!,
-      expires: own.length > 0 ? Math.min(...own.map((one) => endOf(shared.get(one)!))) : null,
+      expires: own.length > 0 ? Math.min(...own.map((one) => expiryOf(shared.get(one)!))) : null,
       files: names.filter((one) => copied.includes(one)).map((one) => keyCopyOf(model.dir, one)),
       served: describeOffer({ certificates: names.map((one) => shared.get(one)!), tls: tls[arm] }),
     };
@@ -75,7 +77,7 @@ export function stateOf(inventory: Inventory, decision: SplitDecision, split = d
 
 const nothingServed = { id: 'none', key_types: [], summary: 'nothing' };
 
-/** Carries a decision out as far as the inventory allows, and claims its stage for what is served. */
+/** The state for a decision, as far as the inventory can serve it. It also ties the stage's id to what is served. */
 export function carryOut(
   home: RolloutHome,
   inventory: Inventory,

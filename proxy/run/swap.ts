@@ -4,18 +4,18 @@ import { chmodSync, chownSync, existsSync, mkdirSync, renameSync, rmSync, statSy
 import { dirname } from 'node:path';
 import { readIfPresent, writeAtomically } from '../../infra/files.ts';
 
-/** Who may read a file. An owner or a group of -1 stays as it is made. */
+/** A file's owner, group and mode. An owner or a group of -1 is left unchanged. */
 export interface FileAccess {
   readonly uid: number;
   readonly gid: number;
   readonly mode: number;
 }
 
-/** For what is no secret: the shared folder's own permissions say who gets in. */
+/** The permissions of a file without secrets. The shared folder's own permissions decide who can reach it. */
 export const publicAccess: FileAccess = { uid: -1, gid: -1, mode: 0o644 };
 export const privateAccess: FileAccess = { uid: -1, gid: -1, mode: 0o600 };
 
-/** The mode does not depend on the umask. A folder that exists keeps its own. */
+/** Creates a folder and its parents with mode 755, whatever the umask. A folder that exists keeps its mode. */
 export function makeFolder(path: string): void {
   if (existsSync(path)) return;
   makeFolder(dirname(path));
@@ -37,13 +37,13 @@ export function setAccess(path: string, { uid, gid, mode }: FileAccess): void {
 export const holds = (path: string, content: string, access: FileAccess): boolean =>
   hasAccess(path, access) && readIfPresent(path) === content;
 
-/** Envoy reads a file the moment that it has its name, so its permissions come first. */
+/** Replaces a file atomically. Its permissions are set before the rename, since Envoy reads it at once. */
 export function replaceFile(path: string, content: string | Buffer, access = publicAccess): void {
   makeFolder(dirname(path));
   writeAtomically(path, content, 0o600, (draft) => setAccess(draft, access));
 }
 
-/** A file that is right already is left alone: Envoy would build its listeners or TLS contexts anew. */
+/** Replaces a file only if it differs, since any replacement makes Envoy rebuild its listeners or TLS contexts. */
 export function putFile(path: string, content: string, access = publicAccess): void {
   if (!holds(path, content, access)) replaceFile(path, content, access);
 }

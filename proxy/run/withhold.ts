@@ -4,7 +4,7 @@ import { isFatal } from '../../certs/problem.ts';
 import { controlArm } from '../../model/record.ts';
 import { derivedId, percentIn, type Percents, type Split } from '../../model/split.ts';
 
-/** Why, by arm. */
+/** The withheld arms, each with the reason. */
 export type Withheld = Readonly<Record<string, string>>;
 
 export function reasonsByArm(faults: readonly Fault[]): Withheld {
@@ -13,9 +13,9 @@ export function reasonsByArm(faults: readonly Fault[]): Withheld {
 }
 
 /**
- * The arms to withhold where control is a team's own chain, whose clients are never moved. If visitors refuse that chain,
- * it is no refuge for others. If only our reading of its files has failed, Envoy still serves it, and no other arm can
- * be held to it.
+ * The arms to withhold when control is a team's own filter chain, whose clients are never moved. If visitors reject
+ * control's certificate, no arm is withheld, since control is then no safe fallback. If firstflight only failed to read
+ * control's files, Envoy still serves it, and all other arms are withheld because they cannot be checked against it.
  */
 export function besideOwnControl(withheld: Withheld, faults: readonly Fault[], arms: readonly string[]): Withheld {
   if (!Object.hasOwn(withheld, controlArm)) return withheld;
@@ -48,8 +48,8 @@ export function withholding(split: Split, withheld: Withheld): Split {
 }
 
 /**
- * For `status`. `wanted` are the rollout's percents, and `served` those in force. An arm that is to have no clients
- * anyway is only a warning, unless its fault is fatal: `init --envoy` leaves a lab chain in treatment.
+ * Describes the withheld arms for `status`. `wanted` are the rollout's percents, and `served` those in force. An arm at
+ * 0% gives only a warning, unless its fault is fatal, since `init --envoy` leaves a lab chain in treatment.
  */
 export function describeWithheld(
   withheld: Withheld,
@@ -70,10 +70,10 @@ export function describeWithheld(
 }
 
 /**
- * Why a reload from `present` to `next` is refused: a fault that is fatal, or is in control, whose clients have nowhere
- * to go. Any other costs its arm the clients, and no more.
+ * The reasons to refuse a reload: faults that are new in `next`, and are either fatal or in control, whose clients have
+ * no fallback. Any other fault only withholds its arm.
  */
-export function worsenings(next: readonly Fault[], present: readonly Fault[]): string[] {
+export function newBlockingFaults(next: readonly Fault[], present: readonly Fault[]): string[] {
   const kindOf = ({ arm, problem }: Fault): string[] =>
     isFatal(problem) ? [`${arm} fatal`] : arm === controlArm ? [`${arm} ${problem.code}`] : [];
   const known = present.flatMap(kindOf);

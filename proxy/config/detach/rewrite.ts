@@ -1,7 +1,8 @@
-// Edits the text of an Envoy file until it reads as a wanted value. Whatever need not change keeps its bytes.
+// Edits the text of an Envoy file until it parses to a wanted value. Whatever need not change keeps its bytes.
 //
-// Each round makes the edits that it can and reads the text again. Values are changed where they are written, and so
-// at their anchors. Only then is an alias written out, if its anchor has become something that this place does not want.
+// Each round makes the edits that it can, and parses the text again. A value is first changed where it is written,
+// which for an alias is its anchor. After that, an alias is expanded if its anchor no longer has the value wanted
+// there.
 import { isDeepStrictEqual } from 'node:util';
 import { isAlias, isCollection, isMap, isPair, isScalar, isSeq, type ParsedNode, stringify, visit } from 'yaml';
 import type { YAMLMap, YAMLSeq } from 'yaml';
@@ -18,7 +19,7 @@ interface Edit {
 
 type Collection = YAMLMap.Parsed | YAMLSeq.Parsed;
 
-const mostRounds = 50;
+const maxRounds = 50;
 const style = { aliasDuplicateObjects: false, lineWidth: 0, compat: 'yaml-1.1' } as const;
 const indented = (text: string, column: number): string => text.trimEnd().replaceAll('\n', `\n${' '.repeat(column)}`);
 
@@ -30,7 +31,7 @@ function endOf(node: unknown): number {
 
 const startOf = (item: unknown): number => ((isPair(item) ? item.key : item) as ParsedNode).range[0];
 
-/** For each map and list in `have`, what is wanted at each place where it stands. */
+/** For each map and list in `have`, the values wanted wherever it occurs. Aliases can put it in several places. */
 function wantsOf(have: unknown, want: unknown, wants = new Map<unknown, unknown[]>()): Map<unknown, unknown[]> {
   if (typeof have !== 'object' || have === null) return wants;
   if (!wants.has(have)) wants.set(have, []);
@@ -41,7 +42,7 @@ function wantsOf(have: unknown, want: unknown, wants = new Map<unknown, unknown[
 }
 
 class Round {
-  /** Edits of what is written in place, and those that write out an alias or override a merged key. */
+  /** `direct` edits change a value where it is written. `shared` ones expand an alias or override a merged key. */
   readonly direct: Edit[] = [];
   readonly shared: Edit[] = [];
   readonly #text: string;
@@ -69,15 +70,15 @@ class Round {
     return column === undefined ? JSON.stringify(value) : indented(JSON.stringify(value, null, 2), column);
   }
 
-  /** One line that is safe between brackets, where a comma would end a plain text. */
+  /** The value on one line, safe inside a flow collection, where a comma would end an unquoted string. */
   #inBrackets(value: unknown): string {
     const isWord = typeof value !== 'string' || /^[\w./-]+$/.test(value);
     const text = this.#flow(value);
     return isWord && !text.includes('\n') ? text : JSON.stringify(value);
   }
 
-  /** Writes out the aliases of anchors in a node that is about to go. Tells whether there were any. */
-  #release(node: ParsedNode): boolean {
+  /** Expands the aliases of any anchors in a node that is about to be removed. Returns whether there were any. */
+  #expandAliasesOf(node: ParsedNode): boolean {
     const inside = new Set<unknown>();
     visit(node, { Node: (_, one) => void (one.anchor && inside.add(one.anchor)) });
     if (inside.size === 0) return false;
@@ -95,7 +96,7 @@ class Round {
   #replace(node: ParsedNode, want: unknown, parent: Collection | undefined): void {
     const [from, to] = [node.range[0], endOf(node)];
     const edits = isAlias(node) ? this.shared : this.direct;
-    if (isCollection(node) && this.#release(node)) return;
+    if (isCollection(node) && this.#expandAliasesOf(node)) return;
     if (isCollection(node) && !node.flow)
       return void edits.push({ from, to, text: indented(stringify(want, style), this.#column(from)) });
     if (isAlias(node) && parent && !parent.flow && typeof want === 'object') {
@@ -106,20 +107,20 @@ class Round {
       if (isSeq(parent)) return void edits.push({ from, to, text });
       return void edits.push({ from: before, to, text: `${isOwnLine ? '' : '\n'}${' '.repeat(column)}${text}` });
     }
-    // An empty value has no space before it, and a block of text takes in its last line break.
+    // An empty value has no space before it, and a block scalar's range includes its last line break.
     const [lead, trail] = [from === to ? ' ' : '', this.#text[to - 1] === '\n' ? '\n' : ''];
     edits.push({ from, to, text: `${lead}${this.#inBrackets(want)}${trail}` });
   }
 
   #indentOf = (block: Collection): number => (block.srcToken as { indent: number }).indent;
 
-  /** Where the dash of a block's item stands. */
+  /** The offset of the dash before an item of a block list. */
   #dashOf(list: YAMLSeq.Parsed, index: number): number {
     const { items } = list.srcToken as { items: { start: { type: string; offset: number }[] }[] };
     return items[index]!.start.find(({ type }) => type === 'seq-item-ind')!.offset;
   }
 
-  /** `entry` is a list of one item, or a map of one key. It goes before the item at `index`. */
+  /** The edit that inserts `entry`, a list of one item or a map of one key, before the item at `index`. */
   #insertion(into: Collection, index: number, entry: unknown[] | Message): Edit {
     const at = (offset: number, text: string): Edit => ({ from: offset, to: offset, text });
     if (!into.flow) {
@@ -147,7 +148,7 @@ class Round {
     return { from: list.range[0] + 1, to: endOf(item) + comma.length, text: '' };
   }
 
-  /** Each round adds all that is missing, or else takes one item out. */
+  /** Edits a list. Each round adds all missing items, or else removes one item. */
   #patchList(list: YAMLSeq.Parsed, have: unknown[], want: unknown[]): void {
     const isAmong = (items: unknown[], item: unknown): boolean => items.some((one) => isDeepStrictEqual(one, item));
     const fits = (item: unknown, index: number): boolean =>
@@ -165,7 +166,7 @@ class Round {
     }
     if (added.length > 0) return void this.direct.push(...(have.length > 0 ? added : added.slice(0, 1)));
     const index = unmatched[0] ?? next;
-    if (!this.#release(list.items[index]!)) this.direct.push(this.#removal(list, index));
+    if (!this.#expandAliasesOf(list.items[index]!)) this.direct.push(this.#removal(list, index));
   }
 
   #patchMap(map: YAMLMap.Parsed, have: Message, want: Message): void {
@@ -182,7 +183,7 @@ class Round {
     }
   }
 
-  /** For what stands there only to be named elsewhere. It changes if every place that names it wants the same. */
+  /** Edits a node that exists only to define anchors. An anchor changes if all of its aliases want the same value. */
   #patchAnchors(node: ParsedNode, parent: Collection): void {
     if (!isCollection(node)) return;
     const [first, ...others] = this.#wants.get(this.#parsed.values.get(node)) ?? [];
@@ -204,7 +205,7 @@ class Round {
   }
 }
 
-/** An edit that overlaps an earlier one waits for the next round. */
+/** Applies the edits to the text. An edit that overlaps an earlier one waits for the next round. */
 function applied(text: string, edits: readonly Edit[]): string {
   let [result, done] = ['', 0];
   for (const edit of edits.toSorted((a, b) => a.from - b.from)) {
@@ -215,13 +216,13 @@ function applied(text: string, edits: readonly Edit[]): string {
   return result + text.slice(done);
 }
 
-/** The result has been read again, and is known to give `value`. */
+/** The original text, edited to give `value`. The result is parsed again to verify that. */
 export function rewriteEnvoyText(file: string, original: string, value: Message): string {
   const wanted = JSON.parse(JSON.stringify(value)) as Message;
   const lastBreak = original.endsWith('\n') ? '' : '\n';
   let text = original + lastBreak;
   const hint = 'Write the TLS contexts in it as plain maps and lists, and try again.';
-  for (let count = 0; count < mostRounds; count++) {
+  for (let count = 0; count < maxRounds; count++) {
     let parsed: EnvoyDocument;
     try {
       parsed = parseEnvoyDocument(file, text, { keepSourceTokens: true });

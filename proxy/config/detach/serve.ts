@@ -13,7 +13,7 @@ export interface KeptCertificate {
   readonly isRsa: boolean;
   /** Envoy's `TlsCertificate`, with the team's own files. */
   readonly source: Message;
-  /** For a chain that takes its secrets from files: the file for this one, and the folder that Envoy is to watch. */
+  /** For a filter chain that uses SDS files: this certificate's SDS file, and the folder that Envoy is to watch. */
   readonly secretFile: string;
   readonly watched: string;
 }
@@ -31,7 +31,7 @@ export interface KeptArm {
 export interface Detached {
   readonly bootstrap: Message;
   readonly listeners: Message | undefined;
-  /** New files of secrets, by path. */
+  /** The new SDS files, by path. */
   readonly secrets: ReadonlyMap<string, Message>;
   /** Each chain that was split, with its transport socket as it is to be. */
   readonly chains: readonly { readonly sites: readonly SplitSite[]; readonly socket: unknown }[];
@@ -39,7 +39,7 @@ export interface Detached {
 
 const camelCase = (name: string): string => name.replace(/_(\w)/g, (_, letter: string) => letter.toUpperCase());
 
-/** A copy with another value at the end of a path. Fields keep their spelling, and a lone value stands for a list. */
+/** A copy with the value at a path changed. Fields keep their spelling, and a lone value counts as a list of one. */
 export function changedAt(value: unknown, [step, ...rest]: Path, change: (old: unknown) => unknown): unknown {
   if (step === undefined) return change(value);
   if (typeof step === 'number') {
@@ -52,13 +52,16 @@ export function changedAt(value: unknown, [step, ...rest]: Path, change: (old: u
   return { ...message, [key]: changedAt(message[key], rest, change) };
 }
 
-/** The way from a transport socket to its `common_tls_context`. */
+/** The path from a transport socket to its `common_tls_context`. */
 const commonPathOf = (socket: unknown): Path =>
   fieldsAt(socket, 'typed_config').type_url === undefined
     ? ['typed_config', 'common_tls_context']
     : ['typed_config', 'value', 'common_tls_context'];
 
-/** New entries take the place of the first that goes. Otherwise RSA comes first, since Envoy falls back on the first. */
+/**
+ * A filter chain's new list of certificates. Added entries take the place of the first dropped one. If none is dropped,
+ * RSA goes first, since Envoy falls back on the first certificate.
+ */
 function arranged(entries: unknown[], isDropped: boolean[], added: { entry: unknown; isRsa: boolean }[]): unknown[] {
   const of = (isRsa: boolean): unknown[] => added.filter((one) => one.isRsa === isRsa).map(({ entry }) => entry);
   const gap = isDropped.indexOf(true);
@@ -79,7 +82,9 @@ class Detaching {
     this.#taken = messagesOf(fieldsAt(bootstrap, 'static_resources').secrets).map(({ name }) => name);
   }
 
-  /** A secret of the same kind as the chain's others: from a file, or in the bootstrap. */
+  /**
+   * Adds a secret of the same kind as the filter chain's others, in an SDS file or static, and returns its reference.
+   */
   #secretFor(certificate: string, isFromFile: boolean): Message {
     const { source, secretFile, watched } = this.#arm.certificates.get(certificate)!;
     let name = certificate;
@@ -121,7 +126,7 @@ class Detaching {
   }
 }
 
-/** `split` is what the transform found in this config. The input is not changed. */
+/** A copy of the config that serves `arm`. `split` are the listeners that the transform split in this config. */
 export function servingArm(config: EnvoyConfig, split: readonly SplitListener[], arm: KeptArm): Detached {
   const work = new Detaching(config.bootstrap, arm);
   const chains: Detached['chains'][number][] = [];

@@ -24,7 +24,7 @@ export function beaconCluster({ host, port }: Address): Message {
   };
 }
 
-/** A route can only be added to a list that stands in the connection manager itself. */
+/** Whether the beacon's route can be added, which needs lists of routes inline in the connection manager. */
 export function takesBeaconRoute(manager: Message): boolean {
   const hosts = messagesOf(fieldsAt(manager, 'route_config').virtual_hosts);
   return hosts.length > 0 && hosts.every(({ matcher }) => matcher === undefined);
@@ -52,7 +52,9 @@ export function withBeaconRoute(manager: Message, { source }: ArmChain): Message
   return { ...config, virtual_hosts: hosts };
 }
 
-/** Added beside the site's own, since it is the one header that a page's script can read. */
+/**
+ * The filter that appends a Server-Timing header to the site's own. It is the one header that a page's script can read.
+ */
 function serverTiming(metrics: Record<string, string>): Message {
   const value = Object.entries(metrics).map(([name, text]) => `ff-${name};desc="${text}"`);
   const append = {
@@ -64,12 +66,15 @@ function serverTiming(metrics: Record<string, string>): Message {
   });
 }
 
-/** Names the connection in every response to a probe. */
+/** The filter that adds the connection's id, arm and resumption to every response to a probe. */
 export function probeTiming(arm: string): Message {
   return serverTiming({ connection: fromState(state.id), arm, resumed: fromState(state.resumed) });
 }
 
-/** Names the connection to pages, and to clients that do not say what they fetch. The script is the same for all. */
+/**
+ * The filter that adds the connection's id to responses for pages, and for requests without Sec-Fetch-Dest. It skips
+ * the beacon's own paths, since the script is the same for all visitors.
+ */
 export function pageTiming(): Message {
   const header = (header_name: string): Message => ({
     name: header_name,

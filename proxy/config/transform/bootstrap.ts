@@ -13,7 +13,7 @@ import { experimentNames, nameGroups, type SplitSite, sitesOf } from './sites.ts
 
 export interface EnvoyConfig {
   readonly bootstrap: Message;
-  /** For messages. */
+  /** The bootstrap's path, for error messages. */
   readonly file?: string;
   /** The file that `lds_config` names, and its content. */
   readonly lds?: { readonly file: string; readonly response: Message } | undefined;
@@ -27,12 +27,12 @@ export interface SplitListener {
 
 export interface Transformed {
   readonly bootstrap: Message;
-  /** Names this config. Each Envoy process tells which one it runs. */
+  /** A digest that identifies this config. Each Envoy process reports the mark of the one that it runs. */
   readonly mark: string;
-  /** What takes the place of the LDS file's content, and the link through which Envoy must read that. */
+  /** The content that replaces the LDS file's, and the symlink through which Envoy must read it. */
   readonly lds: { readonly response: Message; readonly link: string } | undefined;
   readonly split: readonly SplitListener[];
-  /** What the experiment will not see, or cannot keep as it is. Each is a sentence. */
+  /** A sentence for each thing that the experiment cannot observe or cannot leave unchanged. */
   readonly warnings: readonly string[];
 }
 
@@ -125,10 +125,12 @@ function plan(
   return [{ routing, sites }];
 }
 
-/** Of keys and values. Writing this many takes about 20 s and 1.5 GB. */
-const mostWritten = 3_000_000;
+/** The limit on keys and values in the output. Writing this many takes about 20 s and 1.5 GB. */
+const maxOutputValues = 3_000_000;
 
-/** As if written out. The copies of a chain share most of their objects, each of which is counted once. */
+/**
+ * The number of keys and values once serialised. Copies of a chain share most objects, so `known` caches their sizes.
+ */
 function sizeOf(value: unknown, known = new Map<object, number>()): number {
   if (typeof value !== 'object' || value === null) return 1;
   if (!known.has(value)) {
@@ -141,7 +143,7 @@ function sizeOf(value: unknown, known = new Map<object, number>()): number {
   return known.get(value)!;
 }
 
-/** Throws an InputError, with the place and the reason, for what cannot be done. */
+/** The config with the experiment added. Throws an InputError, with the place and the reason, if that is impossible. */
 export function withExperiment(config: EnvoyConfig, model: ExperimentModel, host: Host): Transformed {
   const { fixed, discovered } = listenersOf(config);
   const warnings: string[] = [];
@@ -166,13 +168,14 @@ export function withExperiment(config: EnvoyConfig, model: ExperimentModel, host
   const probed = probedSites(plans.flatMap(({ sites }) => sites));
   const like = plans[0]?.routing;
   const probes = Object.entries(model.probes).map(([arm, at]) => probeListener(model, host, { arm, at, like }, probed));
-  if (sizeOf([...byPlace.values(), ...probes]) > mostWritten) {
+  if (sizeOf([...byPlace.values(), ...probes]) > maxOutputValues) {
     throw new InputError(
-      `${config.file}: with a copy of each split chain for each arm, it would have over ${mostWritten / 1e6} million keys and values`,
+      `${config.file}: with a copy of each split chain for each arm, it would have over ${maxOutputValues / 1e6} million keys and values`,
       'Move the routes to a file of their own with rds, or have fewer arms.',
     );
   }
-  // Their chains may use clusters that Envoy has only after it has built the static listeners.
+  // Probe listeners go into the LDS file if a split listener is there, since their chains may use clusters that Envoy
+  // loads only after its static listeners.
   const probesAreDiscovered = discovered.some(({ place }) => byPlace.has(place));
   const asResource = (listener: Message): Message => ({
     '@type': 'type.googleapis.com/envoy.config.listener.v3.Listener',

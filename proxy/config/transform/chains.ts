@@ -10,9 +10,9 @@ import type { SplitSite } from './sites.ts';
 
 export interface ChainCopy {
   readonly arm: string;
-  /** For a twin, what its tags end in. */
+  /** For an RSA-only twin, the suffix of its tags. */
   readonly twin?: string;
-  /** With the original's name and match. */
+  /** The copy, which still has the original's name and `filter_chain_match`. */
   readonly chain: Message;
 }
 
@@ -23,7 +23,7 @@ export function ownName(host: Host, name: string): string {
 
 function transportSocket(host: Host, site: SplitSite, arm: string, offer: Offer): unknown {
   const { chain } = site.original;
-  // Control is the refuge, so it depends on no copy of a key that Envoy might be unable to read.
+  // Control is the fallback, so it must not depend on a copy of a key that Envoy might be unable to read.
   if (arm === controlArm && site.converted.length > 0 && !site.changesControl) return chain.transport_socket;
   const context = tlsContextOf(chain)!;
   return withSettings(chain.transport_socket, {
@@ -32,16 +32,16 @@ function transportSocket(host: Host, site: SplitSite, arm: string, offer: Offer)
     common_tls_context: {
       ...fieldsAt(context, 'common_tls_context'),
       tls_params: Object.keys(offer.tlsParams).length > 0 ? offer.tlsParams : undefined,
-      // A context has either kind of certificate, and only a secret follows a renewal.
+      // A TLS context cannot mix inline certificates with SDS secrets, and only a secret follows a renewal.
       tls_certificates: undefined,
       tls_certificate_sds_secret_configs: offer.certificates.map((certificate) => site.secrets[certificate]),
     },
-    // Envoy compares names in the client's own case. A client that it finds no name for would always get RSA.
+    // Envoy matches the SNI case-sensitively. Without this, a client whose SNI matches nothing would always get RSA.
     full_scan_certs_on_sni_mismatch: true,
   });
 }
 
-/** A twin comes before its arm's usual copy. */
+/** The copies of a site's filter chain for these arms. A twin comes before its arm's usual copy. */
 export function copiesOf(
   model: ExperimentModel,
   host: Host,

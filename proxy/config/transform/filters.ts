@@ -25,7 +25,7 @@ function recordedHttp(model: ExperimentModel, manager: Message, chain: ArmChain)
   };
 }
 
-/** `statPrefix` replaces that of an HTTP connection manager or a TCP proxy. */
+/** A chain's network filters with the recording added. `statPrefix` replaces that of its HTTP manager or TCP proxy. */
 export function recordedFilters(
   model: ExperimentModel,
   original: Message,

@@ -5,7 +5,7 @@ export interface PresentCertificate {
   /** Its name under `certificates`, if it is listed there. */
   readonly certificate: string | undefined;
   readonly names: readonly string[];
-  /** How a TLS context names it as a secret. */
+  /** The entry of `tls_certificate_sds_secret_configs` that refers to it. */
   readonly secret: Message;
   /** The secret is a converted copy, and not the chain's own files. */
   readonly isCopy?: boolean;
@@ -17,11 +17,11 @@ export class ChainObstacle extends Error {}
 /** What the transformation must be told about the config that it adds the experiment to. */
 export interface Host {
   /**
-   * firstflight wrote the config, so every connection belongs to the experiment, whatever name it asks for. In a
+   * Whether firstflight wrote the config. If so, every connection belongs to the experiment, whatever its SNI. In a
    * team's config only `hostname` and `aliases` do, and whatever is added has `firstflight` in its name.
    */
   readonly owned: boolean;
-  /** Those of a `common_tls_context`. Throws a ChainObstacle if they cannot be known. */
+  /** The certificates of a `common_tls_context`. Throws a ChainObstacle if they cannot be determined. */
   certificatesIn(context: Message): PresentCertificate[];
   /** The fields of `tls_params` that an arm replaces. */
   tlsParamsOf(arm: string): Message;

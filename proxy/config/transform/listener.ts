@@ -26,7 +26,7 @@ export function splitListener(
     : { chains: matchedCopies(model, host, routing, sites), matcher: undefined };
   return {
     ...listener,
-    // A client that was free to stay silent still is.
+    // The listener had no filter that waits for the client's first bytes, so a silent client must still get through.
     ...(own.length === 0 && !host.owned && { continue_on_listener_filters_timeout: true }),
     // On a port where the inspector is off, the server may be the first to speak.
     listener_filters: [...own, { ...filter, filter_disabled: inspector?.filter_disabled }],
@@ -44,7 +44,9 @@ export function probedSites(sites: readonly SplitSite[]): SplitSite[] {
   return [...groups.values()].map((candidates) => candidates.find(suitsBrowser) ?? candidates[0]!);
 }
 
-/** Serves one arm to anyone, and takes no PROXY header. Its limits and inspector are those of the listener `like`. */
+/**
+ * A probe port, which serves one arm to anyone and takes no PROXY header. It copies the limits and inspector of `like`.
+ */
 export function probeListener(
   model: ExperimentModel,
   host: Host,

@@ -32,7 +32,10 @@ export function lookUp(input: Message, table: Message, otherwise: OnMatch): OnMa
   return { matcher: { matcher_tree: { input, ...table }, on_no_match: otherwise } };
 }
 
-/** An exact name first, then the longest wildcard. Some releases of Envoy take the first wildcard, so both agree. */
+/**
+ * A matcher on the SNI: an exact name first, then the longest wildcard. Some releases of Envoy take the first wildcard
+ * that matches, so the wildcards are sorted by length.
+ */
 export function byServerName(branches: readonly [readonly string[], OnMatch][], otherwise: OnMatch): OnMatch {
   if (branches.length === 0) return otherwise;
   const isWildcard = (name: string): boolean => name.startsWith('*');
@@ -46,7 +49,7 @@ export function byServerName(branches: readonly [readonly string[], OnMatch][], 
   return lookUp(inputOf('ServerName'), { custom_match: { name: 'names', typed_config } }, otherwise);
 }
 
-/** A listener's matcher must be a matcher, even if it has only one place to lead to. */
+/** Wraps a lone action in a matcher, since `filter_chain_matcher` cannot be an action. */
 export function asMatcher(onMatch: OnMatch): Message {
   return fieldsOf(onMatch.matcher ?? { on_no_match: onMatch });
 }
@@ -110,10 +113,10 @@ function holds(predicate: Message, name: string): boolean | undefined {
   return contains === undefined ? undefined : name.includes(text(contains));
 }
 
-/** Each is read once, since thousands of names may be looked up in a tree of thousands. */
+/** The cache of `tableOf`, since thousands of names may be looked up in a tree with thousands of branches. */
 const tables = new WeakMap<Message, Map<string, unknown>>();
 
-/** The branches of a `matcher_tree` by their keys. Those for networks have their place in the list for a key. */
+/** The branches of a `matcher_tree`, by key. A branch for IP ranges has its index as its key. */
 function tableOf(given: Message): Map<string, unknown> {
   if (tables.has(given)) return tables.get(given)!;
   const tree = fieldsOf(given);
@@ -127,7 +130,10 @@ function tableOf(given: Message): Map<string, unknown> {
   return table;
 }
 
-/** The branches that such a connection may take, in order. `sure` says that it gets that far and passes the test. */
+/**
+ * The branches that a connection with the SNI `name` may take, in order. `sure` means that it passes that branch's
+ * test.
+ */
 function branchesOf(matcher: Message, name: string): { onMatch: unknown; sure: boolean }[] {
   if (matcher.matcher_list) {
     return messagesOf(fieldsAt(matcher, 'matcher_list').matchers).flatMap(({ predicate, on_match }) => {
@@ -147,7 +153,10 @@ function branchesOf(matcher: Message, name: string): { onMatch: unknown; sure: b
   return keys.map((key) => ({ onMatch: table.get(key), sure: true }));
 }
 
-/** `ends` says that such a connection is certain to reach one of the chains, and no later branch. */
+/**
+ * The chains that a connection with the SNI `name` may reach. `ends` means that it is certain to reach one of them, and
+ * so no later branch.
+ */
 function follow(onMatch: Message, name: string): { chains: string[]; ends: boolean } {
   const chain = chainIn(onMatch);
   if (chain !== undefined) return { chains: [chain], ends: !onMatch.keep_matching };

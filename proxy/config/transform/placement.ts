@@ -37,7 +37,10 @@ function audiencesOf(model: ExperimentModel, host: Host, routing: Routing, sites
 
 const matchOf = ({ chain }: NamedChain): Message => fieldsAt(chain, 'filter_chain_match');
 
-/** The matches under which an audience reaches a chain. Other sites' names are left out, or Envoy's tables would multiply. */
+/**
+ * The `filter_chain_match` values by which an audience reaches a chain. Other sites' names are left out, or Envoy's
+ * lookup tables would multiply in size.
+ */
 function matchesFor(routing: Routing, original: NamedChain, names: readonly string[]): Message[] {
   if (original.isDefault) {
     const others = routing.chains.filter(({ isDefault }) => !isDefault).map(matchOf);
@@ -63,7 +66,8 @@ export function matchedCopies(
     placed.set(chain, byMatch.set(key, [...(byMatch.get(key) ?? []), ...tags]));
   };
   for (const { key, names, reached, split } of audiencesOf(model, host, routing, sites)) {
-    // Where the source decides, a tag must lead to every chain that its clients could get, and so must each twin's.
+    // Envoy tests the source after the tags and never backtracks. So if a chain matches on the source, each tag, a
+    // twin's too, needs a copy of every chain that its clients could reach.
     const bySource = reached.some((chain) => !chain.isDefault && testsSource(matchOf(chain)));
     const all = bySource ? [...split.values()].flatMap((site) => copies.get(site)!) : [];
     const tagsOf = (among: readonly ChainCopy[]): string[] => among.map(({ arm, twin }) => tagOf(key, arm, twin));
@@ -88,7 +92,7 @@ export function matchedCopies(
   );
 }
 
-/** Under a matcher each chain needs a name of its own. The chain's own logs and headers go on showing the original's. */
+/** A chain under a new name, since a matcher needs unique ones. Its logs and headers still show the original name. */
 function renamed(chain: Message, name: string): Message {
   const original = String(chain.name ?? '-').replaceAll('%', '%%');
   const kept = (field: unknown): unknown =>

@@ -7,12 +7,12 @@ import { translateMatches } from './translate.ts';
 
 export interface PlacedListener {
   readonly listener: Message;
-  /** Where it stands, for messages: the file and the fields that lead to it. */
+  /** Its location, for messages: the file and the path of fields. */
   readonly place: string;
 }
 
 export interface NamedChain {
-  /** Its own name, unless it has none or shares it. */
+  /** The chain's own name, or a generated one if that is missing or not unique. */
   readonly name: string;
   readonly place: string;
   readonly chain: Message;
@@ -43,12 +43,14 @@ export function isQuic(listener: Message): boolean {
   return chains.some((chain) => kindOf(chain.transport_socket) === 'QuicDownstreamTransport');
 }
 
-/** The arm follows from the client's address, which on a Unix socket only a PROXY header gives. */
+/**
+ * Whether a listener sees no client addresses, which decide the arm. On a Unix socket only a PROXY header gives them.
+ */
 export const lacksAddresses = (listener: Message): boolean =>
   fieldsAt(listener, 'address').pipe !== undefined &&
   !listOf(listener.listener_filters).some((filter) => kindOf(filter) === 'ProxyProtocol');
 
-export const isInspector = (filter: Message): boolean => kindOf(filter) === 'TlsInspector';
+const isInspector = (filter: Message): boolean => kindOf(filter) === 'TlsInspector';
 
 function namedChains({ listener, place }: PlacedListener): NamedChain[] {
   const all = [
@@ -94,7 +96,10 @@ export function hiddenRouting({ listener, matcher }: Routing): string | undefine
   return computed && `its filter_chain_matcher computes the name of the chain (${computed})`;
 }
 
-/** The module waits for a client's first bytes, as a TLS inspector does. This finds a chain that could not bear that. */
+/**
+ * Finds a chain whose server may speak first, on a listener without a TLS inspector. Its clients would stall, since the
+ * module waits for their first bytes as an inspector does.
+ */
 export function chainThatSpeaksFirst({ chains, inspector }: Routing): NamedChain | undefined {
   const isHttp = (chain: Message): boolean => kindOf(listOf(chain.filters).at(-1)) === 'HttpConnectionManager';
   return inspector ? undefined : chains.find(({ chain }) => !tlsContextOf(chain) && !isHttp(chain));

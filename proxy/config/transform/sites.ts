@@ -12,12 +12,12 @@ import { type NamedChain, type Routing, tlsContextOf } from './routing.ts';
 /** The names that one filter chain serves with the same certificates. Each arm gets a copy of the chain for them. */
 export interface SplitSite {
   readonly original: NamedChain;
-  /** Its place in `nameGroups`. */
+  /** The index of its group in `nameGroups`. */
   readonly number: number;
   readonly names: readonly string[];
-  /** By arm. */
+  /** What each arm offers for these names. */
   readonly offers: Readonly<Record<string, Offer>>;
-  /** How a TLS context names each of the offers' certificates. */
+  /** The SDS reference for each of the offers' certificates, by name. */
   readonly secrets: Readonly<Record<string, Message>>;
   /** The certificates that the chain itself has for these names. */
   readonly today: readonly string[];
@@ -25,7 +25,7 @@ export interface SplitSite {
   readonly changesControl: boolean;
   /** Those of control's certificates that the other arms get as converted copies. */
   readonly converted: readonly string[];
-  /** The chain has no certificate of another site, so a client that gives no name is taken for one of this site's. */
+  /** Whether all of the chain's certificates are this site's. If so, a client without SNI counts as this site's. */
   readonly isAlone: boolean;
 }
 
@@ -33,7 +33,7 @@ export function experimentNames({ config }: Pick<ExperimentModel, 'config'>): st
   return [...new Set([config.hostname, ...config.aliases])];
 }
 
-/** The experiment's names, grouped by the certificates that cover them. The team's chains have no say in it. */
+/** The experiment's names, grouped by the certificates that cover them. The team's filter chains do not affect this. */
 export function nameGroups(model: ExperimentModel): string[][] {
   const certificates = Object.values(model.certificates);
   const coverOf = (name: string): string =>
@@ -48,7 +48,7 @@ export function rsaFirst(model: ExperimentModel, certificates: readonly string[]
   return certificates.toSorted((a, b) => rank(a) - rank(b));
 }
 
-/** Of each kind of key, the one that Envoy would choose for the name: an exact name beats a wildcard. */
+/** For each key algorithm, the certificate that Envoy would choose for the name: an exact name beats a wildcard. */
 function chosenFor(model: ExperimentModel, name: string, certificates: readonly string[]): string[] {
   const isExact = (certificate: string): boolean => model.certificates[certificate]!.names.includes(name);
   const families = Map.groupBy(certificates, (certificate) => familyOf(model, certificate));
@@ -69,7 +69,7 @@ export function contextObstacle(context: Message): string | undefined {
   return mustStaple ? 'it demands an OCSP response for each certificate, which firstflight cannot supply' : undefined;
 }
 
-/** Undefined if the chain has no certificate for the name. */
+/** The site that a filter chain serves under `name`. Undefined if the chain has no certificate for that name. */
 function siteFor(
   model: ExperimentModel,
   host: Host,
@@ -99,18 +99,18 @@ function siteFor(
     const wanted = arms[arm]!.certificates.filter(
       (one) => model.certificates[one] && isForName(model.certificates[one]),
     );
-    // Of control's certificates with one kind of key, a chain keeps its own.
+    // If control lists several certificates with one key algorithm, the chain keeps the one that it has today.
     const own = wanted.filter((one) => today.includes(one));
     const kept = wanted.filter(
       (one) => own.includes(one) || !arms[controlArm]!.certificates.includes(one) || !has(own, familyOf(model, one)),
     );
-    // An arm is left without any only while its certificates are broken, and then it has no clients.
+    // `kept` is empty only while the arm's certificates are broken, and then the arm has no clients.
     const certificates = chosenFor(model, name, kept.length > 0 ? kept : usable);
     const hasChoice = has(certificates, 'RSA') && has(certificates, 'ECDSA');
     return {
       certificates,
       tlsParams: { ...fieldsOf(common.tls_params), ...host.tlsParamsOf(arm) },
-      // Where a team serves ECDSA today, nobody depends on steering, and the arms must stay alike.
+      // If the team already serves ECDSA, no client depends on steering, and steering would make the arms differ.
       steers: hasChoice && (host.owned || !has(usable, 'ECDSA')),
     };
   };
@@ -131,12 +131,14 @@ function siteFor(
   return { original, names: [name], offers, secrets, today, changesControl, converted, isAlone };
 }
 
-/** The listener's sites, with those of ordinary visitors first. `passOver` hears of each chain that cannot be split. */
+/**
+ * The listener's sites, with those of ordinary visitors first. Calls `onSkipped` for each chain that cannot be split.
+ */
 export function sitesOf(
   model: ExperimentModel,
   host: Host,
   routing: Routing,
-  passOver: (place: string, reason: string) => void,
+  onSkipped: (place: string, reason: string) => void,
 ): SplitSite[] {
   const chains = new Map(routing.chains.filter(({ chain }) => tlsContextOf(chain)).map((one) => [one.name, one]));
   return nameGroups(model).flatMap((group, number) => {
@@ -148,7 +150,7 @@ export function sitesOf(
         return first ? { ...first, number, names: own.map(({ name }) => name) } : [];
       } catch (error) {
         if (!(error instanceof ChainObstacle)) throw error;
-        passOver(original!.place, error.message);
+        onSkipped(original!.place, error.message);
         return [];
       }
     });

@@ -1,7 +1,8 @@
 // How a connection reaches its arm's copy of a chain. The module tags it with its site and arm; see module/src/tags.rs.
 //
-// The tags stand among the protocols that the client asked for. A copy has its original's `filter_chain_match`, with tags
-// for `application_protocols`. Envoy tries a client's protocols in turn, so without a copy it takes the original.
+// The tags go into the list of ALPN protocols that Envoy matches chains on. A copy has its original's
+// `filter_chain_match`, with tags as its `application_protocols`. Envoy tries the protocols in turn, so if no copy
+// matches, it takes the original.
 import { controlArm } from '../../../model/record.ts';
 import { listOf, messagesOf } from '../fields.ts';
 import { digestOf, type Message } from '../model.ts';
@@ -20,8 +21,9 @@ export function taggedMatch(match: Message, tags: readonly string[]): Message {
 }
 
 /**
- * Envoy resumes a session only in a chain with the same `server_names`. A name that nobody asks for thus keeps each
- * arm's sessions to itself, whatever ticket keys the chains share. The empty name stands for any.
+ * A match that keeps an arm's sessions from resuming in another arm, even with shared ticket keys. Envoy resumes a
+ * session only in a chain with the same `server_names`, so each arm but control adds a name that nobody asks for. The
+ * empty name matches any SNI.
  */
 export function withOwnSessions(match: Message, arm: string): Message {
   if (arm === controlArm) return match;
@@ -30,12 +32,12 @@ export function withOwnSessions(match: Message, arm: string): Message {
   return { ...match, server_names: [...(own.length > 0 ? own : ['']), extra] };
 }
 
-/** Envoy looks at these after the protocol, and never goes back. */
+/** Whether a match tests the connection's source. Envoy does that after the ALPN protocol, and never backtracks. */
 export function testsSource(match: Message): boolean {
   const lists = [match.direct_source_prefix_ranges, match.source_prefix_ranges, match.source_ports];
   return lists.some((list) => listOf(list).length > 0) || ![undefined, 0, 'ANY'].includes(match.source_type as string);
 }
 
-/** A network that holds every address is, to Envoy, the same place as no network, and two chains cannot share that. */
+/** Whether the ranges include a /0. Envoy treats that like no range, and two chains cannot have the same match. */
 export const namesEveryAddress = (ranges: unknown): boolean =>
   messagesOf(ranges).some(({ prefix_len = 0 }) => Number(prefix_len) === 0);

@@ -1,8 +1,8 @@
-// Envoy's rules for `filter_chain_match`, as a matcher that can be followed here to see where a name leads.
+// Translates Envoy's rules for `filter_chain_match` into a matcher, which is evaluated here to see where a name leads.
 //
 // Envoy narrows the chains down by one criterion after another. At each it keeps the most specific ones that fit, and
-// it never goes back: if none of those fits a later criterion, the default chain gets the connection. Every matcher
-// here therefore has a branch for each case, and Envoy has nothing to go back for.
+// it never backtracks: if none of those fits a later criterion, the default chain gets the connection. Every matcher
+// here therefore has a branch for each case, so that it never backtracks either.
 import ipaddr from 'ipaddr.js';
 import { listOf, messagesOf } from '../fields.ts';
 import { type Message, typed } from '../model.ts';
@@ -19,10 +19,10 @@ export interface MatchedChain {
 type Branch = [values: string[], next: OnMatch];
 
 interface Criterion {
-  /** What a chain asks for. The empty text, like no value at all, accepts anything. */
+  /** The values that a chain matches. An empty string, like an empty list, matches anything. */
   valuesOf(match: Message): string[];
   choose(branches: Branch[], otherwise: OnMatch): OnMatch;
-  /** For what only the TLS inspector can tell: the value that every connection has without it. */
+  /** For a criterion that needs the TLS inspector: the value that every connection has without one. */
   readonly uninspected?: string;
 }
 
@@ -39,7 +39,7 @@ function rangeOf(network: string): Message {
   return { address_prefix, prefix_len: Number(bits) };
 }
 
-/** The longest prefix wins. Two spellings of one network are one value. */
+/** The criterion for IP ranges. The longest prefix wins, and two spellings of one network count as one value. */
 function byNetwork(kind: string, field: string): Criterion {
   const canonical = ({ address_prefix, prefix_len = 0 }: Message): string => {
     const family = String(address_prefix).includes(':') ? ipaddr.IPv6 : ipaddr.IPv4;
@@ -56,14 +56,14 @@ function byNetwork(kind: string, field: string): Criterion {
   };
 }
 
-/** The first protocol in the client's own order that any chain asks for. The input reads `'h2','http/1.1'`. */
+/** Matches the first of the client's ALPN protocols that any chain lists. The input reads `'h2','http/1.1'`. */
 function byProtocol(branches: Branch[], otherwise: OnMatch): OnMatch {
   const input = inputOf('ApplicationProtocol');
   const choices = eachValue(branches);
   const quoted = (protocol: string): string => `'${protocol.replace(/[^\w/-]/g, '\\$&')}'`;
   const tests = choices.map(([protocol, next]): [Message, OnMatch] => {
     const offered = passes(input, { contains: `'${protocol}'` });
-    // The last test may be lax: whatever came before it has had its turn.
+    // Only the later choices need ruling out, since the earlier ones have been tested already.
     const rivals = choices.slice(choices.findIndex(([one]) => one === protocol) + 1);
     const noRivalFirst = rivals.map(([rival]) => ({
       not_matcher: matchesRegex(input, `\\C*${quoted(rival)}\\C*${quoted(protocol)}\\C*`),
@@ -80,7 +80,7 @@ function bySourceType(branches: Branch[], otherwise: OnMatch): OnMatch {
   return exactly('SourceType')([[['local'], local]], EXTERNAL);
 }
 
-/** In Envoy's order. */
+/** The criteria, in the order in which Envoy applies them. */
 const criteria: Criterion[] = [
   { valuesOf: (match) => ports(match.destination_port), choose: exactly('DestinationPort') },
   byNetwork('DestinationIP', 'prefix_ranges'),
@@ -156,7 +156,7 @@ export function isNameRelated(entry: string, name: string): boolean {
   );
 }
 
-/** The entries of `server_names` at which Envoy arrives for a name. The empty one stands for the chains without any. */
+/** The entries of `server_names` that Envoy selects for a name. The empty one stands for the chains without any. */
 function entriesFor(entries: readonly string[], name: string): string[] {
   const related = entries.filter((entry) => isNameRelated(entry, name));
   const isBelow = (entry: string): boolean => name.startsWith('*') && entry !== name && entry.endsWith(name.slice(1));
@@ -172,8 +172,8 @@ interface Level {
 }
 
 /**
- * The matches under which a TLS client that asks for one of `names` finds none of the chains with `matches`, and gets
- * the default one. A chain with such a match takes no other chain's connections.
+ * The matches that cover the TLS clients who ask for one of `names`, fit none of `matches`, and so get the default
+ * chain. A chain with such a match takes no connections from another chain.
  */
 export function defaultMatches(matches: readonly Message[], names: readonly string[], inspected: boolean): Message[] {
   const transport = inspected ? 'tls' : 'raw_buffer';

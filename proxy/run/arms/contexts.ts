@@ -12,7 +12,7 @@ import { type ExperimentModel, experimentPartOf, extension, type Message, type O
 import type { EnvoyConfig } from '../../config/transform/bootstrap.ts';
 import { contextsConfig } from '../../config/trial.ts';
 import { formerCertificates } from '../attached/control.ts';
-import { hasGroup, trialVisit, type Witnessed } from '../attached/trial-client.ts';
+import { hasGroup, trialVisit, type ObservedHandshake } from '../attached/trial-client.ts';
 import { type TrialEnvoy, withTrialEnvoy } from '../attached/trial-envoy.ts';
 
 export const hybridGroup = 'X25519MLKEM768';
@@ -31,7 +31,11 @@ export function surveyModel(config: Config, bundles: ReadonlyMap<string, Bundle>
 }
 
 /** Makes a handshake with a transport socket that was added to the Contexts. Undefined if it fails. */
-export type ShakeHands = (socket: unknown, name: string, client: ConnectionOptions) => Promise<Witnessed | undefined>;
+export type ShakeHands = (
+  socket: unknown,
+  name: string,
+  client: ConnectionOptions,
+) => Promise<ObservedHandshake | undefined>;
 
 export class Contexts {
   readonly #bundles: ReadonlyMap<string, Bundle>;

@@ -17,12 +17,12 @@ import { experimentNames, rsaFirst } from '../../config/transform/sites.ts';
 import { buildAttached } from '../attached/build.ts';
 import { TeamConfig } from '../attached/input.ts';
 import { attachedPathsOf } from '../attached/paths.ts';
-import { hasGroup, trialClients, type Witnessed } from '../attached/trial-client.ts';
+import { hasGroup, trialClients, type ObservedHandshake } from '../attached/trial-client.ts';
 import { envoyOnPath } from '../attached/trial-envoy.ts';
 import { Contexts, currentBrowser, hybridGroup, surveyModel, type ShakeHands } from './contexts.ts';
 
 type Bundles = ReadonlyMap<string, Bundle>;
-type Seen = Witnessed | undefined;
+type Seen = ObservedHandshake | undefined;
 
 /** One of the experiment's names, with what each arm has for it. */
 interface Site<T> {
@@ -51,7 +51,7 @@ const limitedClients: [string, ConnectionOptions][] = [
 const mostSites = 20;
 const aspects = ['certificate', 'version', 'key exchange', 'cipher'];
 
-function describeSeen({ leaf, terms: [version = '', ...rest] }: Witnessed, bundles: Bundles): string[] {
+function describeSeen({ leaf, negotiated: [version = '', ...rest] }: ObservedHandshake, bundles: Bundles): string[] {
   const key = [...bundles.values()].find((bundle) => bundle.leaf.fingerprint256 === leaf)?.keyType;
   return [key ?? 'an unknown key', version.replace('TLSv', 'TLS '), ...rest];
 }

@@ -10,7 +10,7 @@ import type { EnvoyConfig, SplitListener } from '../../config/transform/bootstra
 import { readEnvoyText, type TeamConfig } from './input.ts';
 import type { AttachedPaths } from './paths.ts';
 
-/** `config` may stand in for the team's, with the same files. */
+/** The team's config with the experiment added. `config` may replace it with another that names the same files. */
 export function buildAttached(
   team: TeamConfig,
   model: ExperimentModel,
@@ -20,7 +20,10 @@ export function buildAttached(
   return attach(config, model, namedCertificatesIn(team, model, bundles));
 }
 
-/** Finds the certificates of a `common_tls_context`, each with its name under `certificates`. Control's names come first. */
+/**
+ * Finds the certificates of a `common_tls_context`, each with its name under `certificates`. If one is listed under
+ * several names, control's wins.
+ */
 export function namedCertificatesIn(
   team: TeamConfig,
   { config, former = {} }: ExperimentModel,
@@ -37,10 +40,13 @@ export function namedCertificatesIn(
 
 let release: string | undefined;
 
-/** Names the module's code. Listeners that one release writes may not suit the module of another. */
+/** A digest of the module's source. Listeners that one release writes may not suit the module of another. */
 export const moduleRelease = (): string => (release ??= hashSources(packagePath('proxy/module')));
 
-/** Changes when `attach` should be run again. Percents, exclusions and the LDS file do not count: `up` follows those. */
+/**
+ * A digest of the inputs that require a new `attach` when they change. Percents, exclusions and the LDS file are left
+ * out, since `up` follows those.
+ */
 export function inputsOf(config: Config, { file, workdir }: Pick<AttachedPaths, 'file' | 'workdir'>): string {
   const { hostname, aliases, edge, experiment, beacon, rollout } = config;
   const arms = Object.entries(experiment.arms).map(([arm, settings]) => [arm, { ...settings, percent: undefined }]);
@@ -48,7 +54,7 @@ export function inputsOf(config: Config, { file, workdir }: Pick<AttachedPaths, 
   return digestOf([ours, readEnvoyText(file, "Envoy's config")]);
 }
 
-/** By arm. Each distinct `tls_params` counts once, so that a new site does not start a new stage. */
+/** Each arm's `tls_params`. Duplicates are dropped, so that adding a site does not start a new stage. */
 export function describeTls(split: readonly SplitListener[]): Record<string, string[]> {
   const offers = split.flatMap(({ sites }) => sites.flatMap((site) => Object.entries(site.offers)));
   const byArm = [...Map.groupBy(offers, ([arm]) => arm)];

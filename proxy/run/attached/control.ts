@@ -1,4 +1,4 @@
-// Control beside a team's own chains. It may differ from them, and then reaches every visitor with no ramp.
+// Checks control against a team's own filter chains. If it differs from them, every visitor gets the change at once.
 import { inspectEach, namesInUse } from '../../../certs/check-config.ts';
 import { locate } from '../../../certs/locate.ts';
 import { describeProblem } from '../../../certs/problem.ts';
@@ -9,7 +9,10 @@ import { controlArm } from '../../../model/record.ts';
 import type { Environment } from '../../../model/secret.ts';
 import type { SplitListener } from '../../config/transform/bootstrap.ts';
 
-/** For the model's `former`. One whose files are gone cannot be what Envoy serves. */
+/**
+ * The chain files of the certificates that no arm uses. One whose files are gone is skipped: Envoy cannot be serving
+ * it.
+ */
 export function formerCertificates(config: Config): Record<string, string> {
   const used = namesInUse(config);
   const located = Object.entries(config.certificates).flatMap(([name, source]): [string, string][] => {

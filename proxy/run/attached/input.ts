@@ -29,7 +29,7 @@ export function readEnvoyText(file: string, what: string): string {
   return readUserText(file, what, largestFileBytes);
 }
 
-/** The name of our version of an LDS file as it is now. The module works out the same. */
+/** The name of our copy of an LDS file, from a digest of its present content. The module computes the same name. */
 export function versionOf(file: string): string {
   const bytes = readUserFile(file, 'the listeners', largestFileBytes);
   return `from-${createHash('sha256').update(bytes).digest('hex').slice(0, 16)}.json`;
@@ -76,7 +76,7 @@ export class TeamConfig implements EnvoyConfig {
     throw new InputError(`${this.file} has the experiment attached already`, 'Name the config that it was made from.');
   }
 
-  /** The place of a file that the config names, which must exist. */
+  /** The absolute path of a file that the config names, which must exist. */
   locate(path: string, what: string): string {
     const file = resolve(this.workdir, path);
     if (statSync(file, { throwIfNoEntry: false })) return file;
@@ -129,12 +129,12 @@ export class TeamConfig implements EnvoyConfig {
     }
   }
 
-  /** The files of Envoy's own format that have been read so far. */
+  /** The bootstrap, LDS and SDS files that have been read so far. */
   files(): string[] {
     return [this.file, ...this.#messages.keys()];
   }
 
-  /** Undefined if the file cannot be read. */
+  /** The leaf certificate in a chain file. Undefined if the file cannot be read. */
   leafIn(filename: string): X509Certificate | undefined {
     try {
       return this.#leafOf({ certificate_chain: { filename } });
@@ -143,7 +143,7 @@ export class TeamConfig implements EnvoyConfig {
     }
   }
 
-  /** Those of a `common_tls_context`. Throws a ChainObstacle if they cannot be known. */
+  /** The certificates of a `common_tls_context`. Throws a ChainObstacle if they cannot be determined. */
   certificatesIn(context: Message): ServedToday[] {
     const inline = messagesOf(context.tls_certificates).map((entry) => ({ entry, isSecret: false, source: entry }));
     const secrets = (): typeof inline =>

@@ -43,7 +43,7 @@ export interface AttachResult {
   readonly envoy: { readonly binary: string; readonly version: string };
   /** How many real handshakes proved it. */
   readonly handshakes: number;
-  /** The output is not what the file held before. */
+  /** Whether the output file has changed. */
   readonly changed: boolean;
   /** Who may enter the shared folder. */
   readonly access: string;
@@ -69,7 +69,7 @@ function checkOutput(out: string, inputs: readonly (string | undefined)[], force
   }
 }
 
-/** With the input's owner and readers, since it may hold the same secrets. */
+/** Writes the output with the input's owner and readers, since it may hold the same secrets. */
 function writeLike(out: string, text: string, input: string, dir: string): void {
   const uid = process.getuid?.() === 0 ? statSync(input).uid : -1;
   replaceFile(out, text, { ...accessLike(input, dir, dirname(out)), uid });
@@ -94,7 +94,7 @@ function checkArmSettings({ file, experiment }: Config): void {
   }
 }
 
-/** Runs both checks in a folder that no other Envoy reads. It lies in the shared one, to be on the same disk. */
+/** Runs the validation and the trial in a temporary folder. That is inside the shared one, to be on the same disk. */
 async function prove(real: Trial, library: Buffer): Promise<{ handshakes: number; warnings: string[] }> {
   const dir = mkdtempSync(join(real.model.dir, 'trial-'));
   try {
@@ -112,7 +112,10 @@ async function prove(real: Trial, library: Buffer): Promise<{ handshakes: number
   }
 }
 
-/** Adds what the folder lacks. What is there stays: a running Envoy serves it, and `up` decides when that changes. */
+/**
+ * Adds the certificates and state that the shared folder lacks, and returns warnings. What is there already is kept: a
+ * running Envoy serves it, and `up` decides when that changes.
+ */
 function shareWhatIsMissing(
   config: Config,
   attachment: Attachment,
@@ -195,7 +198,7 @@ export async function attachTo(
   };
   if (!existsSync(model.module)) replaceFile(model.module, library);
   const unreadable = shareWhatIsMissing(config, attachment, bundles, withheld);
-  // A running Envoy follows the listeners, so they come after all that they name.
+  // A running Envoy loads the listeners at once, so they are written after all the files that they name.
   shareListeners(dir, team, attached);
   const text = envoyText(
     out,
@@ -206,7 +209,7 @@ export async function attachTo(
   if (changed) writeLike(out, text, team.file, dir);
   const before = readAttachment(dir);
   saveAttachment(dir, attachment);
-  // Envoy may still be running the config before.
+  // Envoy may still be running the previous config, so its files are kept too.
   if (before && before.mark !== attachment.mark) removeUnused(dir, [before, attachment]);
   return {
     attachment,

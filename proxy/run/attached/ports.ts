@@ -11,10 +11,10 @@ import { envoyProcesses } from '../envoys.ts';
 type Ports = Pick<ExperimentModel, 'probes' | 'beacon'>;
 
 const host = '127.0.0.1';
-/** Below those of `freePort`, and of outgoing connections. */
+/** The range to choose from. It lies below the ports of `freePort` and the kernel's ephemeral ones. */
 const range = { first: 10_300, size: 1600 };
 
-/** Ports from `before` are kept, although Envoy may be holding them. */
+/** Chooses the probe and beacon ports. Those from `before` are kept, even if Envoy is listening on them. */
 export async function choosePorts(
   { experiment, beacon }: Config,
   { bootstrap, lds }: EnvoyConfig,
@@ -24,7 +24,7 @@ export async function choosePorts(
   const configured = Object.values(experiment.arms).map(({ probe_listen }) => probe_listen?.port);
   const taken = new Set([...configured, ...(JSON.stringify([bootstrap, lds]).match(/\b\d{5}\b/g) ?? []).map(Number)]);
   const held = [...Object.values(before.probes ?? {}), before.beacon].map((address) => address?.port);
-  // After its folder was removed, a running Envoy is the only witness of the ports that it was given.
+  // If the shared folder was removed, only the running Envoy's sockets show which ports it was given.
   const envoys = envoyProcesses().filter((one) => one.dir === dir);
   const inUse = envoys.flatMap(({ pid }) => listeningPortsOf(pid) ?? []);
   const isAvailable = async (port: number): Promise<boolean> => inUse.includes(port) || isFree({ host, port });

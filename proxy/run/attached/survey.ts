@@ -37,7 +37,7 @@ function presentIn(team: TeamConfig, { chain, place }: NamedChain, notes: string
   }
 }
 
-/** As in Envoy, a certificate with the exact name hides the wildcards of its kind of key. */
+/** The certificates that serve a name. As in Envoy, an exact name beats a wildcard with the same key algorithm. */
 function servingName(present: readonly ServedToday[], name: string): ServedToday[] {
   const kindOf = ({ leaf }: ServedToday): unknown => leaf.publicKey.asymmetricKeyType;
   const kinds = Map.groupBy(
@@ -47,7 +47,7 @@ function servingName(present: readonly ServedToday[], name: string): ServedToday
   return [...kinds.values()].map((alike) => alike.find(({ names }) => names.includes(name)) ?? alike[0]!);
 }
 
-/** In the config's order. `wanted` is the only name to look for. `notes` say what was passed over, each a sentence. */
+/** Finds the sites, in the config's order, or only the name `wanted`. `notes` has a sentence for each thing skipped. */
 export function surveySites(team: TeamConfig, wanted?: string): { sites: FoundSite[]; notes: string[] } {
   const notes: string[] = [];
   const { fixed, discovered } = listenersOf(team);
@@ -58,7 +58,7 @@ export function surveySites(team: TeamConfig, wanted?: string): { sites: FoundSi
     if (hidden) return (notes.push(`${given.place} is left out, since ${hidden}.`), []);
     const mentioned = new Set(namesIn(routing.matcher).map((name) => name.replace(/^_any\./, '*.')));
     const reached = new Map<string, string[]>();
-    /** A wildcard leads where the names that nothing else claims do. */
+    /** The chains that a name reaches. A wildcard is looked up as a subdomain that no chain lists. */
     const reachedBy = (name: string): string[] => {
       if (!reached.has(name)) reached.set(name, chainsReachedBy(routing.matcher, name.replace('*', '_any')));
       return reached.get(name)!;

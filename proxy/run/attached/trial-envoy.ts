@@ -1,4 +1,4 @@
-// The Envoy of a trial: which binary it is, and its short life on a loopback port.
+// Finds the Envoy binary for a trial, and runs it briefly on a loopback port.
 import type { Surroundings } from '../../../infra/host/part.ts';
 import { until } from '../../../infra/host/until.ts';
 import { spawnChild, stopChild } from '../../../infra/process/child.ts';
@@ -14,7 +14,9 @@ export interface TrialEnvoy {
   readonly env: Environment;
 }
 
-/** A team's Envoy is the binary in FIRSTFLIGHT_ENVOY, else the one on PATH, whichever release that is. */
+/**
+ * The Envoy on PATH, whichever release that is. Undefined if FIRSTFLIGHT_ENVOY names a binary, which takes precedence.
+ */
 export const envoyOnPath = ({ env, toolbox }: Surroundings): string | undefined =>
   env[pinnedEnvoy.setting] ? undefined : toolbox.which('envoy');
 

@@ -24,20 +24,20 @@ import { inventoryOf, stateOf } from '../state.ts';
 import { privateAccess } from '../swap.ts';
 import { buildAttached } from './build.ts';
 import type { TeamConfig } from './input.ts';
-import { hasGroup, trialClients, trialVisit, type Witnessed } from './trial-client.ts';
+import { hasGroup, trialClients, trialVisit, type ObservedHandshake } from './trial-client.ts';
 import { type TrialEnvoy, withTrialEnvoy } from './trial-envoy.ts';
 
 export interface Trial {
   readonly envoy: TrialEnvoy;
   readonly team: TeamConfig;
-  /** With a folder of its own, which is ready for Envoy. */
+  /** The model, with a temporary shared folder that is ready for Envoy. */
   readonly model: ExperimentModel;
   readonly bundles: ReadonlyMap<string, Bundle>;
   readonly split: readonly SplitListener[];
 }
 
-/** One handshake that completed, by the address that its record has. */
-interface Handshake extends Witnessed {
+/** A completed handshake. Its record is found by `address`, which is unique to it. */
+interface Handshake extends ObservedHandshake {
   readonly address: string;
   readonly arm: string;
   readonly what: string;
@@ -72,7 +72,7 @@ class Visits {
     { site, port }: TrialConfig['targets'][number],
     kind: string,
     options: ConnectionOptions,
-  ): Promise<Witnessed> {
+  ): Promise<ObservedHandshake> {
     const count = ++this.#count;
     const address = `10.${count >> 16}.${(count >> 8) & 255}.${count & 255}`;
     const servername = site.names[0]!.replace('*', 'trial');
@@ -88,7 +88,10 @@ class Visits {
     return seen;
   }
 
-  /** Control comes first. An older client must be served in an arm that has RSA and control's settings, if control serves it. */
+  /**
+   * Tries each kind of client in an arm. Control must be tried first: an older client that control serves must also be
+   * served by any arm that steers and has control's TLS settings.
+   */
   async tryArm(arm: string, target: TrialConfig['targets'][number]): Promise<void> {
     const { offers, number, original } = target.site;
     const groups = groupsFor(offers[arm]!);
@@ -132,7 +135,7 @@ function requireTrueRecords(dir: string, handshakes: readonly Handshake[]): void
   }
 }
 
-/** Throws a CheckError that says what failed. Gives how many handshakes were made, and warnings. */
+/** Runs the trial, and returns the number of handshakes and any warnings. Throws a CheckError that says what failed. */
 export async function tryExperiment({
   envoy,
   team,

@@ -1,4 +1,4 @@
-// Takes up a shared folder of format 20, while the Envoy that was attached with it goes on serving.
+// Upgrades a shared folder of format 20, while the Envoy that was attached with it goes on serving.
 import { globSync, lstatSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decisionFollower, localRanks } from '../../../experiment/stages/split-file.ts';
@@ -9,7 +9,10 @@ import { hasOlderFormat } from '../folder.ts';
 import { carryOut, restingDecision, stateOf } from '../state.ts';
 import { setAccess } from '../swap.ts';
 
-/** Its files may hold keys, and only the folder's mode kept others from them. Root may now widen that mode. */
+/**
+ * Restricts the files in such a folder that may hold keys. Only the folder's mode protected them, and `attach` may
+ * widen that mode when it runs as root.
+ */
 export function closeOlderCopies(dir: string): void {
   if (!hasOlderFormat(dir) || process.getuid?.() !== 0) return;
   const { gid, mode } = statSync(dir);
@@ -20,8 +23,8 @@ export function closeOlderCopies(dir: string): void {
 }
 
 /**
- * The state for a folder that has none. Only `up` opens an arm, since only then does anything watch over its clients.
- * A stage that the older Envoy is serving goes on, so that no client changes its arm at the restart.
+ * The first state of a folder. It gives everyone control, since an arm's clients are monitored only once `up` runs. But
+ * a stage that the older Envoy is serving continues, so that no client changes its arm at the restart.
  */
 export function firstState(config: Config, inventory: Inventory): SplitState {
   return hasOlderFormat(sharedDirOf(config)) && localRanks(config).length > 0

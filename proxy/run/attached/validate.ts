@@ -1,4 +1,4 @@
-// Puts the whole output of `attach` to `envoy --mode validate`, since the trial has only the TLS contexts.
+// Checks the whole output of `attach` with `envoy --mode validate`, since the trial has only the TLS contexts.
 import { join } from 'node:path';
 import { writeAtomically } from '../../../infra/files.ts';
 import { CheckError, InputError } from '../../../model/errors.ts';
@@ -13,8 +13,11 @@ import { privateAccess } from '../swap.ts';
 import { buildAttached } from './build.ts';
 import type { Trial } from './trial.ts';
 
-/** That mode knows only static clusters. And unlike an Envoy that reads an LDS file, it bears no unknown field. */
-function mayServeAllTheSame(team: EnvoyConfig, refusal: string): boolean {
+/**
+ * Whether a real Envoy might accept a config that `--mode validate` refuses. That mode loads only static clusters, and
+ * rejects unknown fields, which Envoy tolerates in an LDS file.
+ */
+function mayBeFalseRefusal(team: EnvoyConfig, refusal: string): boolean {
   const hasCds = fieldsAt(team.bootstrap, 'dynamic_resources').cds_config !== undefined;
   return (hasCds && /cluster/i.test(refusal)) || (team.lds !== undefined && /(unknown|no such) field/i.test(refusal));
 }
@@ -39,7 +42,7 @@ export async function validate({ envoy, team, model, bundles, split }: Trial): P
   if (refusal === undefined) return [];
   const own = await refusalFor(team);
   if (own === undefined) throw ourFault(refusal);
-  if (!mayServeAllTheSame(team, own)) {
+  if (!mayBeFalseRefusal(team, own)) {
     throw new InputError(
       `Envoy ${envoy.version} refuses ${team.file} as it is: ${own}`,
       `It was run in ${team.workdir}.`,

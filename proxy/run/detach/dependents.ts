@@ -25,7 +25,10 @@ interface Dependents {
 
 type Rescued = Omit<Dependents, 'cause'> & Readonly<Record<'of_clients' | 'in_control' | 'of_control', number>>;
 
-/** A closed tab earns a second chance too, in control as well. Only what is three deviations above control's share counts. */
+/**
+ * Whether a family needs second chances more often in the arm than in control, by over three standard deviations.
+ * Control is the baseline because a closed tab also causes a second chance.
+ */
 export function exceedsControl({ clients, of_clients, in_control, of_control }: Omit<Rescued, 'family'>): boolean {
   if (in_control === 0) return clients > 0;
   const ratio = of_clients / of_control;
@@ -33,11 +36,14 @@ export function exceedsControl({ clients, of_clients, in_control, of_control }: 
 }
 
 const days = 30;
-const mostNamed = 10;
+const maxFamiliesShown = 10;
 const deadlineMs = 120_000;
 const [dependentsSql, rescuedSql] = [readSql(import.meta, 'dependents'), readSql(import.meta, 'rescued')];
 
-/** A sentence for each cause. They hold text from clients. `steers` says that the arm has both kinds of key. */
+/**
+ * Describes the clients that depend on the module, in a sentence for each cause. The sentences include untrusted text
+ * from clients. `steers` says that the arm has both RSA and ECDSA.
+ */
 export async function findDependents(
   config: Config,
   around: Surroundings,
@@ -51,7 +57,7 @@ export async function findDependents(
     experiment,
     arm,
     steers,
-    // A record's outlook is that of this arm.
+    // The stored `ecdsa_outlook` describes only the rollout's default arm.
     has_outlook: arm !== controlArm && arm === defaultArm(config),
     days,
     excludes: arm !== controlArm && exclude.length > 0,
@@ -68,9 +74,9 @@ export async function findDependents(
     });
     return [...Map.groupBy(rows, ({ cause }) => cause)].map(([cause, kinds]) => {
       const named = kinds
-        .slice(0, mostNamed)
+        .slice(0, maxFamiliesShown)
         .map(({ family, clients }) => `${family} (${clients.toLocaleString('en')})`);
-      const who = [...named, ...(kinds.length > mostNamed ? ['others'] : [])].join(', ');
+      const who = [...named, ...(kinds.length > maxFamiliesShown ? ['others'] : [])].join(', ');
       return `These clients of the last ${days} days ${causes[cause]}: ${who}.`;
     });
   } catch (error) {

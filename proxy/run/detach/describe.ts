@@ -11,7 +11,7 @@ import { fieldsAt, fieldsOf, mapMessages, messagesOf } from '../../config/fields
 import { tlsContextOf } from '../../config/transform/routing.ts';
 import type { DetachPlan } from './plan.ts';
 
-/** The lines of the keys and passwords that stand in the config itself. A diff ends up in tickets and chats. */
+/** The lines of the config's inline keys and passwords. They are hidden, since a diff ends up in tickets and chats. */
 function inlineSecrets({ team }: DetachPlan): string[] {
   const found = new Set<string>();
   mapMessages([team?.bootstrap, team?.lds?.response], (message) => {

@@ -35,13 +35,13 @@ export interface DetachResult {
   readonly workdir: string;
   readonly envoy: { readonly binary: string; readonly version: string };
   readonly handshakes: number;
-  /** From the team's files, as a unified diff. Null for firstflight's own edge, which has none. */
+  /** A unified diff from the team's files. Null for firstflight's own edge, which has no such files. */
   readonly difference: string | null;
   readonly renewals: readonly string[];
   readonly warnings: readonly string[];
 }
 
-/** Other arms are left out, so that a broken one does not bar the way back. */
+/** The config with only control and `arm`, so that another arm that is broken does not block `detach`. */
 export function withOnly(config: Config, arm: string): Config {
   const { arms } = config.experiment;
   if (!Object.hasOwn(arms, arm))
@@ -96,19 +96,22 @@ function checkOutputs(config: Config, { files, team }: DetachPlan, bundles: Read
   });
 }
 
-/** A copy has its input's owner and mode, since it may hold the same secrets. A new file holds none. */
+/**
+ * Writes a planned file. A copy gets its input's owner and mode, since it may hold the same secrets. New files hold
+ * none.
+ */
 function write({ path, text, from }: PlannedFile): void {
   writeAtomically(path, text);
   if (from === undefined) return chmodSync(path, 0o644);
   const { mode, uid, gid } = statSync(from);
-  // Outside the input's folder, nothing is known to keep others out of a file with a key in it.
+  // The input's folder may be all that protects an inline key, so a copy elsewhere is for its owner alone.
   const isExposed =
     dirname(path) !== dirname(from) && /inline_?(string|bytes)/i.test(text) && !(statSync(dirname(from)).mode & 0o001);
   try {
     chownSync(path, process.getuid?.() === 0 ? uid : -1, gid);
     chmodSync(path, (mode & (isExposed ? 0o600 : 0o666)) | 0o200);
   } catch {
-    // In another group than the input's, the group's permission would be other people's.
+    // The file could not get the input's group, so its group gets no permissions.
     chmodSync(path, (mode & (isExposed ? 0o600 : 0o606)) | 0o200);
   }
 }

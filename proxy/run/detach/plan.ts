@@ -29,7 +29,7 @@ export interface DetachRequest {
   readonly config: Config;
   readonly arm: string;
   readonly out: string;
-  /** Those of the arm and of control, by name. */
+  /** The certificates of the arm and of control, by name. */
   readonly bundles: ReadonlyMap<string, Bundle>;
 }
 
@@ -62,15 +62,15 @@ function sourceOf({ config, bundles }: DetachRequest, name: string): Message {
   return { ...files, ...(password && { password }) };
 }
 
-/** With the line endings that the input has. */
+/** A copy of an input that is edited to give `value`, with the input's line endings. */
 function editedCopy(from: string, path: string, value: Message): PlannedFile {
   const text = rewriteEnvoyText(from, readEnvoyText(from, "Envoy's config"), value);
   const hasCrlf = readUserFile(from, "Envoy's config").includes('\r\n');
   return { path, from, text: hasCrlf ? text.replaceAll('\n', '\r\n') : text };
 }
 
-/** A chain changes for everyone who reaches it, and the experiment was only for its own names. */
-function bystanders({ config, bundles }: DetachRequest, team: TeamConfig, { chains }: Detached): string[] {
+/** Warns of names outside the experiment that a changed filter chain also serves, since the change reaches them too. */
+function otherSiteWarnings({ config, bundles }: DetachRequest, team: TeamConfig, { chains }: Detached): string[] {
   const [own, { sites: served }] = [experimentNames({ config }), surveySites(team)];
   return chains.flatMap(({ sites, socket }) => {
     const { chain, place } = sites[0]!.original;
@@ -108,7 +108,7 @@ export function planForTeam(request: DetachRequest, { file, workdir }: AttachedP
     namesIn: (context) => named(context).map(({ certificate }) => certificate),
   });
   const files: PlannedFile[] = [...detached.secrets].map(([path, secret]) => ({ path, text: envoyText(path, secret) }));
-  const warnings = bystanders(request, team, detached);
+  const warnings = otherSiteWarnings(request, team, detached);
   let { bootstrap } = detached;
   if (team.lds && JSON.stringify(detached.listeners) !== JSON.stringify(team.lds.response)) {
     const path = beside('listeners', extname(team.lds.file));

@@ -9,20 +9,22 @@ import { CheckError, messageOf } from '../../../model/errors.ts';
 import { forValidation } from '../../config/attach.ts';
 import type { EnvoyConfig } from '../../config/transform/bootstrap.ts';
 import { Contexts, currentBrowser, type ShakeHands } from '../arms/contexts.ts';
-import { trialClients, type Witnessed } from '../attached/trial-client.ts';
+import { trialClients, type ObservedHandshake } from '../attached/trial-client.ts';
 import type { TrialEnvoy } from '../attached/trial-envoy.ts';
 import { refusalOf } from '../release.ts';
 import type { DetachPlan } from './plan.ts';
 
-/** A file may have more in it than the arm sends, such as the root. */
-function mismatch(wanted: Witnessed | undefined, got: Witnessed | undefined): string | undefined {
+/**
+ * How a handshake differs from the arm's, if it does. Extra certificates are fine, since a file may include the root.
+ */
+function mismatch(wanted: ObservedHandshake | undefined, got: ObservedHandshake | undefined): string | undefined {
   if (!wanted) return undefined;
   if (!got) return 'fails';
   if (got.leaf !== wanted.leaf) return "gets another certificate than the arm's";
   if (!wanted.chain.every((one) => got.chain.includes(one))) return 'is not sent the intermediates';
-  return got.terms.join() === wanted.terms.join()
+  return got.negotiated.join() === wanted.negotiated.join()
     ? undefined
-    : `gets ${got.terms.join(' ')}, and in the arm ${wanted.terms.join(' ')}`;
+    : `gets ${got.negotiated.join(' ')}, and in the arm ${wanted.negotiated.join(' ')}`;
 }
 
 async function compare(
@@ -48,7 +50,9 @@ async function compare(
   return handshakes;
 }
 
-/** Throws a CheckError. The plan's files are tried from a folder of their own, so none is in its place yet. */
+/**
+ * Tests a plan, and throws a CheckError if it fails. Its files are tried in a temporary folder, not in their places.
+ */
 export async function proveDetached(
   envoy: TrialEnvoy,
   plan: DetachPlan,
@@ -67,7 +71,8 @@ export async function proveDetached(
     for (const { path, text } of plan.files.slice(0, -1)) writeAtomically(stagedPath(path), text);
     const config = staged(plan.envoy);
     const refusal = await refusalFor(config);
-    // That mode refuses some sound configs, such as those with clusters from a file.
+    // `--mode validate` refuses some valid configs, such as those with a CDS file. So only a refusal that the team's
+    // own config does not get counts.
     if (refusal !== undefined && refusal !== (plan.team && (await refusalFor(plan.team))))
       throw new CheckError(refusal);
     const contexts = new Contexts(bundles);
