@@ -105,7 +105,7 @@ function attachedFinding(
 }
 
 /** How the Envoy in a Gateway's pod stands to the patch. */
-function patchFinding({ attachment, dir }: Runtime, answers: readonly EnvoyAnswer[]): Finding {
+function patchFinding({ attachment, dir, split }: Runtime, answers: readonly EnvoyAnswer[]): Finding {
   if (!attachment?.patch) {
     const problem =
       "With edge.gateway, the edge runs in the Gateway's pods: see firstflight attach. Here, run up --only store,web.";
@@ -119,7 +119,8 @@ function patchFinding({ attachment, dir }: Runtime, answers: readonly EnvoyAnswe
       problem:
         "Envoy's bootstrap is for another config than this one. Run firstflight attach, and apply the pods' step.",
     };
-  if (patch.state === 'applied') return { state: 'current' };
+  if (patch.state === 'applied')
+    return { state: 'current', ...(!split && { problem: "The pod has not read control's chain from Envoy yet." }) };
   return {
     state: 'lacks_config',
     problem: patch.state === 'faulty' ? patch.problem : 'The patch has not been checked yet.',

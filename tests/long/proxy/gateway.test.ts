@@ -276,12 +276,10 @@ await inNamespaces(import.meta.filename, async () => {
     await healthy(/^2 of 2 at treatment 0%/);
     broken.to = traffic.visits.length;
     assert.deepEqual(keysOf(await traffic.next(40)), ['RSA-2048']);
-    await apply(tlsSecret('shop-tls-ecdsa', system, await chainOf('shop', 'ECDSA-P256')));
-    await eventually(() =>
-      pods.forEach((pod) =>
-        assert.equal(pod.log().match(/Renewed certificate ecdsa/g).length, pod === pods[0] ? 4 : 3),
-      ),
-    );
+    const sound = await chainOf('shop', 'ECDSA-P256');
+    await apply(tlsSecret('shop-tls-ecdsa', system, sound));
+    const copyIn = (pod) => readFileSync(join(pod.volume('firstflight-shared'), 'shared/certificates/ecdsa/current/fullchain.pem'));
+    await eventually(() => pods.forEach((pod) => assert.equal(serialOf({ fullchainPem: copyIn(pod) }), serialOf(sound))));
     assert.equal((await json(inWeb('rollout', 'set', '100', '--fresh', '--json'))).pods.confirmed, 2);
     assert.deepEqual(keysOf(await traffic.next(30)), ['ECDSA-P256']);
   });
