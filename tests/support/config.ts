@@ -17,6 +17,12 @@ const base = {
   },
 };
 
+/**
+ * For a test that runs long and seldom waits for a row. The store's jobs keep pace with the batches, so the usual
+ * second has them work five times as hard as the default does.
+ */
+export const defaultBatches = { collector: { batch_interval: undefined } };
+
 export { merged };
 
 /** Writes DIR/firstflight.yaml, a two-arm config with `overrides` merged in, and gives its text. */

@@ -7,9 +7,10 @@ import { createServer } from 'node:net';
 import { test } from 'node:test';
 import { scratchDir } from '../../support/basics.ts';
 import { firstflight } from '../../support/cli.ts';
+import { defaultBatches } from '../../support/config.ts';
 import { labFolder, startUp } from '../../support/stack.ts';
 
-const patient = { probes: { timeout: '5m', step_timeout: '1m' } };
+const patient = { ...defaultBatches, probes: { timeout: '5m', step_timeout: '1m' } };
 const timeoutMs = 900_000;
 
 async function listening() {

@@ -8,6 +8,7 @@ import * as fc from 'fast-check';
 import { loadConfig } from '../../../model/config/index.ts';
 import { eventually } from '../basics.ts';
 import { issueChain, labChain, labNames, writeChain } from '../certs.ts';
+import { defaultBatches } from '../config.ts';
 import { serve } from '../edge.ts';
 import { mountSmallDisk } from '../small-disk.ts';
 import { labFolder, runUp } from '../stack.ts';
@@ -35,6 +36,7 @@ export async function playChaos(t: TestContext, kind: keyof typeof decks, seed: 
   // This process does not see the disk, and finds the sockets by the folder's name.
   mkdirSync(data_dir);
   const common = {
+    ...defaultBatches,
     data_dir,
     experiment: { arms: { treatment: { percent: firstPercent } } },
     // It would add commands of its own.
