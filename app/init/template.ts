@@ -102,7 +102,7 @@ ${commonSections(web)}`;
 
 /** The config that `init --gateway` writes into `home`. */
 export function gatewayTemplate({ file, hostname, present, added }: GatewayPlan, home: string): string {
-  return `# firstflight's config. Paths are relative to this file; docs/configuration.md lists every key.
+  return `# firstflight's config. Paths are relative to this file; docs/reference/config.md lists every key.
 
 # The name that is split into arms and recorded. The Gateway serves all others as it does today.
 hostname: ${JSON.stringify(hostname)}

@@ -44,7 +44,7 @@ function attachedFinding(
   { config, edgeName }: PartContext,
   runtime: Runtime,
   answers: readonly EnvoyAnswer[],
-  unheard: boolean,
+  hasUnresponsive: boolean,
 ): Finding {
   const { attachment, dir } = runtime;
   if (!attachment) {
@@ -75,7 +75,7 @@ function attachedFinding(
       problem: `${change} If attach ran after your last edit, run firstflight reload. Otherwise: ${again}`,
     };
   }
-  if (unheard) {
+  if (hasUnresponsive) {
     return {
       state: 'no_answer',
       problem: `An Envoy does not answer in ${dir}. If it is not frozen, see that its user can write in envoys/ there, or restart it with ${out}.`,

@@ -35,9 +35,9 @@ export class Runtime {
   /** Sent with the heartbeat, so that the web app's /metrics has them for edges on other machines. */
   vitals: EdgeVitals = {};
   attachment: Attachment | undefined;
-  /** The rollout's, before any arm is withheld. */
+  /** The rollout's decision, before any arm is withheld. */
   decision: SplitDecision | undefined;
-  /** What the state says, and whether it has reached the disk. */
+  /** The split that the state file was last given. */
   split: ServedSplit | undefined;
   withheld: Withheld = {};
   envoys: Envoys = { answers: [], silent: 0 };
@@ -45,7 +45,7 @@ export class Runtime {
   readonly #decide: () => SplitDecision;
   /** The certificates as the folder has them. */
   readonly #shared = new Map<string, { bundle: Bundle; access: FileAccess | undefined }>();
-  #chores: Record<string, Repeating> = {};
+  #tasks: Record<string, Repeating> = {};
   #rounds: Promise<unknown> = Promise.resolve();
   #checkedAt = -Infinity;
   #beat: { stage: number; at: number } | undefined;
@@ -61,7 +61,7 @@ export class Runtime {
   start(): void {
     // Envoy serves a new chain at once. Until its stage begins, what it does to clients is put down to the old one.
     this.certificates.onRenewal(() => void this.sync().catch(() => {}));
-    this.#chores = {
+    this.#tasks = {
       'follow the rollout': repeat(250, () => this.#inTurn(performance.now() - this.#checkedAt >= checkEveryMs)),
       'follow the listeners': repeat(500, () => this.listeners.follow(this.attachment, this.certificates.bundles())),
       'sample its records': repeat(1000, () => this.addresses.sample()),
@@ -69,16 +69,16 @@ export class Runtime {
     };
   }
 
-  /** Envoy goes on with the state that it has. */
+  /** Stops following the rollout. Envoy goes on with the state that it has. */
   async stop(): Promise<void> {
     this.certificates.onRenewal(undefined);
-    await Promise.all(Object.values(this.#chores).map((chore) => chore.stop()));
+    await Promise.all(Object.values(this.#tasks).map((task) => task.stop()));
     await this.#rounds;
   }
 
   failures(): string[] {
-    return Object.entries(this.#chores).flatMap(([what, chore]) =>
-      chore.failure() ? [`The edge cannot ${what}: ${chore.failure()}`] : [],
+    return Object.entries(this.#tasks).flatMap(([what, task]) =>
+      task.failure() ? [`The edge cannot ${what}: ${task.failure()}`] : [],
     );
   }
 
@@ -98,7 +98,7 @@ export class Runtime {
     return done;
   }
 
-  /** One failure does not keep the other steps from their turn. The first is thrown at the end. */
+  /** One update of the shared folder. If a step fails, the others still run, and the first failure is thrown at the end. */
   async #round(isThorough: boolean): Promise<void> {
     const failures: unknown[] = [];
     const attempt = (step: () => void): void => {
@@ -109,7 +109,7 @@ export class Runtime {
       }
     };
     const before = this.split?.stage;
-    // With a stage that cannot be read, the last split stays. If there is none, the stage may have been an abort.
+    // If the stage cannot be read, the last decision stays. Without one everyone gets control, since the stage may be an abort.
     attempt(() => (this.decision = this.#decide()));
     if (isThorough) attempt(() => this.#readAttachment());
     const { attachment } = this;
@@ -144,7 +144,7 @@ export class Runtime {
     if (!found || isOurs(found) || !isOurs(this.attachment)) this.attachment = found;
   }
 
-  /** Those that only arms with a fault of their own use. */
+  /** The certificates that are used only by arms which are withheld for a fault of their own. */
   #unfitCertificates(): string[] {
     const withheld = this.certificates.withheld();
     const unfit = this.certificates.objections().flatMap(({ arm }) => (Object.hasOwn(withheld, arm) ? arm : []));
