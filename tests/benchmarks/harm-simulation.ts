@@ -1,5 +1,5 @@
 // How soon the verdict stops a break after a long healthy past, and how seldom it stops a healthy month. Seeded.
-// `npm run bench -- harm-simulation [break|other-breaks|month|busy-month|pace] [RUNS [FIRST_SEED]]` runs a part of it.
+// `npm run bench -- harm-simulation [PART]… [RUNS [FIRST_SEED]]` runs some of the parts that are listed at the end.
 import { monthOf, runBreak, runHealthy, type Trial } from '../support/harm/runs.ts';
 import { rollOut } from '../support/model-rollout.ts';
 
@@ -37,6 +37,8 @@ const others: Trials = {
     share: 0.5,
     isRelease: true,
   },
+};
+const closedPopulations: Trials = {
   '40 regulars, of which half of Chrome reject': { ...total, outcome: 'rejected', share: 0.5, population: 40 },
   '5,000 regulars, of which 3% of Chrome reject': { ...partial, outcome: 'rejected', population: 5000 },
 };
@@ -93,6 +95,7 @@ function pace() {
 const parts = {
   break: () => breaks(withTargets, 20),
   'other-breaks': () => breaks(others, 5),
+  regulars: () => breaks(closedPopulations, 5),
   month: () => months(40, 100),
   'busy-month': () => months(720, 10),
   pace,

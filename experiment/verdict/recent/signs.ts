@@ -169,7 +169,9 @@ function isExcused(found: Found, cause: string, control: Rate, rules: Rules): bo
  * matter if they are a tenth of their segment, or if ten or more are above the `tolerated` share of it.
  */
 function lostBeyondDoubt({ known: { clients } }: Window, tolerated: number): number {
-  const lost = countOf(clients, at.lost);
+  const refusing = countOf(clients, at.lost);
+  // A client counts by the first failure of its run, which for a few victims was an unrelated hang-up.
+  const lost = refusing + Math.min(countOf(clients, ownControls.hung_up), Math.floor(refusing / 2));
   const least = lost >= fewestHurt.harm ? Math.min(partnersShare, tolerated) : partnersShare;
   return lost >= least * countOf(clients) ? lost : 0;
 }

@@ -118,12 +118,11 @@ test('at 50%, 95% and 100%, a total break is rolled back within 30 clients, and 
       { visitsPerMinute: 20, most: 30, retrying: 0 },
       { visitsPerMinute: 500, most: 100, retrying: 0.7, share: 0.03 },
     ]) {
-      for (const outcome of ['rejected', 'hung_up'] as const)
-        assert.equal(
-          runBreak({ ...trial, percent, outcome }, 1).outcome,
-          'rollback',
-          JSON.stringify({ percent, outcome, trial }),
-        );
+      for (const outcome of ['rejected', 'hung_up'] as const) {
+        const run = runBreak({ ...trial, percent, outcome }, 1);
+        const what = JSON.stringify({ percent, outcome, trial });
+        assert.deepEqual([run.outcome, run.retried > 0, run.lockedOut], ['rollback', trial.retrying > 0, 0], what);
+      }
     }
   }
 });

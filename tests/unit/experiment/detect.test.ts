@@ -48,6 +48,14 @@ test('on a small site without control, scans that are days apart hold it no long
   assert.equal(kindAt(100, site, clients(240, [12 * day, 0], 'rejected', { fingerprint: 'release' })), 'suspected');
 });
 
+test('of five regulars that keep failing, one may have begun with a hang-up, but most must refuse', () => {
+  const lost = (count: number, outcome: Outcome) => clients(count, [2 * hour, hour], outcome, { history: 'lost' });
+  const site = served(50, 40, [hour, 0]);
+  assert.equal(kindAt(50, site, lost(4, 'rejected'), lost(1, 'hung_up')), 'harm');
+  assert.equal(kindAt(50, site, lost(4, 'rejected')), 'suspected');
+  assert.equal(kindAt(50, site, lost(2, 'rejected'), lost(3, 'hung_up')), 'suspected');
+});
+
 test('in a closed population, ten regulars that keep refusing the arm are harm if they are beyond the margin', () => {
   const lost = (count: number, population: number) =>
     kindAt(50, served(50, population, [hour, 0]), clients(count, [2 * hour, hour], 'rejected', { history: 'lost' }));
