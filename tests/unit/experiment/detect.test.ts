@@ -2,7 +2,13 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { detect } from '../../../experiment/verdict/recent/detect.ts';
-import { histories, type History, type Outcome, outcomes, sliceOf } from '../../../experiment/verdict/recent/periods.ts';
+import {
+  histories,
+  type History,
+  type Outcome,
+  outcomes,
+  sliceOf,
+} from '../../../experiment/verdict/recent/periods.ts';
 import { defaults } from '../../support/simulation.ts';
 
 const [minute, hour, day] = [60_000, 3_600_000, 86_400_000];
@@ -25,7 +31,8 @@ const served = (percent: number, count: number, ages: number[]) => [
 /** The kind of the weightiest finding. */
 function kindAt(percent: number, ...recent: ReturnType<typeof clients>[]) {
   const sample = { newestMs: 100 * day, recent: recent.flat(), past: [], families: new Map() };
-  return detect(sample, [{ stage: 1, percents: { control: 100 - percent, treatment: percent } }], defaults).findings[0]?.kind;
+  return detect(sample, [{ stage: 1, percents: { control: 100 - percent, treatment: percent } }], defaults).findings[0]
+    ?.kind;
 }
 
 test('a break of 3% whose victims are new and never retry rolls back once control has shown to be spared', () => {
