@@ -59,6 +59,7 @@ export async function checkStack(
   surroundings: Surroundings,
   roles: readonly RoleName[],
 ): Promise<void> {
+  requirePodsStore(config);
   await installRoles(config, surroundings, roles);
   for (const role of await loadRoles(roles)) {
     if (!role.check) continue;

@@ -63,7 +63,8 @@ export function judgeRenewal(name: string, context: RenewalContext): Renewal {
 function changeOfAlgorithm(old: Bundle, next: Bundle): string | undefined {
   if (servedAlgorithm(next.keyType) === servedAlgorithm(old.keyType)) return undefined;
   const change = `the key changed from ${old.keyType} to ${next.keyType}`;
-  return `${next.chainFile}: ${change}, which would change the experiment. Run firstflight reload if that is meant.`;
+  const remedy = next.hasSecret ? 'Change its algorithm in the config, and attach again,' : 'Run firstflight reload';
+  return `${next.chainFile}: ${change}, which would change the experiment. ${remedy} if that is meant.`;
 }
 
 /**

@@ -15,7 +15,6 @@ import type { ExperimentModel } from '../../proxy/config/model.ts';
 import { secretFile, secretOfCertificate } from '../../proxy/config/tls.ts';
 import { socketsDir } from '../../proxy/run/folder.ts';
 import { clickhouseFiles, defaultUsers } from '../render/clickhouse.ts';
-import { environmentTemplate } from '../render/guide.ts';
 import { writeOutput } from '../render/output.ts';
 import { kubernetesPlatform, mountedPair } from '../render/platforms.ts';
 import { checkNames, imageSource, imageTag, writtenConfig } from '../render/render.ts';
@@ -129,13 +128,17 @@ export function attachToGateway(
     ),
     [fileNames.patch]: yamlText(patchPolicy(config, model, target, spec.ipFamily)),
     [fileNames.wayOut]: `#!/bin/sh\n# Takes firstflight off the Gateway. Its store stays.\nset -e\n${wayOutCommands(config, target).join('\n')}\n`,
-    [`${fileNames.secrets}.example`]: environmentTemplate(plan, fileNames.secrets),
     '.gitignore': `${fileNames.secrets}\n`,
     'docker/Dockerfile': dockerfiles()['docker/Dockerfile']!,
     // A server of the team's needs the users that the pods log in as.
     ...(plan.clickhouse ? { [fileNames.forwarded]: forwardedConfig(config) } : clickhouseFiles(config)),
   };
-  const { paths, notes } = writeOutput(out, { files, source: imageSource }, options.force ?? false);
+  // The team's EnvoyProxy may have a secret in it, such as a token among its variables.
+  const { paths, notes } = writeOutput(
+    out,
+    { files, source: imageSource, private: [fileNames.pods] },
+    options.force ?? false,
+  );
   const arms = Object.entries(config.experiment.arms).map(
     ([arm, { certificates }]) => [arm, certificates.map((name) => config.certificates[name]!.secret!)] as const,
   );

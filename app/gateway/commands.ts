@@ -50,7 +50,7 @@ export function wayOutCommands(config: Config, target: Target): string[] {
     pointCommand(target, (target.isMerged ? target.classProxy : target.gatewayProxy)?.metadata),
     pause,
     awaitPodsCommand(config, target),
-    `${kubectlIn(namespace)} patch envoyproxy ${name} ${mergePatch({ metadata: { finalizers: null } })}`,
+    `${kubectlIn(namespace)} get envoyproxy ${name} --ignore-not-found -o name | xargs -r ${kubectlIn(namespace)} patch ${mergePatch({ metadata: { finalizers: null } })}`,
     `${kubectlIn(namespace)} delete envoyproxy ${name} --ignore-not-found`,
   ];
 }

@@ -1,6 +1,6 @@
 // `detach` for Envoy Gateway: the team's own Gateway, changed to serve what one arm serves.
 import { statSync } from 'node:fs';
-import { dirname, relative, resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { yamlText } from '../../infra/deploy/plan.ts';
 import { readIfPresent, writeAtomically } from '../../infra/files.ts';
 import type { Surroundings } from '../../infra/host/part.ts';
@@ -11,11 +11,12 @@ import { envoyGatewayApi, type Gateway, gatewayApi, type ObjectReference } from 
 import { controlArm } from '../../model/record.ts';
 import { percentIn } from '../../model/split.ts';
 import { saveCommand } from '../../proxy/config/gateway/resources.ts';
-import { placeOf, type Target } from '../../proxy/config/gateway/target.ts';
+import { placeOf, type SiteListener, type Target } from '../../proxy/config/gateway/target.ts';
 import type { Message } from '../../proxy/config/model.ts';
+import { experimentNames } from '../../proxy/config/transform/sites.ts';
 import { findDependents } from '../../proxy/run/detach/dependents.ts';
 import { type DetachOptions, withOnly } from '../../proxy/run/detach/detach.ts';
-import { wayOutCommands } from './commands.ts';
+import { kubectlIn, pause, wayOutCommands } from './commands.ts';
 import { readTarget } from './input.ts';
 import { askPods } from './pods.ts';
 
@@ -25,33 +26,58 @@ export interface GatewayDetached {
   readonly out: string;
   /** Each is a sentence. */
   readonly changes: readonly string[];
+  /** Each is to be run only if the one before it has worked. */
   readonly commands: readonly string[];
   readonly warnings: readonly string[];
+}
+
+/** The listener's `certificateRefs` for these Secrets. One that it has already keeps its spelling. */
+function refsTo(secrets: readonly string[], { gateway, listener }: SiteListener): ObjectReference[] {
+  const { namespace } = gateway.metadata;
+  return secrets.map((secret) => {
+    const [home, name] = secret.split('/') as [string, string];
+    const there = listener.tls!.certificateRefs!.find((ref) => `${ref.namespace ?? namespace}/${ref.name}` === secret);
+    return there ?? { group: '', kind: 'Secret', name, ...(home !== namespace && { namespace: home }) };
+  });
+}
+
+/** Changes only that list, and fails if the listener is no longer as it was saved. */
+function changeCommand(secrets: readonly string[], site: SiteListener): string {
+  const { gateway, listener } = site;
+  const at = `/spec/listeners/${gateway.spec.listeners.indexOf(listener)}`;
+  const operations = [
+    { op: 'test', path: `${at}/name`, value: listener.name },
+    {
+      op: 'test',
+      path: `${at}/tls/certificateRefs`,
+      value: listener.tls!.certificateRefs!.map((ref) => ({ group: '', kind: 'Secret', ...ref })),
+    },
+    { op: 'replace', path: `${at}/tls/certificateRefs`, value: refsTo(secrets, site) },
+  ];
+  const { name, namespace } = gateway.metadata;
+  return `${kubectlIn(namespace)} patch gateway ${name} --type json --patch ${shellWord(JSON.stringify(operations))}`;
+}
+
+/** A listener's certificates change for every name that it serves, and the experiment was only for its own. */
+function widerListeners(config: Config, { listeners }: Target): string[] {
+  const wider = listeners.filter(({ listener }) => !experimentNames({ config }).includes(listener.hostname ?? ''));
+  return wider.map(
+    (site) =>
+      `${placeOf(site)} serves ${site.listener.hostname ?? 'any name'}, so other sites' certificates would change too. Give the experiment's names a listener of their own first.`,
+  );
 }
 
 /** The Gateway as a team keeps it: without its status, and with their own EnvoyProxy. */
 function gatewayWith(gateway: Gateway, target: Target, secrets: readonly string[]): Message {
   const { status, metadata, spec, ...rest } = gateway;
-  const { name, namespace, labels, resourceVersion } = metadata;
+  const { name, namespace, labels } = metadata;
   const annotations = Object.entries(metadata.annotations ?? {}).filter(
     ([key]) => !key.startsWith('kubectl.kubernetes.io/'),
   );
-  const refOf = (own: readonly ObjectReference[], secret: string): ObjectReference => {
-    const [home, secretName] = secret.split('/') as [string, string];
-    const there = own.find((ref) => `${ref.namespace ?? namespace}/${ref.name}` === secret);
-    return there ?? { group: '', kind: 'Secret', name: secretName, ...(home !== namespace && { namespace: home }) };
-  };
-  const listeners = spec.listeners.map((listener) =>
-    target.listeners.some((site) => site.listener === listener)
-      ? {
-          ...listener,
-          tls: {
-            ...listener.tls,
-            certificateRefs: secrets.map((secret) => refOf(listener.tls!.certificateRefs!, secret)),
-          },
-        }
-      : listener,
-  );
+  const listeners = spec.listeners.map((listener) => {
+    const site = target.listeners.find((one) => one.listener === listener);
+    return site ? { ...listener, tls: { ...listener.tls, certificateRefs: refsTo(secrets, site) } } : listener;
+  });
   const { parametersRef, ...others } = spec.infrastructure ?? {};
   const ownRef = target.isMerged
     ? parametersRef
@@ -59,13 +85,11 @@ function gatewayWith(gateway: Gateway, target: Target, secrets: readonly string[
   const infrastructure = { ...others, ...(ownRef && { parametersRef: ownRef }) };
   return {
     ...rest,
-    // With its version, the API server refuses this copy once the Gateway has changed.
     metadata: {
       name,
       namespace,
       labels,
       annotations: annotations.length > 0 ? Object.fromEntries(annotations) : undefined,
-      resourceVersion,
     },
     spec: { ...spec, listeners, infrastructure: Object.keys(infrastructure).length > 0 ? infrastructure : undefined },
   };
@@ -98,7 +122,7 @@ async function podObjections(
   const serving = pods.filter(({ percents }) => percents);
   if (serving.length === 0)
     return {
-      objections: [`No pod vouches for the certificates of ${arm}: ${failure ?? 'none has reported that it splits'}.`],
+      objections: [`No pod vouches for the certificates of ${arm}: ${failure ?? 'none has reported that it splits.'}`],
     };
   const reasons = serving.flatMap(({ withheld }) => withheld[arm] ?? []);
   return {
@@ -143,18 +167,18 @@ export async function detachFromGateway(
   const removed = secretsOf(controlArm).filter((secret) => !secretsOf(arm).includes(secret));
   const secrets = [...target.secrets.filter((secret) => !removed.includes(secret)), ...added];
   const gateways = [...new Set(target.listeners.map(({ gateway }) => gateway))];
-  const documents = [
-    ...added.flatMap((secret) => grantOf(secret, gateways)),
-    ...gateways.map((gateway) => gatewayWith(gateway, target, secrets)),
-  ];
+  const grants = added.flatMap((secret) => grantOf(secret, gateways));
+  const documents = [...grants, ...gateways.map((gateway) => gatewayWith(gateway, target, secrets))];
   const list = { apiVersion: 'v1', kind: 'List', items: documents };
   const text = /\.json$/i.test(out) ? `${JSON.stringify(list, null, 2)}\n` : yamlText(...documents);
 
   const { objections: ofPods, percent = 100 } = await podObjections(config, around, arm);
+  const isChanged = added.length + removed.length > 0;
   const steers = added.length > 0 && removed.length === 0;
   const isReplaced = ![undefined, '', text].includes(readIfPresent(out));
   const objections = [
     ...ofPods,
+    ...(isChanged ? widerListeners(config, target) : []),
     ...(await findDependents(config, around, arm, steers)),
     ...(isReplaced ? [`${out} exists, and would be replaced.`] : []),
   ];
@@ -162,7 +186,6 @@ export async function detachFromGateway(
     throw new CheckError(['nothing was written:', ...objections].join('\n  '), 'To detach all the same, add --force.');
   writeAtomically(out, text, 0o644);
 
-  const isChanged = added.length + removed.length > 0;
   const [removePatch, ...rest] = wayOutCommands(config, target);
   return {
     arm,
@@ -170,7 +193,12 @@ export async function detachFromGateway(
     changes: isChanged
       ? target.listeners.map((site) => `${placeOf(site)}: certificateRefs become ${secrets.join(' and ')}.`)
       : [],
-    commands: [removePatch!, ...(isChanged ? [`kubectl apply -f ${shellWord(relative('.', out))}`] : []), ...rest],
+    commands: [
+      ...grants.flatMap((grant) => [`echo ${shellWord(JSON.stringify(grant))} | kubectl apply -f -`, pause]),
+      removePatch!,
+      ...(isChanged ? target.listeners.map((site) => changeCommand(secrets, site)) : []),
+      ...rest,
+    ],
     warnings: [
       ...objections.map((one) => `Forced past an objection: ${one}`),
       ...(percent < 100 ? [`Arm ${arm} has ${percent}% of clients now, and this gives it to all of them.`] : []),

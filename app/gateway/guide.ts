@@ -5,7 +5,8 @@ import type { Config } from '../../model/config/index.ts';
 import { podNamespaceOf } from '../../model/gateway.ts';
 import { controlArm } from '../../model/record.ts';
 import type { Target } from '../../proxy/config/gateway/target.ts';
-import { filesBelow, secretCommand } from '../render/guide.ts';
+import { filesBelow, secretCommand, variablesOf } from '../render/guide.ts';
+import { webTokenVariable } from '../render/workloads.ts';
 import { awaitPodsCommand, kubectlIn, pause, removePatchCommand, useStandInCommand } from './commands.ts';
 import { workloadOf } from './envoy-proxy.ts';
 import { proxySpecOf } from './input.ts';
@@ -55,6 +56,7 @@ function needsOf(config: Config, plan: ContainerPlan): string[] {
 function warningsOf(target: Target, image: string): string[] {
   const spec = proxySpecOf(target);
   return [
+    `Step 2 changes the parametersRef of your ${target.isMerged ? 'GatewayClass' : 'Gateway'}. Make that change in your own manifest too. If it is undone while the patch stays, no new pod becomes ready until you delete the patch.`,
     !image.includes('/') && `The image ${image} names no registry. Give one with --image, unless your nodes have it.`,
     spec.provider?.kubernetes?.envoyService?.externalTrafficPolicy === 'Cluster' &&
       "The EnvoyProxy has externalTrafficPolicy: Cluster, which hides clients' addresses. Without the PROXY protocol, a raise is refused.",
@@ -70,16 +72,19 @@ export function guideOf(config: Config, target: Target, plan: ContainerPlan): Gu
   const { image } = plan.workloads[0]!;
   const files = filesBelow(plan, mountRoots.files);
   const firstflight = `${kubectl} exec ${hosts.web}-0 -- firstflight`;
+  const generated = [...(plan.clickhouse?.variables ?? []), webTokenVariable(config)];
+  const supplied = variablesOf(plan).filter((name) => !generated.includes(name));
+  const toAdd = supplied.length > 0 ? ` After the third line, add ${supplied.join(', ')} to ${fileNames.secrets}.` : '';
   return {
     needs: needsOf(config, plan),
     warnings: warningsOf(target, image),
     steps: [
       {
-        title: `The image, where the cluster can pull it, and the passwords. Fill in ${fileNames.secrets} after the third line.`,
+        title: `The image, where the cluster can pull it, and the passwords.${toAdd}`,
         commands: [
           `docker build -t ${image} docker`,
           `docker push ${image}`,
-          `install -m 600 ${fileNames.secrets}.example ${fileNames.secrets}`,
+          `[ -e ${fileNames.secrets} ] || (umask 077; for name in ${generated.join(' ')}; do echo "$name=$(openssl rand -hex 32)"; done > ${fileNames.secrets})`,
           `${kubectl} create secret generic ${expected.secret} --from-env-file=${fileNames.secrets}`,
           ...(files.length > 0 ? [secretCommand(kubectl, expected.files, files)] : []),
         ],
@@ -115,8 +120,8 @@ export function guideText(config: Config, { needs, warnings, steps, all_control,
   const block = (commands: readonly string[]): string => `\`\`\`sh\n${commands.join('\n')}\n\`\`\``;
   return `# firstflight for ${hostname}, on Envoy Gateway
 
-Written by \`firstflight attach\`, which replaces these files when it runs again. They hold no secret.
-\`docker/source/docs/gateway.md\` describes them.
+Written by \`firstflight attach\`, which replaces these files when it runs again. ${fileNames.pods} has all that your
+EnvoyProxy has, and the others hold no secret. \`docker/source/docs/gateway.md\` describes them.
 
 ## Before you start
 

@@ -32,7 +32,10 @@ export function planForGateway(given: string, wanted: string | undefined): Gatew
   }
   const target = targetOf(resources, [hostname]);
   requireFittingPods(resources, target);
-  const [present, ...others] = target.secrets as [string, ...string[]];
+  // The Secrets cannot be seen. If this is the wrong one, the pods say so and split nothing.
+  const present =
+    target.secrets.find((secret) => secret.split('/')[1]!.includes(hostname.split('.')[0]!)) ?? target.secrets[0]!;
+  const others = target.secrets.filter((secret) => secret !== present);
   return {
     file,
     hostname,

@@ -18,9 +18,9 @@ export function variablesOf(plan: ContainerPlan): string[] {
 }
 
 /** An env file with the variables' names and no values. Compose and `kubectl create secret --from-env-file` read it. */
-export function environmentTemplate(plan: ContainerPlan, copy = 'compose/.env'): string {
+export function environmentTemplate(plan: ContainerPlan): string {
   const lines = variablesOf(plan).map((name) => `${name}=\n`);
-  return `# Copy this to ${copy} and fill it in. Make a new secret with: openssl rand -hex 32\n${lines.join('')}`;
+  return `# Copy this to compose/.env and fill it in. Make a new secret with: openssl rand -hex 32\n${lines.join('')}`;
 }
 
 export const secretCommand = (kubectl: string, name: string, files: readonly (readonly [string, string])[]): string =>

@@ -15,6 +15,8 @@ export interface Output {
   readonly files: Readonly<Record<string, string>>;
   /** The files and folders of firstflight's package to copy into `sourceDir`. */
   readonly source: readonly string[];
+  /** The files that only their owner may read. */
+  readonly private?: readonly string[];
 }
 
 const digestOf = (content: string | Buffer): string => createHash('sha256').update(content).digest('hex');
@@ -59,7 +61,7 @@ function keepEdited(dir: string, before: readonly string[], { files }: Output): 
 export function writeOutput(dir: string, output: Output, force: boolean): { paths: string[]; notes: string[] } {
   const { files, source } = output;
   const paths = [...Object.keys(files), ...(source.length > 0 ? [sourceDir] : [])].sort();
-  const before = linesOf(join(dir, listFile)).filter((path) => /^\w/.test(path) && !path.includes('..'));
+  const before = linesOf(join(dir, listFile)).filter((path) => /^\.?\w/.test(path) && !path.includes('..'));
   const taken = paths.find((path) => !before.includes(path) && existsSync(join(dir, path)));
   if (taken && !force) {
     throw new InputError(`${join(dir, taken)} already exists`, 'Choose another folder, or replace it with --force.');
@@ -68,7 +70,7 @@ export function writeOutput(dir: string, output: Output, force: boolean): { path
   // Containers read these as other users.
   const write = (path: string, content: string): void => {
     mkdirSync(dirname(join(dir, path)), { recursive: true });
-    writeAtomically(join(dir, path), content, 0o644);
+    writeAtomically(join(dir, path), content, output.private?.includes(path) ? 0o600 : 0o644);
   };
   write(listFile, `${[...new Set([...before, ...paths])].join('\n')}\n`);
   for (const [path, content] of Object.entries(files)) {

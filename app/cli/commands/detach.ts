@@ -34,8 +34,8 @@ function describeGateway(cli: Cli, { arm, out, changes, commands, warnings }: Ga
     ...changes.map((change) => `  ${change}`),
     ...warnings.map((warning) => `Warning: ${warning}`),
     '',
-    'Next, in this order. The first line gives everyone control, and the pods then restart one by one:',
-    ...commands.map((command) => `  ${command}`),
+    'Keep that file with your manifests. Next, make the change in the cluster. The pods then restart one by one:',
+    ...commands.map((command, index) => `  ${command}${index < commands.length - 1 ? ' &&' : ''}`),
     `The store stays. Keep the result with ${cli.suggest('report')} before you delete it.`,
   ]
     .map(printable)

@@ -35,7 +35,8 @@ function documentsIn(file: string, text: string): unknown[] {
           printable(`${file}:${lineCounter.linePos(error.pos[0]).line}: ${error.message.slice(0, 200)}`),
         );
       try {
-        return document.toJS() as unknown;
+        // To Kubernetes, a field that is null is one that is left out.
+        return document.toJS({ reviver: (_, value) => value ?? undefined }) as unknown;
       } catch (cause) {
         throw new InputError(`${file}: ${messageOf(cause)}`);
       }

@@ -50,7 +50,7 @@ function foreignController({ classes }: Resources, gateway: Gateway): string | u
     return undefined;
   const [, known] = otherControllers.find(([pattern]) => pattern.test(own?.controllerName ?? gatewayClassName)) ?? [];
   const unknown = own
-    ? `is run by ${own.controllerName}, and not by Envoy Gateway`
+    ? `is run by ${own.controllerName}, and not by Envoy Gateway. If that is Envoy Gateway under another name, give its GatewayClass an EnvoyProxy`
     : `has the GatewayClass ${gatewayClassName}, which is not in the file. ${saveAgain}`;
   return `Gateway ${nameOf(gateway)} ${known ?? unknown}`;
 }

@@ -3,13 +3,14 @@
 // Envoy Gateway skips what it cannot apply, and still reports a listener as programmed. So a pod takes firstflight's
 // additions out of Envoy's own copy, makes them again with the usual transformation, and compares.
 import { isDeepStrictEqual } from 'node:util';
+import { covers } from '../../../certs/path.ts';
 import type { Config } from '../../../model/config/index.ts';
 import { fieldsAt, fieldsOf, kindOf, listOf, messagesOf, settingsOf } from '../fields.ts';
 import type { ExperimentModel, Message } from '../model.ts';
 import type { SplitListener } from '../transform/bootstrap.ts';
 import { managerOf } from '../transform/filters.ts';
 import { tlsContextOf } from '../transform/routing.ts';
-import { experimentNames } from '../transform/sites.ts';
+import { experimentNames, type SplitSite } from '../transform/sites.ts';
 import { controlsOf, splitOf } from './model.ts';
 import { guardName, policyName, readinessPrefix } from './patch.ts';
 
@@ -25,6 +26,9 @@ export interface Verified {
   /** By id, the offers whose TLS settings a ClientTrafficPolicy or the release of Envoy has changed. */
   readonly offers: Record<string, Message>;
 }
+
+/** The host names of the certificate that Envoy has for a secret. */
+type NamesIn = (secret: string) => readonly string[];
 
 /** The message is a sentence. */
 export class PatchProblem extends Error {}
@@ -62,7 +66,7 @@ function shapeOf(chain: Message, isOfExperiment: (secret: string) => boolean): u
     tags: tagsOf(chain).map((tag) => tag.split('/').fill('twin', 3).join('/')),
     filters: listOf(chain.filters).map(kindOf),
     requestFilters: names(managerOf(chain)?.http_filters),
-    secrets: names(context.tls_certificate_sds_secret_configs).filter(isOfExperiment),
+    secrets: secretsOf(chain).filter(isOfExperiment),
     settings: fieldsOf(context.tls_params),
     offered: offersIn(chain).map(({ certificates, steers }) => [certificates, steers]),
   };
@@ -83,8 +87,32 @@ function patchedNames(dumped: readonly DumpedListener[]): string[] {
   );
 }
 
+const secretsOf = (chain: Message): string[] =>
+  messagesOf(fieldsAt(tlsContextOf(chain), 'common_tls_context').tls_certificate_sds_secret_configs).map(({ name }) =>
+    String(name),
+  );
+
+/** Refuses a Secret that control does not list, and that Envoy may choose for the site. An exact name hides wildcards. */
+function requireNoRival({ original, names }: SplitSite, controls: readonly string[], namesIn: NamesIn): void {
+  for (const name of names) {
+    const isHidden = controls.some((secret) => namesIn(secret).includes(name));
+    const isRival = (secret: string): boolean =>
+      isHidden ? namesIn(secret).includes(name) : covers(namesIn(secret), name);
+    const rival = secretsOf(original.chain).find((secret) => !controls.includes(secret) && isRival(secret));
+    if (rival === undefined) continue;
+    throw new PatchProblem(
+      `The listener's certificateRefs have ${rival}, which covers ${name} and is not among control's certificates. Take it out, or list it under control and attach again.`,
+    );
+  }
+}
+
 /** Throws a PatchProblem unless each of the experiment's names is split as the config says. */
-export function verifyPatch(config: Config, model: ExperimentModel, dumped: readonly DumpedListener[]): Verified {
+export function verifyPatch(
+  config: Config,
+  model: ExperimentModel,
+  dumped: readonly DumpedListener[],
+  namesIn: NamesIn,
+): Verified {
   const rejected = dumped.find(({ error_state }) => error_state);
   if (rejected)
     throw new PatchProblem(
@@ -101,6 +129,7 @@ export function verifyPatch(config: Config, model: ExperimentModel, dumped: read
       throw new PatchProblem(`The patch was skipped, since Envoy has no listener named ${name}. ${remedy}${again}`);
     }
     const expected = splitOf(config, model, withoutAdditions(listener));
+    for (const site of expected.sites) requireNoRival(site, controls, namesIn);
     const [copies, wanted] = [listener, expected.split].map(({ filter_chains }) =>
       messagesOf(filter_chains).filter(isCopy),
     ) as [Message[], Message[]];

@@ -2,6 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { keyTypeOf, servedAlgorithm } from '../../../certs/key-types.ts';
+import { namesOf } from '../../../certs/path.ts';
 import type { Bundle } from '../../../certs/read.ts';
 import type { PartContext } from '../../../infra/host/part.ts';
 import type { Config } from '../../../model/config/index.ts';
@@ -75,26 +76,28 @@ export async function checkPatch(context: PartContext): Promise<void> {
     dump<DumpedListener>('dynamic_listeners'),
     dump<Message>('dynamic_active_secrets'),
   ]);
-  const chainIn = (name: string): Message =>
-    fieldsAt(
-      secrets.find((one) => one.name === name),
-      'secret',
-      'tls_certificate',
-      'certificate_chain',
-    );
+  const chains = new Map(
+    secrets.flatMap(({ name, secret }) => {
+      const { inline_bytes } = fieldsAt(secret, 'tls_certificate', 'certificate_chain');
+      return inline_bytes === undefined
+        ? []
+        : [[name, Buffer.from(String(inline_bytes), 'base64').toString()] as const];
+    }),
+  );
+  const namesIn = (secret: string): string[] =>
+    chains.has(secret) ? namesOf(new X509Certificate(chains.get(secret)!)) : [];
   try {
     for (const name of controlsOf(model)) {
       const { secret, chain } = config.certificates[name]!;
-      const { inline_bytes } = chainIn(secret!);
-      if (inline_bytes === undefined) continue;
-      const pem = Buffer.from(String(inline_bytes), 'base64').toString();
+      const pem = chains.get(secret!);
+      if (pem === undefined) continue;
       putFile(chain, pem);
       const wrong = wrongAlgorithm(config, name, { keyType: keyTypeOf(new X509Certificate(pem).publicKey) });
       if (wrong) throw new PatchProblem(wrong);
     }
     const envoyMinor = Number(/\/1\.(\d+)\./.exec(version)?.[1] ?? model.envoyMinor);
-    const { split, offers } = verifyPatch(config, { ...model, envoyMinor }, listeners);
-    const loaded = first.copied.filter((name) => chainIn(secretOfCertificate(name)).inline_bytes !== undefined);
+    const { split, offers } = verifyPatch(config, { ...model, envoyMinor }, listeners, namesIn);
+    const loaded = first.copied.filter((name) => chains.has(secretOfCertificate(name)));
     saveAttachment(model.dir, { ...first, tls: describeTls(split), patch: { state: 'applied', offers, loaded } });
   } catch (error) {
     if (!(error instanceof PatchProblem)) throw error;

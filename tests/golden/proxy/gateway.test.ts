@@ -1,6 +1,6 @@
 // The resources that `attach` and `detach` write for Envoy Gateway. tests/long puts the same kinds to a real one.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { attachToGateway } from '../../../app/gateway/attach.ts';
@@ -27,8 +27,9 @@ test('init and attach, for a class with an EnvoyProxy of its own', async () => {
 
   const config = loadConfig(join(dir, 'firstflight.yaml'));
   const patch = readFileSync(join(dir, 'out/3-patch.yaml'), 'utf8');
-  attachToGateway(loadConfig(join(dir, 'out/port-forward.yaml')), { out: join(dir, 'again'), image: 'firstflight' });
-  assert.equal(readFileSync(join(dir, 'again/3-patch.yaml'), 'utf8'), patch);
+  attachToGateway(loadConfig(join(dir, 'out/port-forward.yaml')), { out: join(dir, 'out'), image: 'firstflight' });
+  assert.equal(readFileSync(join(dir, 'out/3-patch.yaml'), 'utf8'), patch);
+  assert.equal(statSync(join(dir, 'out/2-pods.yaml')).mode & 0o777, 0o600);
 
   const out = join(dir, 'kept.yaml');
   await assert.rejects(
@@ -36,8 +37,14 @@ test('init and attach, for a class with an EnvoyProxy of its own', async () => {
     /No pod vouches.*port-forward/s,
   );
   const { commands } = await detachFromGateway(config, { env: {} }, { keep: 'treatment', out, force: true });
-  const steps = commands.join('\n').replace(/-f \S+/, '-f kept.yaml');
+  const steps = commands.join('\n');
   assertGolden(join(home, 'detach.golden'), `${steps}\n\n${readFileSync(out, 'utf8')}`);
+
+  writeFileSync(join(dir, 'gateway.yaml'), input.replace('hostname: shop.example.com', "hostname: '*.example.com'"));
+  await assert.rejects(
+    detachFromGateway(config, { env: {} }, { keep: 'treatment', out }),
+    /serves \*.example.com, so other sites'/,
+  );
 });
 
 test('a command that cannot reach the pods says so, and does not use a store of its own', async () => {

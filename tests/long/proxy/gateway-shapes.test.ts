@@ -107,6 +107,19 @@ await inNamespaces(import.meta.filename, async () => {
           new Set(['RSA-2048 TLSv1.3 shop/', `ECDSA-P256 TLSv${treatment?.tls.max_version ?? '1.3'} shop/`]),
         );
       }
+      if (isMerged) {
+        const refs = [{ name: 'shop-tls' }, { name: 'rival' }];
+        await apply(
+          await secretOf('rival', 'shop', 'shop', 'ECDSA-P256'),
+          gateway([https('shop', { tls: { certificateRefs: refs } })], spec, name),
+        );
+        await eventually(async () =>
+          assert.match(
+            (await pod.exec('firstflight', ['firstflight', 'status'])).stdout,
+            /certificateRefs have shop\/rival/,
+          ),
+        );
+      }
       await pod.end();
       const stored = await cluster.store.reader.rows(
         'SELECT count() AS rows FROM handshakes WHERE experiment = {name:String}',

@@ -149,13 +149,12 @@ await inNamespaces(import.meta.filename, async () => {
       await replacePod(0, workload);
       assert.deepEqual(keysOf(await traffic.next(20)), ['RSA-2048']);
 
-      writeFileSync(
-        join(out, 'secrets.env'),
-        Object.entries(cluster.passwords)
-          .map(([key, value]) => `${key}=${value}\n`)
-          .join('') + 'FIRSTFLIGHT_WEB_TOKEN=0123456789abcdef0123456789abcdef\n',
-      );
-      await paste(guide.steps[0].commands.filter((one) => one.startsWith('kubectl')));
+      const [, , generate, create] = guide.steps[0].commands;
+      await paste([
+        generate,
+        ...Object.entries(cluster.passwords).map(([key, value]) => `echo ${key}=${value} >> secrets.env`),
+        create,
+      ]);
       web = await startPod(
         await api.get(`/apis/apps/v1/namespaces/${system}/statefulsets/firstflight-web`),
         'firstflight-web-0',
@@ -278,8 +277,11 @@ await inNamespaces(import.meta.filename, async () => {
     assert.deepEqual(keysOf(await traffic.next(40)), ['RSA-2048']);
     const sound = await chainOf('shop', 'ECDSA-P256');
     await apply(tlsSecret('shop-tls-ecdsa', system, sound));
-    const copyIn = (pod) => readFileSync(join(pod.volume('firstflight-shared'), 'shared/certificates/ecdsa/current/fullchain.pem'));
-    await eventually(() => pods.forEach((pod) => assert.equal(serialOf({ fullchainPem: copyIn(pod) }), serialOf(sound))));
+    const copyIn = (pod) =>
+      readFileSync(join(pod.volume('firstflight-shared'), 'shared/certificates/ecdsa/current/fullchain.pem'));
+    await eventually(() =>
+      pods.forEach((pod) => assert.equal(serialOf({ fullchainPem: copyIn(pod) }), serialOf(sound))),
+    );
     assert.equal((await json(inWeb('rollout', 'set', '100', '--fresh', '--json'))).pods.confirmed, 2);
     assert.deepEqual(keysOf(await traffic.next(30)), ['ECDSA-P256']);
   });
@@ -330,6 +332,8 @@ await inNamespaces(import.meta.filename, async () => {
     assert.doesNotMatch(warnings.join(), /older than/);
     assert.equal((await cluster.workloadOf('-name=public', hasSidecar)).metadata.uid, workload.metadata.uid);
     await paste(commands, dir);
+    await paste(readFileSync(join(out, 'way-out.sh'), 'utf8').split('\n'));
+    await shell('kubectl apply -f kept.yaml', { cwd: dir });
     const plain = await cluster.workloadOf('-name=public', (spec) => !hasSidecar(spec));
     assert.deepEqual(plain.spec.template, plainWorkload.spec.template);
     for (const index of pods.keys()) await replacePod(index, plain);

@@ -10,6 +10,12 @@ import { gatewayModel } from '../../../proxy/config/gateway/model.ts';
 import { verifyPatch } from '../../../proxy/config/gateway/verify.ts';
 import { gatewayConfig } from '../../support/gateway/site.ts';
 
+const namesBySecret = {
+  'shop/shop-tls': ['shop.example.com'],
+  'shop/second': ['www.example.com', 'shop.example.com'],
+  'shop/wildcard': ['*.example.com'],
+};
+
 function verify(damage = () => {}, changes = {}) {
   const dumped = JSON.parse(readFileSync(packagePath('tests/fixtures/gateway-listeners.json'), 'utf8'));
   const [ready, site] = ['envoy-gateway-proxy-ready', 'shop/'].map((name) =>
@@ -18,7 +24,12 @@ function verify(damage = () => {}, changes = {}) {
   const { listener } = site.active_state;
   damage({ ready, site, listener, chains: listener.filter_chains, copy: listener.filter_chains.at(-1) });
   const config = parseConfig(JSON.stringify(merged(gatewayConfig, changes)), 'firstflight.yaml');
-  return verifyPatch(config, gatewayModel(config, '/firstflight/shared'), dumped);
+  return verifyPatch(
+    config,
+    gatewayModel(config, '/firstflight/shared'),
+    dumped,
+    (secret) => namesBySecret[secret] ?? [],
+  );
 }
 
 const tlsOf = (chain) => chain.transport_socket.typed_config.common_tls_context;
@@ -28,6 +39,21 @@ test("a whole patch passes, and the module is told of the policy's cipher suites
   assert.deepEqual(offers.map(({ certificates }) => certificates.join()).sort(), ['rsa', 'rsa,ecdsa']);
   for (const offer of offers)
     assert.deepEqual([offer.rsa_ciphers, offer.ecdsa_ciphers, offer.is_exact], [[0xc02f], [0xc02c], true]);
+});
+
+const withSecret =
+  (name: string) =>
+  ({ chains }) =>
+    chains
+      .filter((chain) => chain.name === 'shop/public/shop')
+      .forEach((chain) => tlsOf(chain).tls_certificate_sds_secret_configs.push({ name }));
+
+test("a Secret among the listener's is a problem only if Envoy may choose it for the site", () => {
+  assert.throws(
+    () => verify(withSecret('shop/second')),
+    /certificateRefs have shop\/second, which covers shop.example.com/,
+  );
+  assert.equal(verify(withSecret('shop/wildcard')).split.length, 1);
 });
 
 const halfApplied = /half applied to the listener shop\/public\/blog/;

@@ -47,6 +47,7 @@ test('a List, several documents and JSON give the same patch', () => {
     Buffer.from(`\ufeff${documents}`, 'utf16le'),
     JSON.stringify(usual, null, '\t'),
     lists.join('---\n'),
+    stringify([usual[0], merged(usual[1], { spec: { infrastructure: null }, status: null })]),
   ];
   for (const text of spellings) assert.deepEqual(read(text).policy, read(usual).policy);
 });
