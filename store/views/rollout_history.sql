@@ -20,10 +20,10 @@ DEFINER = CURRENT_USER SQL SECURITY DEFINER
 AS (
     SELECT
         time, experiment, stage, cause, percents, actor, verdict, reasons, evidence_since, last_abort,
-        row_number() OVER (
+        toBool(row_number() OVER (
             PARTITION BY experiment
             ORDER BY cause = 'served', last_abort DESC, if(cause = 'config', 0, stage) DESC, time DESC
-        ) = 1 AS in_force,
+        ) = 1) AS in_force,
         digests AS served,
         forced, ranges
     FROM (SELECT * FROM stages ORDER BY time DESC LIMIT 1 BY experiment, stage) AS decided

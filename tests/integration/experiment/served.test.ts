@@ -108,7 +108,7 @@ for (const how of ['config', 'manual']) {
     assert.deepEqual(servings.keyTypes('treatment'), ['ECDSA-P256', 'RSA-2048']);
     assert.match(servings.notes.join(), /Arm treatment serves .* left out/);
     const rows = await reader.rows<any>(
-      'SELECT stage, cause, toBool(in_force) AS in_force FROM rollout_history WHERE experiment = {how:String} AND notEmpty(served) ORDER BY in_force',
+      'SELECT stage, cause, in_force FROM rollout_history WHERE experiment = {how:String} AND notEmpty(served) ORDER BY in_force',
       { how },
     );
     assert.deepEqual(rows, [

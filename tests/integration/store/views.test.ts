@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { after, test } from 'node:test';
 import { packagePath } from '../../../infra/files.ts';
 import { isSchemaCurrent, migrate, readMigrations } from '../../../store/schema/migrate.ts';
@@ -46,6 +47,17 @@ test('a view comes after those that it reads, and a file that misnames its view 
   assert.ok(names.indexOf('z') < names.indexOf('a'));
   assert.throws(() => schemaWith({ a: 'CREATE VIEW b AS SELECT 1' }), /a\.sql must begin with "CREATE VIEW a"/);
   assert.throws(() => schemaWith({ a: 'CREATE MATERIALIZED VIEW a TO events AS SELECT 1' }), /DEFINER/);
+});
+
+// ClickHouse takes Bool and UInt8 for one type, so it does not convert a view's comparison to the declared Bool.
+test("each public view's rows have the types that it declares", async () => {
+  const views = readViews().filter(({ name, isPublic }) => isPublic && !name.endsWith('_in'));
+  assert.ok(views.length > 0);
+  for (const { name } of views) {
+    const declared = (await admin.rows<any>(`DESCRIBE ${name}`)).map(({ name, type }) => ({ name, type }));
+    const { meta }: any = await json(await admin.stream(`SELECT * FROM ${name}`, 'JSON'));
+    assert.deepEqual(meta, declared, name);
+  }
 });
 
 test('a changed definition is noticed, and a reworded comment is not', async () => {
