@@ -21,7 +21,7 @@ const summaries: Readonly<Record<string, string>> = {
   render: 'write config files for the collector, ClickHouse and deployment',
   report: "write the dashboard's findings as one HTML file",
   rollout: 'move the split between the arms',
-  sql: 'run a read-only statement on the views handshakes and page_loads',
+  sql: 'run a read-only statement on handshakes, page_loads and the other views',
   status: 'show what runs, and what needs attention',
   up: 'run the edge, collector, store and web app',
   verdict: 'compare the arms, and decide whether to advance, wait or roll back',

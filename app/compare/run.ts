@@ -125,7 +125,8 @@ export async function compareInBrowsers(request: CompareRequest, surroundings: S
     // The test site is served under the real site's name, so its setup is marked to keep the two from being pooled.
     const note = own && config.edge && own.config.edge.upstream !== config.edge.upstream ? ', test site' : '';
     const entrances = plan.entrances.map((it) => ({ ...it, setup: it.setup && it.setup + note }));
-    progress(`Comparing the arms of ${edgeNotes[edge]}, to ±${precisionMs} ms or for ${maxTimeMs / 1000} s.`);
+    const limit = `${maxTimeMs / 1000} s${leastRounds ? ` and at least ${leastRounds} pairs` : ''}`;
+    progress(`Comparing the arms of ${edgeNotes[edge]}, to ±${precisionMs} ms or for ${limit}.`);
     comparison = await runComparison(
       { plan: { ...plan, entrances }, networks, devices, precisionMs, maxTimeMs, leastRounds, serial },
       { env, toolbox, signal, progress, onVisit: (visit, plan) => results.keep(visit, plan) },

@@ -152,7 +152,7 @@ function howLong(plan: RolloutPlan): string[] {
   ]);
   return [
     formatTable([`Stage, at pace ${plan.pace}`, 'clients needed', 'takes about'], rows),
-    comparePaces(plan) ?? 'Too few clients have come to say how long the ramp takes.',
+    comparePaces(plan) ?? 'Too few clients have come to say how long the whole ramp takes.',
   ];
 }
 

@@ -44,7 +44,7 @@ async function statementFrom(argument: string | undefined, file: string | undefi
 export default ((program, cli) => {
   program
     .command('sql')
-    .description('run a read-only statement on the views handshakes and page_loads')
+    .description('run a read-only statement on handshakes, page_loads and the other views')
     .argument('[statement]', 'the statement or a .sql file; left out, it is read from stdin')
     .option('--file <file>', 'read the statement from this file')
     .option('--format <format>', 'any ClickHouse format, such as CSVWithNames, JSONEachRow or Parquet')
