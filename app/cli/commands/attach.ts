@@ -56,7 +56,7 @@ function describe(cli: Cli, summary: ReturnType<typeof summarise>, workdir: stri
     '',
     'Next, under your own service manager:',
     `  ${enter}envoy -c ${shellWord(enter ? out : relative('.', out))}`,
-    `  ${cli.suggest('up')}`,
+    `  ${cli.suggest('up')}   # or reload, if up runs already`,
   ]
     .map(printable)
     .join('\n');
