@@ -51,6 +51,20 @@ function remedyOf({ breakages, arms, recent }: Findings): string {
     : `Give the arm a certificate and TLS settings that those clients can use, ${exclude}`;
 }
 
+/** The way on after harm. The remedy is for the arm that did it, which need not be the one that the plan moves. */
+function afterHarm(findings: Findings): Step {
+  const { arms, recent, status } = findings;
+  const blamed = new Set([
+    ...arms.flatMap(({ comparison, harm }) => (comparison.active && harm.length > 0 ? comparison.arm : [])),
+    ...recent.findings.flatMap(({ kind, arm }) => (kind === 'harm' ? arm : [])),
+  ]);
+  const why =
+    blamed.size === 0 || blamed.has(status.arm)
+      ? `${remedyOf(findings)} Then this begins a new attempt.`
+      : `The harm was in ${[...blamed].join(' and ')}. ${remedyOf(findings)} Meanwhile this begins a new attempt for ${status.arm} alone.`;
+  return walk(findings, why, ' --fresh');
+}
+
 function onCompletion(findings: Findings, at: string): Advice {
   const { arm, hasGuard, plan } = findings.status;
   // A controller ends with the rollout, so only the guard counts from here on.
@@ -105,9 +119,9 @@ function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
   const { percent, nextPercent } = stepOf(findings, status.plan);
   switch (move.kind) {
     case 'withdrawn': {
-      const why = `${decision === 'rollback' ? `${remedyOf(findings)} Then` : 'When you are ready,'} this begins a new attempt.`;
+      const again = walk(findings, 'When you are ready, this begins a new attempt.', ' --fresh');
       const state = withdrawal!.cause === 'rollback' ? 'rolled_back' : 'aborted';
-      return [state, withdrawalSentence(withdrawal!), walk(findings, why, ' --fresh')];
+      return [state, withdrawalSentence(withdrawal!), decision === 'rollback' ? afterHarm(findings) : again];
     }
     case 'rollback':
       if (!isAllControl(percents))
@@ -116,11 +130,7 @@ function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
           `Visitors are being harmed at ${at}.`,
           step('rollout abort', 'This puts everyone in control.'),
         ];
-      return [
-        'aborted',
-        'Every client is back in control, after harm.',
-        walk(findings, `${remedyOf(findings)} Then this begins a new attempt.`, ' --fresh'),
-      ];
+      return ['aborted', 'Every client is back in control, after harm.', afterHarm(findings)];
     case 'hold':
       return onHold(findings, at);
     case 'complete':

@@ -18,7 +18,7 @@ import { type Cell, formatTable } from '../../infra/table.ts';
 const largestSegments = 5;
 
 const failureTitles: Readonly<Record<keyof FailureKinds, string>> = {
-  locked_out_percent: 'locked out',
+  locked_out_percent: 'never got in with the arm',
   retried_percent: 'got in on another try',
   in_control_too_percent: 'fail in control too, left out',
 };
@@ -85,7 +85,7 @@ function segmentTable({ segments, arm, tail_handshakes: kind }: Comparison, all:
         rate.kind === 'no_answer' ? null : `${signed(rate.change.estimate)} pt`;
       return [
         [
-          `${dimension.replace('client_', '')} ${value ?? 'unknown'}`,
+          dimension === 'stage' ? 'newest stage' : `${dimension.replace('client_', '')} ${value ?? 'unknown'}`,
           count(clients.control),
           count(clients.treatment),
           speed.kind === 'measured' ? range(speed.change_ms, ' ms') : null,
@@ -144,8 +144,11 @@ function stageTable({ stages, freshness }: Verdict): string[] {
 
 /** The decision, its reasons and who breaks. */
 export function formatDecision(verdict: Verdict): string {
+  const { state, summary } = verdict.rollout;
   const lines = [
     `Verdict on ${verdict.experiment}: ${verdict.decision}`,
+    // Reasons of harm are in the present tense, and do not say that it has been stopped.
+    ...(['rolled_back', 'aborted'].includes(state) && !verdict.reasons.includes(summary) ? [`  ${summary}`] : []),
     ...verdict.reasons.map((reason) => `  ${reason}`),
     ...verdict.notes.map((note) => `  Note: ${note}`),
     `  ${nextStepSentence(verdict.rollout.next)}`,

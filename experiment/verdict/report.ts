@@ -1,6 +1,6 @@
 // The verdict: the findings and the move, put into words. Nothing is decided here.
 import { controlArm } from '../../model/record.ts';
-import type { Breakage, Verdict } from '../../model/verdict.ts';
+import type { Breakage, Segment, Verdict } from '../../model/verdict.ts';
 import { ofArm } from '../../queries/comparison/evidence.ts';
 import { isRetreat } from '../stages/stages.ts';
 import { reportRollout } from './advice.ts';
@@ -27,14 +27,42 @@ const activeIn = ({ arms }: Findings): ArmFindings[] => arms.filter(({ compariso
 const isCounted = (findings: Findings, { confirmed, arm }: Breakage): boolean =>
   confirmed && !findings.arms.some(({ comparison }) => comparison.arm === arm && !comparison.active);
 
+type Place = Pick<Segment, 'dimension' | 'value'>;
+
+const isAbout = (breakage: Breakage, { dimension, value }: Place): boolean =>
+  dimension === 'fingerprint'
+    ? breakage.fingerprints.includes(value!)
+    : dimension === 'client_family' && value === breakage.client_family;
+
+/** Each harm once: one broken client also shows as its family, its fingerprint, and every segment that holds it. */
 export function harmSentences(findings: Findings): string[] {
-  const overAllStages = activeIn(findings).flatMap(({ harm, comparison }) =>
-    harm.map((one) => words.guardrailSentence(one, comparison.arm)),
+  const active = activeIn(findings);
+  const recent = findings.recent.findings.filter(({ kind }) => kind === 'harm');
+  if (recent.length === 0 && active.every(({ harm }) => harm.length === 0)) return [];
+  const named = findings.breakages.filter((one) => isCounted(findings, one)).slice(0, mostOfAKind);
+  const namedIn = (arm: string, symptom: string): Breakage[] =>
+    named.filter((one) => one.arm === arm && one.symptom === symptom);
+
+  const overAllStages = active.flatMap(({ harm, comparison: { arm, overall } }) =>
+    harm.flatMap((one) => {
+      const { name, guardrail, segment } = one;
+      const whole = overall.guardrails[name];
+      const isAsAll =
+        segment !== overall && whole.kind === 'harm' && guardrail.change.estimate <= whole.change.estimate;
+      const isSaid = isAsAll || namedIn(arm, name).some((breakage) => isAbout(breakage, segment));
+      return isSaid ? [] : words.guardrailSentence(one, arm);
+    }),
   );
-  const lately = findings.recent.findings.filter(({ kind }) => kind === 'harm').map(words.findingSentence);
-  if (overAllStages.length + lately.length === 0) return [];
-  const named = findings.breakages.filter((one) => isCounted(findings, one)).map(words.breakageSentence);
-  return [named, overAllStages, lately].flatMap((sentences) => sentences.slice(0, mostOfAKind));
+  const lately = recent.filter((finding) => {
+    const own = namedIn(finding.arm, finding.symptom);
+    return finding.dimension === 'fingerprint' || finding.dimension === 'client_family'
+      ? !own.some((breakage) => isAbout(breakage, finding))
+      : own.length === 0 ||
+          finding.affected_clients > own.reduce((sum, one) => sum + one.treatment.affected_clients, 0);
+  });
+  return [named.map(words.breakageSentence), overAllStages, lately.map(words.findingSentence)].flatMap((sentences) =>
+    sentences.slice(0, mostOfAKind),
+  );
 }
 
 function holdSentences({ holds, withdrawal, freshness }: Findings, staleAfterMs: number): string[] {

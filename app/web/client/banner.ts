@@ -36,13 +36,11 @@ export function banner(verdict: Verdict): HTMLElement {
   const tone = usual !== 'bad' && (isFailing || (usual === 'good' && !freshness.fresh)) ? 'warn' : usual;
   const split = Object.entries(rollout.percents ?? {}).filter(([arm]) => arm !== 'control');
   const isExposed = split.some(([, percent]) => percent > 0);
-  const all = reasons.filter((reason) => sentence(reason) !== sentence(rollout.summary)).map(sentence);
+  // Reasons and notes are shown as they are, since one may begin with a client's name, such as curl.
+  const all = reasons.filter((reason) => sentence(reason) !== sentence(rollout.summary));
   // While it only waits for clients, one sentence says so, and each guardrail's own count is a detail.
   const inView = wait && rollout.state === 'waiting' ? 0 : reasonsInView;
-  const rest = [
-    ...all.slice(inView),
-    ...notes.map(sentence).filter((note) => !wait || !note.startsWith('The pace is')),
-  ];
+  const rest = [...all.slice(inView), ...notes.filter((note) => !wait || !note.startsWith('The pace is'))];
   return h(
     `section.card.decision.${tone}`,
     set(h('span.sign', signs[tone]), { 'aria-hidden': 'true' }),

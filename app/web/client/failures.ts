@@ -91,7 +91,9 @@ function plot(
 export function failuresCard({ lately, attempt, stages }: FailuresData): Child {
   const rows = [...lately.rows, ...(attempt?.rows ?? [])];
   if (rows.length === 0) return null;
-  const arms = [...new Set(rows.map(({ arm }) => arm))].sort(controlFirst);
+  // An arm's colour goes by its place among the arms, so these must be the same as in the Stages card.
+  const staged = stages.flatMap(({ percents }) => Object.keys(percents));
+  const arms = [...new Set([...rows.map(({ arm }) => arm), ...staged])].sort(controlFirst);
   const cells = (row: Row): Child[] => [
     moment(row.start),
     String(row.stage),

@@ -2,7 +2,7 @@ import * as Plot from '@observablehq/plot';
 import type { StageRow, StagesData } from '../views/rollout.ts';
 import { armColour, armLegend, armLine, chart, timeAxis, timeMargin } from './charts.ts';
 import { type Child, h, set } from './dom.ts';
-import { moment, none, sentence, span } from './format.ts';
+import { moment, none, span } from './format.ts';
 import { badge, bullets, card, empty, table } from './parts.ts';
 
 const isStop = ({ cause }: StageRow): boolean => cause === 'rollback' || cause === 'abort';
@@ -85,8 +85,7 @@ export function stagesCard(data: StagesData): Child {
       h(
         'div.alert',
         h('p', badge('bad', current.cause), ` by ${current.actor} at ${moment(current.time)}`),
-        current.reasons.length > 0 &&
-          h('details', h('summary', 'The reasons then'), bullets(current.reasons.map(sentence))),
+        current.reasons.length > 0 && h('details', h('summary', 'The reasons then'), bullets(current.reasons)),
       ),
     arms.length > 1 && armLegend(arms, (arm) => `${current.percents[arm] ?? 0}%`),
     chart(course.join('; '), (width) => ({

@@ -66,5 +66,12 @@ export async function checkRecent(
   };
   const sample = await readSample(store, range, options, cache);
   const scope = { stages: stages.map(({ stage }) => stage), fromMs: sample.recentMs, newestMs: sample.newestMs };
-  return { recent: detect(sample, stages, config.verdict), ...scope, families: sample.families };
+  const recent = detect(sample, stages, config.verdict);
+  // A window may reach back into an earlier attempt, but its failures are all from this one. An edge's clock may lag.
+  const beganMs = Math.min(sinceMs ?? 0, ...stages.map(({ fromMs }) => fromMs));
+  const findings = recent.findings.map((finding) => ({
+    ...finding,
+    since: new Date(Math.max(Date.parse(finding.since), beganMs)).toISOString(),
+  }));
+  return { recent: { ...recent, findings }, ...scope, families: sample.families };
 }

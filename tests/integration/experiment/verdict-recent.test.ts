@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, test } from 'node:test';
 import { computeVerdict } from '../../../experiment/verdict/compute.ts';
+import { readServings } from '../../../experiment/stages/servings.ts';
+import { checkRecent } from '../../../experiment/verdict/recent/check.ts';
 import { recordsPerCheck } from '../../../experiment/verdict/recent/sample.ts';
 import { watchForHarm } from '../../../experiment/verdict/watch.ts';
 import { nameClients } from '../../../store/naming/clients.ts';
@@ -308,6 +310,27 @@ test('a busy partner that breaks late in a stage holds the rollout, and from fiv
 
   await insert(calls('Partner', 5, 1, 0, { arm: 'excluded' }));
   assert.deepEqual((await verdict()).recent.findings, []);
+});
+
+test('failures are not dated before the attempt in which they came', async () => {
+  const { insert } = await siteAt('again', 50);
+  const sinceMs = Date.now() - 120_000;
+  const stage = sinceMs * 1000;
+  await heartbeat(admin, stage, splitOf(100), { name: 'again', time: new Date(sinceMs) });
+  await heartbeat(admin, stage, splitOf(100), { name: 'again', time: new Date() });
+  await insert(
+    crowd('app', 15, { stage, arm: 'treatment', ja4: 't12d_app' }).flatMap((row) => [
+      { ...row, ...rejected, time: minutesAgo(0.5) },
+      { ...row, second_chance: true, time: minutesAgo(0.4), connection_id: randomUUID() },
+    ]),
+  );
+  const options = { experiment: 'again', sinceMs, servings: await readServings(admin, 'again', {}), most: 20_000 };
+  const { findings } = (await checkRecent(admin, config, options, {})).recent;
+  assert.equal(findings[0].kind, 'harm');
+  assert.deepEqual(
+    findings.filter(({ since }) => Date.parse(since) < sinceMs),
+    [],
+  );
 });
 
 test('an edge whose clock is an hour ahead from its start holds the rollout, and its failures count', async () => {

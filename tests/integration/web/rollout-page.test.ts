@@ -138,7 +138,7 @@ test('evidence from an edge that has fallen silent is not green', async (t) => {
 
 test('a broken family is named, on the page and in a report without scripts', async (t) => {
   const { site, tab, load } = await open(t);
-  const app = { user_agent: 'ShopApp/2.1', ja4: 't12d0807h1_3b5aa07d0a1c_a1e935682795' };
+  const app = { user_agent: 'shopApp/2.1', ja4: 't12d0807h1_3b5aa07d0a1c_a1e935682795' };
   const rejected = { ...failure, failure_kind: 'certificate', failure_reason: `certificate rejected${markup}` };
   await (
     await site.decide(20, { treatment: 50 })
@@ -148,7 +148,10 @@ test('a broken family is named, on the page and in a report without scripts', as
     ...crowd('broken app', 50, { ...app, ...rejected, arm: 'treatment' }),
   ]);
   const { text, state, answers } = await load();
-  assert.deepEqual([state, answers[2]], ['Roll back', 'Yes: ShopApp']);
+  assert.deepEqual([state, answers[2]], ['Roll back', 'Yes: shopApp']);
+  const reasons = await tab.texts('.decision > div > .reasons li');
+  assert.match(reasons[0], /^shopApp \(JA4/);
+  assert.equal(reasons.filter((reason) => /shopApp|t12d0807h1/.test(reason)).length, 1);
   assert.match(text, /50 of 50 clients in treatment fail the handshake, against 0 of 50/);
   await tab.checkLayout('who-breaks');
   await tab.page.setViewport({ width: 360, height: 740 });
@@ -183,6 +186,17 @@ test('three arms have their own names, keys and shares, and a fresh attempt its 
   assert.deepEqual(questions.sort(), ['Is aa faster?', 'Is treatment (ECDSA-P384) faster?']);
   assert.match((await tab.texts('.steps li')).join(), /^1%skipped,5%done,25%now, 2\d min,50%planned$/);
   await tab.checkLayout('three-arms');
+});
+
+test('an arm has one colour in all charts, though another arm has had no clients', async (t) => {
+  const arms = { control: { certificates: ['rsa'] }, idle: { certificates: ['rsa'], percent: 0 } };
+  const { site, tab, load } = await open(t, { experiment: { arms } });
+  await (await site.decide(20, { idle: 0, treatment: 50 })).add(healthy({ control: 20, treatment: 20 }));
+  await load();
+  const keys = await tab.page.$$eval('.legend > *', (all) =>
+    all.filter((key) => key.textContent.startsWith('treatment')).map((key) => key.querySelector('i')!.className),
+  );
+  assert.deepEqual(keys, [keys[0], keys[0]]);
 });
 
 test('with one arm withdrawn or rolled back, the page speaks of each arm by itself, and of the present', async (t) => {

@@ -1,6 +1,7 @@
 // The one move, and the advice that goes with it, in each situation.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { formatDecision, formatVerdict } from '../../../experiment/verdict/format.ts';
 import { undecided } from '../../../experiment/verdict/rollout-status.ts';
 import { rolloutSchema } from '../../../model/config/rollout.ts';
 import { modelSite } from '../../support/model-site.ts';
@@ -91,6 +92,50 @@ test('after a rollback it names a remedy, and raises nothing without a new attem
   const verdict = healthy(lately('harm'), { inForce, namesArm: true });
   assert.deepEqual(adviceOf(verdict), ['withdrawn', 'rolled_back', 'rollout auto --fresh --arm treatment']);
   assert.match(verdict.rollout.next.why, /lack the new chain's root/);
+});
+
+const rolledBack = {
+  stage: 2e15,
+  cause: 'rollback',
+  actor: 'ops',
+  time: new Date(0).toISOString(),
+  percents: { control: 100, treatment: 0 },
+  reasons: ['Ticket 4711'],
+};
+
+test('the remedy for one arm is not offered as what the command for another waits for', () => {
+  const { next } = healthy(lately('harm'), { inForce: rolledBack, arm: 'other', namesArm: true }).rollout;
+  assert.equal(next.command, 'firstflight rollout auto --fresh --arm other');
+  assert.match(next.why, /^The harm was in treatment\. .* Meanwhile this begins a new attempt for other alone\.$/);
+});
+
+test('the terminal says once that a rollback has been carried out', () => {
+  const timesSaid = (verdict) => formatDecision(verdict).split('was rolled back by ops').length - 1;
+  const verdicts = [healthy(lately('harm'), { inForce: rolledBack }), healthy({}, { inForce: rolledBack })];
+  assert.deepEqual([...verdicts, healthy(lately('harm'))].map(timesSaid), [1, 1, 0]);
+});
+
+test('a broken client is one reason, and failures that it does not explain are another', () => {
+  const counts = (clients: number, affected: number) => ({ clients, affected_clients: affected });
+  const breakage = {
+    ...{ arm: 'treatment', symptom: 'failed_handshakes', confirmed: true, client_family: 'curl', seen_as: ['curl'] },
+    ...{ fingerprints: ['t13d_curl'], control: counts(30, 0), treatment: counts(9, 9) },
+  };
+  const at = (dimension: string, value: string | null, affected = 9) => ({
+    ...{ ...finding, kind: 'harm', dimension, value, expected_percent: 0 },
+    ...counts(50, affected),
+  });
+  const reasonsFor = (...findings: object[]) => healthy({ breakages: [breakage], recent: { findings } }).reasons;
+  const same = [at('client_family', 'curl'), at('fingerprint', 't13d_curl'), at('overall', null)];
+  assert.match(reasonsFor(...same).join('\n'), /^curl .* breaks in treatment: 9 of 9 [^\n]*$/);
+  const [, other, all] = reasonsFor(same[0], at('client_family', 'Java'), at('overall', null, 18));
+  assert.match(other, /for client family Java/);
+  assert.match(all, /18 of 50 clients in treatment/);
+});
+
+test('the table does not call clients locked out, since a second chance may have served them', () => {
+  const text = formatVerdict(siteAt(50, 3000, { extraFailures: 0.1 })());
+  assert.match(text, /never got in with the arm +[\d.]+% +[\d.]+%/);
 });
 
 const regulars = (observedMs: number, newClients = 3) => ({
