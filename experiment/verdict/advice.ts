@@ -117,6 +117,12 @@ function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
   const { decision, percents, status, withdrawal } = findings;
   const at = percents ? describePercents(percents) : 'an unknown split';
   const { percent, nextPercent } = stepOf(findings, status.plan);
+  const isCompared = findings.arms.some(({ comparison, isPaired }) => comparison.arm === status.arm && isPaired);
+  if (percent === 100 && !isCompared && ['wait', 'complete'].includes(move.kind) && !status.hasController) {
+    const why = 'Only a stage with clients in both arms can show that it is safe.';
+    const summary = `The rollout is at ${at}, and nothing has been compared with control.`;
+    return ['waiting', summary, step(`rollout set 50${status.namesArm ? ` --arm ${status.arm}` : ''}`, why)];
+  }
   switch (move.kind) {
     case 'withdrawn': {
       const again = walk(findings, 'When you are ready, this begins a new attempt.', ' --fresh');
@@ -143,7 +149,7 @@ function adviceOn(findings: Findings, move: Move, pace: Pace): Advice {
         : `The rollout of ${status.arm} has not started.`;
     return status.hasController
       ? ['not_started', summary, step(null, 'The controller is about to take the first stage.')]
-      : ['not_started', summary, walk(findings, 'This takes the first stage, and the others as they pass.')];
+      : ['not_started', summary, walk(findings, 'This starts it, and raises the split stage by stage.')];
   }
   // The stage's minimums bind only a controller.
   const isShown = move.kind === 'advance' || (move.isReported && move.open.length === 0);

@@ -190,7 +190,7 @@ export function verdictOf(observed: Observations, notes: readonly string[] = [])
     notes: [
       ...notesOn(findings),
       ...notes,
-      ...(isUnderWay && pace.rule === 'risk' ? [`The pace is risk. ${step}`] : []),
+      ...(isUnderWay && pace.rule === 'risk' ? [`${step} Steps follow rollout.pace: risk.`] : []),
     ],
     holds,
     rollout: reportRollout(findings, move, pace),

@@ -40,7 +40,7 @@ export function banner(verdict: Verdict): HTMLElement {
   const all = reasons.filter((reason) => sentence(reason) !== sentence(rollout.summary));
   // While it only waits for clients, one sentence says so, and each guardrail's own count is a detail.
   const inView = wait && rollout.state === 'waiting' ? 0 : reasonsInView;
-  const rest = [...all.slice(inView), ...notes.filter((note) => !wait || !note.startsWith('The pace is'))];
+  const rest = [...all.slice(inView), ...notes.filter((note) => !wait || !note.endsWith('rollout.pace: risk.'))];
   return h(
     `section.card.decision.${tone}`,
     set(h('span.sign', signs[tone]), { 'aria-hidden': 'true' }),

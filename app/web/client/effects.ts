@@ -42,7 +42,7 @@ export function intervalPlot(title: string, effects: readonly Effect[], size: Ch
     .sort((a, b) => byRoundTrip(a.label, b.label));
   const unjudged = Map.groupBy(
     bySize.filter(({ change }) => change.kind !== 'measured'),
-    (effect) => (isInBothArms(effect) ? 'Too small to judge' : 'Not in both arms'),
+    (effect) => (isInBothArms(effect) ? 'Too small to judge' : 'Without a finished handshake in one arm'),
   );
   const listed = (own: readonly Effect[]): string =>
     `${own

@@ -55,6 +55,14 @@ test('a finished rollout names what comes after it', () => {
   ]);
 });
 
+test('a split that went straight to 100% is advised to give control some clients', () => {
+  const steps = [{ percent: 100, minutes: 1, visitsPerMinute: 500 }];
+  const { evidence } = [...evidenceByMinute({ steps }, 1, modelSite)].at(-1)!;
+  const fresh = { ...evidence, nowMs: day, edges: [{ edge: 'edge-1', lastSeenMs: day, stopped: false }] };
+  const verdict = verdictOn(fresh, defaults, { status: { ...undecided, hasGuard: true } });
+  assert.deepEqual([verdict.decision, ...adviceOf(verdict).slice(1)], ['wait', 'waiting', 'rollout set 50']);
+});
+
 test('it names no command that would be refused, or would move another experiment', () => {
   const invalid = { faults: [{ kind: 'certificate', arm: 'treatment', keys: [], own: 0, clients: 50, commonest: '' }] };
   assert.deepEqual(
