@@ -72,7 +72,7 @@ for (const browsers of ['chromium', 'firefox']) {
 
     test('a paced visit leaves no page open', async () => {
       const walk = (work) => work().finally(() => eventually(() => assert.equal(polls.size, 1)));
-      assert.equal((await prober.visit('polls', { pace: { chore: (work) => work(), walk } })).error, undefined);
+      assert.equal((await prober.visit('polls', { pace: { tabChange: (work) => work(), walk } })).error, undefined);
       await eventually(() => assert.equal(polls.size, 0));
     });
 
