@@ -1,4 +1,5 @@
 // How long after `rollout set` is typed a client gets the new certificate, on that machine's edge and on another.
+import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -24,9 +25,12 @@ const startEdge = (name: string) =>
   );
 const edges = { 'same machine': await startEdge('near'), 'another machine': await startEdge('far') };
 
+/** A raise is refused at an edge that sees only a few addresses. */
+let visitors = 0;
+
 async function untilServed(edge: typeof store, isEcdsa: boolean, start: number) {
   for (; performance.now() - start < 60_000; await sleep(25)) {
-    const visit = await openVisit(edge, 0);
+    const visit = await openVisit(edge, visitors++);
     visit.close();
     if (visit.isEcdsa === isEcdsa) return performance.now() - start;
   }
@@ -41,7 +45,8 @@ try {
       await sleep(Math.random() * 1000);
       const start = performance.now();
       const seen = Object.values(edges).map((edge) => untilServed(edge, args[0] === 'set', start));
-      const [, ...ms] = await Promise.all([edges['same machine'].cli(['rollout', ...args]), ...seen]);
+      const command = edges['same machine'].cli(['rollout', ...args]);
+      const [, ...ms] = await Promise.all([command.then(({ code, stderr }) => assert.equal(code, 0, stderr)), ...seen]);
       times[args[0]].push(ms);
     }
   }
