@@ -15,12 +15,18 @@ import { readTarget } from './input.ts';
 
 /** A pod asks the store each second, and its answer waits for one batch of its collector. */
 const confirmWithinMs = 20_000;
+/** A silent pod may have been killed, or may still split. A return to control counts it for this long. */
+const doubtForMs = 86_400_000;
 
-export async function askPods(config: Config, env: Environment): Promise<{ pods?: PodReport[]; failure?: string }> {
+export async function askPods(
+  config: Config,
+  env: Environment,
+  withinMs?: number,
+): Promise<{ pods?: PodReport[]; failure?: string }> {
   requirePodsStore(config);
   const store = connectForRollout(config, env);
   try {
-    return { pods: await readPods(store, config, { signal: AbortSignal.timeout(storeDeadlineMs) }) };
+    return { pods: await readPods(store, config, { signal: AbortSignal.timeout(storeDeadlineMs) }, withinMs) };
   } catch (error) {
     return { failure: messageOf(error) };
   } finally {
@@ -30,7 +36,7 @@ export async function askPods(config: Config, env: Environment): Promise<{ pods?
 
 const silence = ({ age_ms }: PodReport): string | undefined =>
   age_ms > runningWithinMs
-    ? 'Its sidecar does not report. If the pod is still there, it keeps its last split.'
+    ? 'Its sidecar does not report. If the pod is still there, it keeps its last split. If it is gone, list it in verdict.retired_edges.'
     : undefined;
 
 /** The command that needs no store. In a pod, which lacks the resources, it must find the policy by its label. */
@@ -93,7 +99,11 @@ export async function confirmPods(
   }
   let outcome: PodConfirmation = { confirmed: 0, total: 0, reasons: [] };
   async function isSettled(): Promise<boolean> {
-    const { pods = [], failure } = await askPods(config, env);
+    const { pods: known = [], failure } = await askPods(config, env, isAllControl ? doubtForMs : undefined);
+    const pods = known.filter(
+      ({ age_ms, percents: last }) =>
+        age_ms <= config.verdict.forget_edges_after || (last && percentIn(last, controlArm) < 100),
+    );
     const reasons =
       pods.length > 0
         ? describePods(pods, objection)

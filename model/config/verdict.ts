@@ -34,7 +34,9 @@ export const verdictSchema = z
       ),
     forget_edges_after: duration
       .prefault('6h')
-      .describe('How long the verdict waits for a silent edge. It never waits for one that stopped cleanly.'),
+      .describe(
+        'How long the verdict waits for a silent edge. It never waits for one that stopped cleanly. With `edge.gateway` it is at most 10 minutes, or twice `stale_after`.',
+      ),
     retired_edges: z.array(name).default([]).describe('Names of edges not to wait for. Their rows still count.'),
   })
   .refine((verdict) => verdict.forget_edges_after > verdict.stale_after, {

@@ -17,13 +17,14 @@ export type PodReport = z.output<typeof reportSchema> & { readonly edge: string;
 
 const podsSql = readSql(import.meta, 'pods');
 
-/** Those that the verdict no longer waits for are left out. */
+/** Those that have been silent for longer than `withinMs` are left out. By default the verdict no longer waits for them. */
 export async function readPods(
   store: Store,
   { experiment, verdict }: Config,
   options?: QueryOptions,
+  withinMs = verdict.forget_edges_after,
 ): Promise<PodReport[]> {
-  const values = { experiment: experiment.name, withinMs: verdict.forget_edges_after };
+  const values = { experiment: experiment.name, withinMs };
   const rows = await store.rows<{ edge: string; age_ms: number; report: string }>(podsSql, values, options);
   return rows
     .filter(({ edge }) => !verdict.retired_edges.includes(edge))
