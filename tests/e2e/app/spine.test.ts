@@ -165,7 +165,7 @@ test("one stack's life, from its start to a kill", async (t) => {
     } finally {
       stack = await runUp(lab);
     }
-    await expectRows(stack, (made += 2), 0);
+    await expectRows(stack, (made += 2));
     await eventually(() => assert.deepEqual(alive(), []));
   });
 });
