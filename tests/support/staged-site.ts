@@ -82,8 +82,8 @@ function crowdOf(random: () => number, slowness: number) {
 export async function fillStagedSite(admin, experiment: string, seed: number, gainUs: number) {
   const random = randomFrom(seed);
   const oneOf = (...values: number[]) => values[Math.floor(random() * values.length)];
-  // The stages that count begin on the hour, and then straddle hours.
-  const presentMs = Math.floor(Date.now() / 36e5 - 4) * 36e5;
+  // The stages that count begin at noon yesterday, so hours and days cut them alike whenever the test runs.
+  const presentMs = (Math.floor(Date.now() / 864e5) - 0.5) * 864e5;
   const falls = random() < 0.5;
   const plan = [
     { tenths: 5, chain: 'mended', costUs: 30_000 },
