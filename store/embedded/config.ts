@@ -46,6 +46,10 @@ export function usersConfig({ passwords, grants }: EmbeddedSettings): object {
         compile_expressions: 0,
         compile_aggregate_expressions: 0,
         compile_sort_description: 0,
+        // These rewrites find nothing to gain in the verdict's statements, and take a third of the time to plan them.
+        optimize_and_compare_chain: 0,
+        optimize_aggregators_of_group_by_keys: 0,
+        optimize_group_by_function_keys: 0,
       },
       // `default` must have no password. The session that keeps the server up is its only one, so nobody else can log in.
       boot: { max_sessions_for_user: 1, interactive_delay: 2_000_000 },
