@@ -1,9 +1,10 @@
 // The clients that would be left behind: steering, second chances and exclusions all end with the module.
-import { existsSync } from 'node:fs';
+import { existsSync, globSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Surroundings } from '../../../infra/host/part.ts';
 import type { Config } from '../../../model/config/index.ts';
 import { messageOf } from '../../../model/errors.ts';
-import { layoutOf } from '../../../model/layout.ts';
+import { layoutOf, recordsDirOf } from '../../../model/layout.ts';
 import { controlArm } from '../../../model/record.ts';
 import { defaultArm } from '../../../model/split.ts';
 import { readSql } from '../../../model/sql.ts';
@@ -40,6 +41,22 @@ const maxFamiliesShown = 10;
 const deadlineMs = 120_000;
 const [dependentsSql, rescuedSql] = [readSql(import.meta, 'dependents'), readSql(import.meta, 'rescued')];
 
+/** A running `up` delivers and deletes each file of records within about two minutes of its first line. */
+const overdueMs = 600_000;
+
+/** A sentence if records have long been waiting on this machine, since the store's answer leaves their clients out. */
+export function describeUndelivered(config: Config, nowMs = Date.now()): string[] {
+  const dir = recordsDirOf(config);
+  const sinceMs = globSync('edge*.jsonl', { cwd: dir })
+    .flatMap((name) => statSync(join(dir, name), { throwIfNoEntry: false }) ?? [])
+    .filter(({ size }) => size > 0)
+    .reduce((oldest, { birthtimeMs, mtimeMs }) => Math.min(oldest, birthtimeMs || mtimeMs), nowMs);
+  if (nowMs - sinceMs < overdueMs) return [];
+  return [
+    `Records have waited in ${dir} since ${new Date(sinceMs).toISOString()}, so the store does not know all clients. Run up until it has delivered them.`,
+  ];
+}
+
 /**
  * Describes the clients that depend on the module, in a sentence for each cause. The sentences include untrusted text
  * from clients. `steers` says that the arm has both RSA and ECDSA.
@@ -72,13 +89,14 @@ export async function findDependents(
         ...rescued.filter(exceedsControl).map((row) => ({ ...row, cause: 'rescued' as const })),
       ];
     });
-    return [...Map.groupBy(rows, ({ cause }) => cause)].map(([cause, kinds]) => {
+    const known = [...Map.groupBy(rows, ({ cause }) => cause)].map(([cause, kinds]) => {
       const named = kinds
         .slice(0, maxFamiliesShown)
         .map(({ family, clients }) => `${family} (${clients.toLocaleString('en')})`);
       const who = [...named, ...(kinds.length > maxFamiliesShown ? ['others'] : [])].join(', ');
       return `These clients of the last ${days} days ${causes[cause]}: ${who}.`;
     });
+    return [...known, ...describeUndelivered(config)];
   } catch (error) {
     return [`The store could not say who depends on steering or on second chances: ${messageOf(error)}`];
   }

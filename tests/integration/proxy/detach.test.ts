@@ -1,15 +1,16 @@
 // `detach` on real Envoy. tests/long/experiment/runbook.test.ts has it at the end of whole rollouts.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { stringify } from 'yaml';
 import { freePort } from '../../../infra/process/ports.ts';
 import { loadConfig } from '../../../model/config/index.ts';
+import { recordsDirOf } from '../../../model/layout.ts';
 import { typed } from '../../../proxy/config/model.ts';
-import { exceedsControl } from '../../../proxy/run/detach/dependents.ts';
+import { describeUndelivered, exceedsControl } from '../../../proxy/run/detach/dependents.ts';
 import { detach } from '../../../proxy/run/detach/detach.ts';
 import { eventually } from '../../support/basics.ts';
 import { issueChain, labChain, labNames, writeChain } from '../../support/certs.ts';
@@ -149,6 +150,20 @@ test('second chances count where they are more common than in control', () => {
   const among = (clients: number, in_control: number) =>
     exceedsControl({ clients, of_clients: 19_000, in_control, of_control: 1000 });
   assert.deepEqual([among(0, 0), among(1, 0), among(210, 10), among(900, 10)], [false, true, false, true]);
+});
+
+test('records that have long waited on disk are an objection, and recent ones or heartbeats are not', async () => {
+  const config = loadConfig((await labFolder()).configFile);
+  const dir = recordsDirOf(config);
+  const inAnHour = Date.now() + 3_600_000;
+  assert.deepEqual(describeUndelivered(config, inAnHour), []);
+  mkdirSync(dir, { recursive: true });
+  writeFileSync(join(dir, 'events.jsonl'), '{}\n');
+  writeFileSync(join(dir, 'edge-a.jsonl'), '');
+  assert.deepEqual(describeUndelivered(config, inAnHour), []);
+  writeFileSync(join(dir, 'edge-b.jsonl'), '{}\n');
+  assert.deepEqual(describeUndelivered(config), []);
+  assert.match(describeUndelivered(config, inAnHour)[0], /^Records have waited in .* since .* Run up/);
 });
 
 test('our own edge becomes a plain config, once the clients that depend on it are accepted', async (t) => {
