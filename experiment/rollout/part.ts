@@ -34,6 +34,7 @@ function reportOf(config: Config, syncFailure: string | undefined, warnings: str
     },
     summary: [
       `${describePercents(split.percents)} (${origin})`,
+      ...(decided?.cause === 'rollback' || decided?.cause === 'abort' ? decided.reasons : []),
       ...(differs ? [`This differs from the config, which has ${describePercents(configured)}.`] : []),
     ],
     warnings,

@@ -73,6 +73,10 @@ async function run(cli: Cli, query: NamedQuery, options: Options): Promise<void>
     const used = query.parameters.filter((name) => ['experiment', 'source', 'handshakes'].includes(name));
     const values = used.map((name) => `--${name} ${parametersOf(scope)[name]}`).join(' ');
     cli.progress(`No rows match${values && `, with ${values}`}.`);
+    if (query.name === 'needs-rsa')
+      cli.progress(
+        `No client seen in this range needs RSA. To see how many there were: ${cli.suggest('query rsa-trend')}`,
+      );
   }).catch((error: unknown) => {
     if (!signal.aborted) throw error;
   });

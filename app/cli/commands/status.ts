@@ -9,12 +9,14 @@ import { formatTable } from '../../../infra/table.ts';
 function describe(status: Pick<StackStatus, 'processes' | 'endpoints' | 'summary' | 'problems' | 'warnings'>): string {
   const { processes, endpoints, summary, problems, warnings } = status;
   const rows = processes.map(({ name, state, pid, restarts }) => [name, state, pid, restarts, endpoints[name]]);
-  const others = Object.entries(endpoints).filter(([name]) => name.startsWith('probe.'));
+  const probePorts = Object.entries(endpoints)
+    .filter(([name]) => name.startsWith('probe.'))
+    .map(([name, address]) => `probes reach ${name.slice('probe.'.length)} on ${address}`);
+  const byPart = { ...summary, edge: [...(summary.edge ?? []), ...probePorts] };
   return [
     ...(rows.length > 0 ? [formatTable(['process', 'state', 'pid', 'restarts', 'address'], rows), ''] : []),
     ...[
-      ...Object.entries(summary).flatMap(([name, lines]) => lines.map((line) => `${name}: ${line}`)),
-      ...others.map(([name, address]) => `edge: probes reach ${name.slice('probe.'.length)} on ${address}`),
+      ...Object.entries(byPart).flatMap(([name, lines]) => lines.map((line) => `${name}: ${line}`)),
       ...problems.map((problem) => `Problem: ${problem}`),
       ...warnings.map((warning) => `Warning: ${warning}`),
     ].map(printable),

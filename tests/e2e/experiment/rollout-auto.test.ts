@@ -116,6 +116,7 @@ test('a broken partner is rolled back, named and excluded, and the second attemp
 
   // An abort by hand closes the gates whatever the verdict.
   assert.equal((await site.cli(['rollout', 'abort', '--reason', 'A drill'])).code, 0);
+  assert.match((await site.cli(['status'])).stdout, /^rollout: .*\(abort by .*\nrollout: A drill$/m);
   assert.match(hook.messages.at(-1).text, /Aborted, now at treatment 0%.\n• A drill/);
   assert.deepEqual(await ask(), { argo: 'Failed', flagger: ['rollback'] });
 
