@@ -93,6 +93,11 @@ export function printable(text: string): string {
   });
 }
 
+/** Text that stays text in an HTML element or a quoted attribute. */
+export function escapeHtml(text: string): string {
+  return text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+}
+
 /** Like `printable`, but keeps the line breaks. */
 export const printableLines = (text: string): string => text.split('\n').map(printable).join('\n');
 

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { parseHTML } from 'linkedom';
 import { packagePath, writeUserFile } from '../../infra/files.ts';
+import { escapeHtml } from '../../model/text.ts';
 import type { Verdict } from '../../model/verdict.ts';
 import { browserSections } from './client/browsers.ts';
 import { compareSections } from './client/compare.ts';
@@ -119,15 +120,13 @@ export async function writeReport(context: ViewContext, file: string, signal?: A
   return verdict;
 }
 
-const escaped = (text: string): string => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
-
 /**
  * Serialises a node. linkedom's own serialiser leaves the text of a `title` unescaped, even in an SVG, where Plot puts
  * tooltips with clients' names.
  */
 function markupOf(node: Node): string {
-  if (node.nodeType !== node.ELEMENT_NODE) return escaped(node.textContent ?? '');
+  if (node.nodeType !== node.ELEMENT_NODE) return escapeHtml(node.textContent ?? '');
   const { localName, attributes, childNodes } = node as Element;
-  const start = `<${localName}${[...attributes].map(({ name, value }) => ` ${name}="${escaped(String(value))}"`).join('')}>`;
+  const start = `<${localName}${[...attributes].map(({ name, value }) => ` ${name}="${escapeHtml(String(value))}"`).join('')}>`;
   return localName === 'img' ? start : `${start}${[...childNodes].map(markupOf).join('')}</${localName}>`;
 }

@@ -1,7 +1,7 @@
 // One self-contained page, with no script: the charts are drawn here, as SVG.
 import * as Plot from '@observablehq/plot';
 import { parseHTML } from 'linkedom';
-import { escapeHtml } from '../../probes/site/pages.ts';
+import { escapeHtml } from '../../model/text.ts';
 import { type RunInfo, describeRun, type BenchResult } from './output.ts';
 import type { Chart, Point, Section } from './section.ts';
 

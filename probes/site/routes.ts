@@ -1,5 +1,6 @@
 // A shop and a bank. Their state is all in cookies, so the site can run for ever and on several machines.
-import { escapeHtml, type Page } from './pages.ts';
+import { escapeHtml } from '../../model/text.ts';
+import type { Page } from './pages.ts';
 
 export interface SiteRequest {
   readonly form: URLSearchParams;
