@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { createHmac } from 'node:crypto';
 import { after, test } from 'node:test';
+import { codeBlocks } from '../../support/docs.ts';
 import { answer, recorded, testJourneys } from '../../support/journey-cases.ts';
 import { startHttpsSite, startProber } from '../../support/probes.ts';
 
@@ -12,7 +13,12 @@ function codeAt(ms: number) {
   const hash = createHmac('sha1', '12345678901234567890').update(counter).digest();
   return String((hash.readUInt32BE(hash[19] & 15) & 0x7fffffff) % 1e6).padStart(6, '0');
 }
-const env = { KEY: 'otpauth://totp/bank?secret=GEZDGNBVGY3TQOJQGEZDGNBVGY3TQOJQ&period=4', PASSWORD: 'made-up;7' };
+const env = {
+  KEY: 'otpauth://totp/bank?secret=GEZDGNBVGY3TQOJQGEZDGNBVGY3TQOJQ&period=4',
+  PASSWORD: 'made-up;7',
+  BANK_PASSWORD: 'made-up-8',
+  BANK_TOTP_KEY: 'otpauth://totp/bank?secret=JBSWY3DPEHPK3PXPJBSWY3DPEHPK3PXP&period=4',
+};
 const spent = new Set<string>();
 const site = await startHttpsSite({
   '/code': '<form action="/verify"><input id="code" name="code"><button>Go</button></form>',
@@ -27,6 +33,11 @@ const site = await startHttpsSite({
   '/account': `<h1>Account</h1><button id="out" onclick="fetch('/slow').then(() => fetch('/signed-out'))">Sign out</button>`,
   '/slow': (request, response) => void setTimeout(answer(200), 300, request, response),
   '/signed-out': 'Bye',
+  '/login':
+    '<form action="/second-factor"><input id="password" name="password"><button id="sign-in">Go</button></form>',
+  '/second-factor': '<form action="/welcome"><input id="code" name="code"></form>',
+  '/welcome': 'Welcome back',
+  '/logout': 'Bye',
   '/down': answer(500, 'Down'),
   '/never': () => {},
   '/session': answer(302, '', { location: '/;jsessionid=MADEUP1' }),
@@ -60,6 +71,14 @@ testJourneys(
         await expect({ selector: 'h1', absent: '#code' });
       }`,
       check: hasTypedCode,
+    },
+    "the manual's module signs in and out": {
+      journey: codeBlocks('js').find(({ page }) => page === 'docs/journeys.md').value,
+      check: () =>
+        assert.match(
+          site.requests.join(),
+          /^GET \/login,GET \/second-factor\?password=made-up-8,GET \/welcome\?code=\d{6},GET \/logout$/,
+        ),
     },
 
     'finally runs after a success, to the end of what its last click set off': {

@@ -10,6 +10,7 @@ import { parseConfig } from '../../../model/config/index.ts';
 import { readYamlJourney } from '../../../probes/journeys/yaml.ts';
 import { resolveDevice } from '../../../probes/link/device.ts';
 import { resolveNetwork } from '../../../probes/link/profiles.ts';
+import { readNetworks } from '../../../store/naming/network-files.ts';
 import { scratchDir } from '../../support/basics.ts';
 import { writeConfig } from '../../support/config.ts';
 import { callsOf, codeBlocks, faultsIn, nodes, splitScript } from '../../support/docs.ts';
@@ -78,6 +79,15 @@ test('every command and flag in a sentence exists', async () => {
 
 test('every config and journey loads', async () => {
   assert.deepEqual(await faultsIn(codeBlocks('yaml'), loadYaml), []);
+});
+
+test('every table of networks loads, with a label for each line', async () => {
+  const file = join(dir, 'example.csv');
+  const faults = await faultsIn(codeBlocks('csv'), async ({ value }) => {
+    writeFileSync(file, value);
+    assert.equal((await readNetworks('labels', [file])).size, value.split('\n').length - 1);
+  });
+  assert.deepEqual(faults, []);
 });
 
 test('no example escapes its check by another name for its language', () => {
