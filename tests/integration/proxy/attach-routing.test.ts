@@ -44,7 +44,8 @@ const criteria = {
   direct_source_prefix_ranges: networks('127.0.0.0/30', '127.0.0.2/32'),
   source_type: fc.constantFrom('SAME_IP_OR_LOOPBACK', 'EXTERNAL'),
   source_prefix_ranges: networks('10.0.0.0/8', '10.1.0.0/16', '127.0.0.9/32', '2001:db8:1::/48'),
-  source_ports: some(40_000, 40_001),
+  // Below the ephemeral range, where only a PROXY header can put a client.
+  source_ports: some(4000, 4001),
 };
 const rarely = (value: fc.Arbitrary<unknown>, odds: number) =>
   fc.oneof({ arbitrary: fc.constant(undefined), weight: odds }, { arbitrary: value, weight: 1 });
@@ -81,7 +82,7 @@ const connection = fc.record({
     '2001:db8:1::5',
     '2001:db8:2::5',
   ),
-  sourcePort: fc.constantFrom(40_000, 40_001, 40_002),
+  sourcePort: fc.constantFrom(4000, 4001, 4002),
   to: fc.constantFrom('198.51.100.1', '198.51.100.2', '203.0.113.1'),
   port: fc.constantFrom(443, 8443, 9443),
 });
