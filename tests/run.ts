@@ -11,9 +11,6 @@ import { packageRoot } from '../infra/files.ts';
 import { scratchDir } from './support/basics.ts';
 import { installTestTools, toolbox } from './support/tools.ts';
 
-/** Most files spend half their time waiting for a timer of the product's, so a core serves two of them. */
-const concurrency = Math.min(2 * availableParallelism() + 1, 12);
-
 /** Files start in this order, the longest first, so that no core is left idle at the end. */
 const order = [
   /e2e\/(collector\/faults|proxy|certs\/bad|store)|probes\/journey-|lts-engine|verdict-recent/,
@@ -49,6 +46,12 @@ const files = globSync('tests/**/*.test.ts', { cwd: packageRoot })
   .filter((file) => !values.except.some((part) => file.includes(part)))
   .sort((a, b) => rankOf(a) - rankOf(b) || a.localeCompare(b));
 if (files.length === 0) throw new Error(`no test file matches ${filters.join(' ')}`);
+
+// Most files spend half their time waiting for a timer of the product's, so a core serves two of them. A long test keeps
+// two cores busy by itself, and would miss its deadlines beside others.
+const concurrency = files.some((file) => file.startsWith('tests/long/'))
+  ? Math.ceil(availableParallelism() / 2)
+  : Math.min(2 * availableParallelism() + 1, 12);
 
 if (filters.length === 0) await installTestTools();
 process.chdir(packageRoot);
