@@ -75,7 +75,7 @@ async function run(cli: Cli, query: NamedQuery, options: Options): Promise<void>
     cli.progress(`No rows match${values && `, with ${values}`}.`);
     if (query.name === 'needs-rsa')
       cli.progress(
-        `No client seen in this range needs RSA. To see how many there were: ${cli.suggest('query rsa-trend')}`,
+        `No selected client is known to need RSA. To see how many were seen: ${cli.suggest('query rsa-trend')}`,
       );
   }).catch((error: unknown) => {
     if (!signal.aborted) throw error;
